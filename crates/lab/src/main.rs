@@ -1,2 +1,25 @@
-//! x
-fn main(){}
+//! Command line of the lab and the rig. `cargo xtask` builds what it needs and then runs it.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use ringwright_lab::lab;
+
+/// Real and simulated clusters that Ringwright is tested on.
+#[derive(Parser)]
+#[command(name = "ringwright-lab")]
+enum Command {
+    /// A three-worker Kubernetes cluster in private namespaces on this machine.
+    #[command(subcommand)]
+    Lab(lab::Command),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Lab(command) => command.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

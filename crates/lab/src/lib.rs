@@ -1,0 +1,11 @@
+//! The two clusters that Ringwright's binary is tested on.
+//!
+//! The [`lab`] is all real and needs root. The [`rig`] is a real control plane on loopback, and needs none.
+
+mod cache;
+mod command;
+mod control_plane;
+mod host;
+pub mod lab;
+pub mod rig;
+mod tools;

@@ -1,0 +1,71 @@
+//! Programs and jars, fetched on first use.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::command::run;
+use crate::{cache, host};
+
+pub const KUBERNETES_VERSION: &str = "1.34.3";
+const JOLOKIA_VERSION: &str = "2.3.0";
+
+fn kubernetes_entry() -> String {
+    format!("kubernetes-{KUBERNETES_VERSION}")
+}
+
+/// Fails unless [`kubernetes`] is installed or can be.
+pub fn check() -> Result<()> {
+    let installed = cache::is_complete(&kubernetes_entry());
+    ensure!(
+        installed || host::find_program("micromamba").is_some(),
+        "install micromamba and put it on PATH: it fetches Kubernetes from conda-forge"
+    );
+    Ok(())
+}
+
+/// The folder that holds the Kubernetes programs, etcd and CoreDNS.
+pub fn kubernetes() -> Result<PathBuf> {
+    check()?;
+    let dir = cache::entry(&kubernetes_entry(), |dir| {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+        create.arg(dir.join("env")).args(["etcd", "coredns"]);
+        create.args(["server", "node", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}")));
+        run(&mut create).map(drop)
+    })?;
+    Ok(dir.join("env/bin"))
+}
+
+/// The folder that holds Cassandra's jar, named as in its releases, and those it needs to run.
+pub fn cassandra_jars(version: &str) -> Result<PathBuf> {
+    let dir = cache::entry(&format!("cassandra-jars-{version}"), |dir| {
+        let pom = format!(
+            "<project><modelVersion>4.0.0</modelVersion>\
+             <groupId>lab</groupId><artifactId>lab</artifactId><version>1</version>\
+             <dependencies><dependency><groupId>org.apache.cassandra</groupId><artifactId>cassandra-all</artifactId>\
+             <version>{version}</version></dependency></dependencies></project>"
+        );
+        fs::write(dir.join("pom.xml"), pom)?;
+        maven(dir, "copy-dependencies", "-DincludeScope=runtime")?;
+        let jar = |name| dir.join(format!("lib/{name}-{version}.jar"));
+        Ok(fs::rename(jar("cassandra-all"), jar("apache-cassandra"))?)
+    })?;
+    Ok(dir.join("lib"))
+}
+
+pub fn jolokia_agent() -> Result<PathBuf> {
+    let dir = cache::entry(&format!("jolokia-{JOLOKIA_VERSION}"), |dir| {
+        maven(dir, "copy", &format!("-Dartifact=org.jolokia:jolokia-agent-jvm:{JOLOKIA_VERSION}:jar:javaagent"))
+    })?;
+    Ok(dir.join(format!("lib/jolokia-agent-jvm-{JOLOKIA_VERSION}-javaagent.jar")))
+}
+
+fn maven(dir: &Path, goal: &str, option: &str) -> Result<()> {
+    let mut mvn = Command::new("mvn");
+    mvn.current_dir(dir).env("JAVA_HOME", host::java_home().context("Java 17 is not installed")?);
+    mvn.args(["--batch-mode", "--quiet", &format!("org.apache.maven.plugins:maven-dependency-plugin:2.8:{goal}")]);
+    run(mvn.arg(option).arg(format!("-DoutputDirectory={}", dir.join("lib").display()))).map(drop)
+}

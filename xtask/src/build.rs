@@ -1,0 +1,91 @@
+//! Builds the binaries that the lab runs.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// What `cargo run` sets for this program. A child cargo that saw them would run build scripts again.
+const RUN_VARIABLES: [&str; 7] = [
+    "CARGO_MANIFEST_",
+    "CARGO_PKG_",
+    "CARGO_BIN_",
+    "CARGO_CRATE_",
+    "CARGO_PRIMARY_PACKAGE",
+    "OUT_DIR",
+    "RUST_RECURSION_COUNT",
+];
+
+/// Cargo, in the workspace's root, with the words of `args`.
+pub fn cargo(args: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
+    command.current_dir(Path::new(&package).join("..")).args(args.split_whitespace());
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| RUN_VARIABLES.iter().any(|prefix| name.starts_with(prefix))) {
+            command.env_remove(name);
+        }
+    }
+    // A relative CARGO_TARGET_DIR would mean another folder there.
+    if let Ok(dir) = target_dir() {
+        command.env("CARGO_TARGET_DIR", dir);
+    }
+    command
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
+    let line = words.join(" ".as_ref()).display().to_string();
+    let status = command.status().with_context(|| format!("cannot run `{line}`"))?;
+    ensure!(status.success(), "`{line}` failed ({status})");
+    Ok(())
+}
+
+/// This program is `<target>/debug/xtask`, however the folder was configured.
+fn target_dir() -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).context("xtask is not in a target folder")?.to_owned())
+}
+
+pub struct Binaries {
+    target: PathBuf,
+    host: String,
+}
+
+impl Binaries {
+    fn locate() -> Result<Self> {
+        let version = cargo("--version --verbose").output().context("cannot run cargo")?;
+        let version = String::from_utf8_lossy(&version.stdout);
+        let host = version.lines().find_map(|line| line.strip_prefix("host: ")).context("cargo names no host")?;
+        Ok(Self { target: target_dir()?, host: host.to_owned() })
+    }
+
+    /// Builds everything, in the dev profile.
+    pub fn build() -> Result<Self> {
+        let binaries = Self::locate()?;
+        run(&mut cargo("build --workspace --bins"))?;
+        // The launcher runs in images whose C library is not ours. Naming a target keeps the flag from build scripts.
+        let flags = format!("CARGO_TARGET_{}_RUSTFLAGS", binaries.host.to_uppercase().replace(['-', '.'], "_"));
+        let mut launcher = cargo("build --package ringwright-launcher --target");
+        launcher.arg(&binaries.host).env(flags, "-C target-feature=+crt-static");
+        // Either would take the place of the flag above.
+        run(launcher.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS"))?;
+        Ok(binaries)
+    }
+
+    /// Builds only a missing lab binary, so that a lab can be used and stopped while the code does not compile.
+    pub fn existing() -> Result<Self> {
+        let binaries = Self::locate()?;
+        if !Path::new(binaries.lab().get_program()).exists() {
+            run(&mut cargo("build --workspace --bin ringwright-lab"))?;
+        }
+        Ok(binaries)
+    }
+
+    pub fn lab(&self) -> Command {
+        let mut command = Command::new(self.target.join("debug/ringwright-lab"));
+        command.env("RINGWRIGHT_BIN", self.target.join("debug/ringwright"));
+        command.env("RINGWRIGHT_LAUNCHER_BIN", self.target.join(&self.host).join("debug/ringwright-launcher"));
+        command
+    }
+}
