@@ -29,6 +29,7 @@ pub fn is_inside() -> bool {
 /// A running lab gets the current operator image and stays up. Otherwise a lab is started, and stopped
 /// afterwards however the run ends. Nothing but the run writes to standard output.
 ///
+/// The program must be `ringwright-lab`, whose hidden `lab` subcommands are the lab's own processes.
 /// From this call on, SIGINT, SIGTERM and SIGHUP no longer end the calling process.
 pub fn run_inside(args: &[&str]) -> Result<ExitCode> {
     let program = env::current_exe()?;
