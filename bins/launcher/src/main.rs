@@ -1,2 +1,44 @@
-//! x
-fn main(){}
+//! The first process of the Cassandra container. It decides whether Cassandra may start, writes its configuration,
+//! runs it, and reports on all of that.
+
+mod config;
+mod jvm;
+mod pod;
+mod server;
+mod supervise;
+mod volume;
+
+use std::{path::Path, process::ExitCode};
+
+use anyhow::{Context, Result, bail};
+use ringwright_planner::launch::mounts;
+
+const AGENT: &str = "jolokia-agent.jar";
+
+fn main() -> ExitCode {
+    let outcome = match std::env::args().nth(1).as_deref() {
+        Some("install") => install().map(|()| ExitCode::SUCCESS),
+        Some("run") => pod::Pod::from_environment().and_then(|pod| supervise::run(&pod)),
+        _ => usage(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("ringwright-launcher: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn usage() -> Result<ExitCode> {
+    bail!("the operator runs this in Cassandra pods, as `install` in the init container and then as `run`")
+}
+
+/// Copies the launcher and the agent beside it to where the Cassandra container finds them.
+fn install() -> Result<()> {
+    let own = std::env::current_exe().context("cannot find the launcher")?;
+    for (from, name) in [(own.with_file_name(AGENT), AGENT), (own, "ringwright-launcher")] {
+        let to = Path::new(mounts::TOOLS).join(name);
+        // An init container runs again after a reboot, and the earlier copy may be read-only.
+        let _ = std::fs::remove_file(&to);
+        std::fs::copy(&from, &to).with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))?;
+    }
+    Ok(())
+}

@@ -1,1 +1,35 @@
-//! x
+//! Every decision that the Ringwright operator makes, as pure functions.
+//!
+//! [`decide`] takes what the user wants (a [`Goal`]), what has been recorded (the [`Ledger`]) and what was just seen
+//! (an [`Observation`]), and returns one step with its reason. There is no I/O, clock or randomness here, so the
+//! operator, `ringwright plan` and the simulator all run this same code.
+//!
+//! ```
+//! use ringwright_planner::{DatacenterGoal, Goal, Next, Observation, decide};
+//!
+//! let goal = Goal::new().with_datacenter("dc1", DatacenterGoal::spread(3, ["a", "b", "c"]));
+//! let decision = decide(&goal, None, &Observation::default());
+//! assert!(matches!(decision.next, Next::Act(_)));
+//! ```
+
+mod capacity;
+mod decide;
+mod goal;
+mod ids;
+pub mod launch;
+pub mod ledger;
+pub mod observation;
+mod replication;
+mod report;
+pub mod step;
+mod topology;
+
+pub use decide::decide;
+pub use goal::{DatacenterGoal, Goal, Pins, RackGoal, Source};
+pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid};
+pub use ledger::Ledger;
+pub use observation::Observation;
+pub use replication::{Keyspaces, Replication, SYSTEM_AUTH};
+pub use report::{MemberReport, MemberState, Report, report};
+pub use step::{Block, BlockReason, Decision, Next, Step};
+pub use topology::split_racks;

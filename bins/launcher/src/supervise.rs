@@ -1,0 +1,177 @@
+//! Waits for leave to start Cassandra, and then runs it. When Cassandra ends so does the launcher, so that every
+//! start passes the gate again.
+
+use std::{
+    fs,
+    net::ToSocketAddrs,
+    os::unix::{fs::DirBuilderExt, process::ExitStatusExt},
+    path::Path,
+    process::{Child, ExitCode},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result, bail};
+use ringwright_planner::{
+    Uid,
+    launch::{LauncherState, Role, Start, Volume, mounts, next_marker, start_rule},
+};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{
+    config,
+    jvm::Installation,
+    pod::{self, Pod},
+    server::{self, Board},
+    volume,
+};
+
+const POLL: Duration = Duration::from_millis(100);
+/// Longer than cluster DNS remembers an old answer.
+const DNS_PATIENCE: Duration = Duration::from_secs(40);
+/// A drain waits for start-up to end, and a bootstrap can take hours.
+const JOINER_GRACE: Duration = Duration::from_secs(10);
+
+struct Launcher<'a> {
+    pod: &'a Pod,
+    state: LauncherState,
+    board: Board,
+    stopping: Arc<AtomicBool>,
+}
+
+pub fn run(pod: &Pod) -> Result<ExitCode> {
+    let stopping = Arc::new(AtomicBool::new(false));
+    for signal in [signal_hook::consts::SIGTERM, signal_hook::consts::SIGINT] {
+        signal_hook::flag::register(signal, Arc::clone(&stopping))?;
+    }
+    let home = std::env::var("CASSANDRA_HOME").unwrap_or_else(|_| "/opt/cassandra".to_owned());
+    let installation = Installation::find(Path::new(&home), &pod.config.version)?;
+    let run = fs::read_to_string("/proc/sys/kernel/random/uuid").context("cannot draw a run ID")?;
+    let state = LauncherState::new(pod.uid.clone(), Uid::new(run.trim()), inspect(pod)?);
+    let board = server::start(pod.address, &state)?;
+    let mut launcher = Launcher { pod, state, board, stopping };
+
+    let Some((start, seeds)) = launcher.await_leave()? else { return Ok(ExitCode::SUCCESS) };
+    let cassandra = launcher.start(&installation, &start, &seeds)?;
+    launcher.attend(cassandra)
+}
+
+fn inspect(pod: &Pod) -> Result<Volume> {
+    volume::inspect(Path::new(mounts::DATA), Path::new(&config::commit_log_directory(pod)))
+        .context("cannot read the data volume")
+}
+
+impl Launcher<'_> {
+    fn obey(&mut self, ticket: Option<&ringwright_planner::launch::Ticket>) -> Result<()> {
+        if let Some(marker) = next_marker(&self.state.volume, &self.state.run, ticket) {
+            volume::mark(Path::new(mounts::DATA), &marker).context("cannot write the marker on the data volume")?;
+            eprintln!("ringwright-launcher: the volume is marked {:?}", marker.role);
+            self.state.volume = Volume::Marked(marker);
+            self.board.publish(&self.state);
+        }
+        Ok(())
+    }
+
+    /// Returns how to start and with which seeds, or nothing if the pod is stopped first.
+    fn await_leave(&mut self) -> Result<Option<(Start, Vec<String>)>> {
+        let since = Instant::now();
+        while !self.stopping.load(Ordering::Relaxed) {
+            let ticket = pod::ticket();
+            // Someone may be restoring or clearing the volume while we wait.
+            self.state.volume = inspect(self.pod)?;
+            self.obey(ticket.as_ref())?;
+            let start =
+                start_rule(&self.state.volume, &self.state.run, self.pod.address, &pod::roster()?, ticket.as_ref());
+            let reason = match start {
+                Ok(start) => match self.seeds(&start, since)? {
+                    Some(seeds) => return Ok(Some((start, seeds))),
+                    None => "the pod's DNS name does not point here yet",
+                },
+                Err(reason) => reason,
+            };
+            if self.state.waiting.as_deref() != Some(reason) {
+                eprintln!("ringwright-launcher: waiting: {reason}");
+                self.state.waiting = Some(reason.to_owned());
+            }
+            self.board.publish(&self.state);
+            std::thread::sleep(POLL);
+        }
+        Ok(None)
+    }
+
+    fn seeds(&self, start: &Start, since: Instant) -> Result<Option<Vec<String>>> {
+        let own = config::seed(self.pod.address);
+        let mut names = match start {
+            Start::Found { .. } => return Ok(Some(vec![own])),
+            Start::Join { seeds, .. } => return Ok(Some(seeds.iter().copied().map(config::seed).collect())),
+            _ => pod::seed_names()?,
+        };
+        // Cassandra looks its seeds up once. If each can be found before it looks, then of any two seeds that start
+        // together, one finds the other.
+        if let Some(name) = names.iter().find(|name| name.split('.').next() == Some(&self.pod.name)) {
+            let found =
+                (name.as_str(), 0).to_socket_addrs().is_ok_and(|mut all| all.any(|one| one.ip() == self.pod.address));
+            if !found && since.elapsed() < DNS_PATIENCE {
+                return Ok(None);
+            }
+            names.push(own);
+        } else if names.is_empty() {
+            names.push(own);
+        }
+        Ok(Some(names))
+    }
+
+    fn start(&mut self, installation: &Installation, start: &Start, seeds: &[String]) -> Result<Child> {
+        let Volume::Marked(marker) = &self.state.volume else { bail!("the volume has lost its marker") };
+        let conf = Path::new(mounts::TOOLS).join("conf");
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(conf.join("triggers"))?;
+        let (user, password) = pod::management_credentials()?;
+        for (name, text) in [
+            ("cassandra.yaml", config::cassandra_yaml(self.pod, &marker.cluster.pins, start, seeds)),
+            ("cassandra-rackdc.properties", config::rack_properties(self.pod)),
+            ("jolokia.properties", config::jolokia_properties(self.pod, &user, &password)),
+            ("logback.xml", config::LOGBACK.to_owned()),
+        ] {
+            fs::write(conf.join(name), text).with_context(|| format!("cannot write {name}"))?;
+        }
+        eprintln!("ringwright-launcher: starting Cassandra: {start:?}");
+        let cassandra = installation.command(self.pod, start, &conf)?.spawn().context("cannot run java")?;
+        self.state.started = Some(SystemTime::now().into());
+        self.state.waiting = None;
+        self.board.publish(&self.state);
+        Ok(cassandra)
+    }
+
+    fn attend(&mut self, mut cassandra: Child) -> Result<ExitCode> {
+        let mut told_to_stop: Option<Instant> = None;
+        loop {
+            if let Some(status) = cassandra.try_wait()? {
+                let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+                return Ok(if told_to_stop.is_some() {
+                    ExitCode::SUCCESS
+                } else {
+                    u8::try_from(code).unwrap_or(1).into()
+                });
+            }
+            // A full disk must not take a running node down. The operator waits until the marker is written.
+            if let Err(error) = self.obey(pod::ticket().as_ref()) {
+                eprintln!("ringwright-launcher: {error:#}");
+                std::thread::sleep(POLL * 20);
+            }
+            let joining = matches!(&self.state.volume, Volume::Marked(marker) if marker.role == Role::Joining);
+            match told_to_stop {
+                None if self.stopping.load(Ordering::Relaxed) => {
+                    // Cassandra drains itself on this signal.
+                    kill_process(Pid::from_child(&cassandra), Signal::TERM)?;
+                    told_to_stop = Some(Instant::now());
+                }
+                Some(since) if joining && since.elapsed() > JOINER_GRACE => cassandra.kill()?,
+                _ => {}
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}

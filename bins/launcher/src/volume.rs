@@ -1,0 +1,96 @@
+//! The marker on the data volume, and what else is there.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
+    path::Path,
+};
+
+use ringwright_planner::launch::{Marker, Role, Volume};
+
+const MARKER: &str = "ringwright-marker.json";
+
+/// Whether there is a file anywhere below `directory`. An unreadable directory is an error, never "no".
+fn has_files(directory: &Path) -> io::Result<bool> {
+    let entries = match fs::read_dir(directory) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        entries => entries?,
+    };
+    for entry in entries {
+        let entry = entry?;
+        if entry.file_name() != "lost+found" && (!entry.file_type()?.is_dir() || has_files(&entry.path())?) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub fn inspect(root: &Path, commit_log: &Path) -> io::Result<Volume> {
+    let marker = match fs::read(root.join(MARKER)) {
+        Ok(bytes) => serde_json::from_slice::<Marker>(&bytes),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            // An old commit log would be replayed into the new node.
+            let used = has_files(&root.join("data"))? || has_files(commit_log)?;
+            return Ok(if used { Volume::Unmarked } else { Volume::Empty });
+        }
+        Err(error) => return Err(error),
+    };
+    Ok(match marker {
+        Err(_) => Volume::Unmarked,
+        // Started without its system tables, a member would take new tokens and serve with no data.
+        Ok(marker) if marker.role != Role::Joining && !has_files(&root.join("data/system"))? => Volume::Gutted(marker),
+        Ok(marker) => Volume::Marked(marker),
+    })
+}
+
+/// Returns only once the marker would survive a power cut.
+pub fn mark(root: &Path, marker: &Marker) -> io::Result<()> {
+    let draft = root.join(format!("{MARKER}.new"));
+    let mut file = File::create(&draft)?;
+    file.write_all(&serde_json::to_vec(marker)?)?;
+    file.sync_all()?;
+    fs::rename(&draft, root.join(MARKER))?;
+    File::open(root)?.sync_all()
+}
+
+pub fn free_bytes(root: &Path) -> Option<u64> {
+    rustix::fs::statvfs(root).ok().map(|stat| stat.f_bavail.saturating_mul(stat.f_frsize))
+}
+
+#[cfg(test)]
+mod tests {
+    use ringwright_planner::{HostId, Pins, Uid, launch::Identity};
+
+    use super::*;
+
+    fn put(root: &Path, file: &str) {
+        let path = root.join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "x").unwrap();
+    }
+
+    #[test]
+    fn a_volume_is_empty_only_without_marker_data_and_commit_log() {
+        for (file, expected) in [
+            ("lost+found/1", Volume::Empty),
+            ("data/shop/orders/nb-1-big-Data.db", Volume::Unmarked),
+            ("commitlog/CommitLog-7-1.log", Volume::Unmarked),
+            (MARKER, Volume::Unmarked),
+        ] {
+            let root = tempfile::tempdir().unwrap();
+            put(root.path(), file);
+            assert_eq!(inspect(root.path(), &root.path().join("commitlog")).unwrap(), expected, "{file}");
+        }
+    }
+
+    #[test]
+    fn a_members_marker_counts_only_with_its_data() {
+        let directory = tempfile::tempdir().unwrap();
+        let (root, log) = (directory.path(), directory.path().join("commitlog"));
+        let marker = Marker::new(Identity::new(Uid::new("c"), Pins::default()), Role::Member(HostId::from_u128(1)));
+        mark(root, &marker).unwrap();
+        assert_eq!(inspect(root, &log).unwrap(), Volume::Gutted(marker.clone()));
+        put(root, "data/system/local/nb-1-big-Data.db");
+        assert_eq!(inspect(root, &log).unwrap(), Volume::Marked(marker));
+    }
+}

@@ -1,0 +1,84 @@
+//! From a resource to the planner's goal.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use kube::ResourceExt;
+use ringwright_planner::{Block, BlockReason, DatacenterGoal, Goal, Pins, RackId, Source, Timestamp, Uid};
+use serde_json::Value;
+
+use crate::{CassandraCluster, Datacenter, names::Names, rack::PINNED_KEYS};
+
+fn count(size: i32) -> u32 {
+    u32::try_from(size).unwrap_or(0)
+}
+
+impl CassandraCluster {
+    /// The names of this cluster's objects. A manifest without a namespace is taken to be in `default`.
+    pub fn names(&self) -> Names {
+        Names::new(self.metadata.namespace.as_deref().unwrap_or("default"), &self.name_any())
+    }
+
+    /// What the planner is to work towards. A spec that fails [`Self::validate`] gives a goal that says so.
+    pub fn goal(&self) -> Goal {
+        let mut goal = Goal::new();
+        let created = self.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_millisecond());
+        goal.source = Source::new(
+            Uid::new(self.uid().unwrap_or_default()),
+            Timestamp(u64::try_from(created).unwrap_or(0)),
+            self.metadata.generation.unwrap_or(0),
+        );
+        let problems: Vec<_> = self.validate().iter().map(ToString::to_string).collect();
+        if !problems.is_empty() {
+            goal.refusal = Some(Block::new(BlockReason::InvalidSpec, problems.join("\n")));
+            return goal;
+        }
+        goal.pins = self.pins();
+        goal.default_settings = self.default_settings(&goal.pins);
+        goal.cool_down = Duration::from_secs(count(self.spec.cool_down_seconds.unwrap_or(0)).into());
+        for datacenter in &self.spec.datacenters {
+            goal.datacenters.insert(datacenter.name.as_str().into(), self.datacenter_goal(datacenter));
+        }
+        goal
+    }
+
+    fn datacenter_goal(&self, datacenter: &Datacenter) -> DatacenterGoal {
+        let racks = datacenter.racks_or_default();
+        let mut goal =
+            DatacenterGoal::per_rack(racks.iter().map(|rack| (rack.name.as_str(), rack.size.map_or(0, count))));
+        goal.total = datacenter.size.map(count);
+        for (name, rack) in &mut goal.racks {
+            let settings = self.spec.rack_settings(&RackId::new(datacenter.name.as_str(), name.clone()));
+            rack.revision = settings.revision();
+            rack.storage = settings.storage.revision();
+            rack.volume_bytes = settings.storage.claim.size.and_then(|size| size.value());
+        }
+        goal
+    }
+
+    fn pins(&self) -> Pins {
+        let series = self.spec.version.rsplit_once('.').map_or("", |(series, _patch)| series);
+        let mut pins = Pins::new(series, self.spec.authenticates());
+        pins.settings.extend(self.spec.cluster_name.clone().map(|name| ("cluster_name".to_owned(), name)));
+        let yaml = self.spec.defaults.config.as_ref().and_then(|config| config.cassandra_yaml.as_ref());
+        for key in PINNED_KEYS {
+            match yaml.and_then(|yaml| yaml.get(key)) {
+                Some(Value::String(text)) => pins.settings.insert(key.to_owned(), text.clone()),
+                Some(Value::Number(number)) => pins.settings.insert(key.to_owned(), number.to_string()),
+                _ => None,
+            };
+        }
+        pins
+    }
+
+    fn default_settings(&self, pins: &Pins) -> BTreeMap<String, String> {
+        let names = self.names();
+        let mut settings = vec![
+            ("cluster_name", format!("{}.{}", names.resource(), names.namespace())),
+            ("num_tokens", "16".to_owned()),
+            ("partitioner", "org.apache.cassandra.dht.Murmur3Partitioner".to_owned()),
+        ];
+        // Left alone, even a new 5.0 cluster writes the files of 4.1.
+        settings.extend((pins.series == "5.0").then(|| ("storage_compatibility_mode", "NONE".to_owned())));
+        settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    }
+}

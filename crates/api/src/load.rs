@@ -1,0 +1,174 @@
+//! Finds the clusters in a manifest file, as people have them: among other kinds, in Lists, as YAML or JSON.
+
+use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
+
+use kube::Resource;
+
+use crate::{
+    CassandraCluster,
+    problem::{self, Problems, excerpt},
+    schema,
+    yaml::{self, Node},
+};
+
+/// The largest file that is read.
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// Why a manifest cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// It cannot be read.
+    #[error("cannot read {file}")]
+    Unreadable {
+        /// The file's name.
+        file: String,
+        /// The cause.
+        source: std::io::Error,
+    },
+    /// It is too large, is not YAML or JSON, holds no cluster, or holds one that breaks a rule.
+    #[error("{}", messages.join("\n"))]
+    Invalid {
+        /// One message per problem, each with the file and, where there is one, the line.
+        messages: Vec<String>,
+    },
+}
+
+fn invalid(message: String) -> LoadError {
+    LoadError::Invalid { messages: vec![message] }
+}
+
+/// The valid clusters of a file. There is at least one.
+///
+/// # Errors
+/// If the file cannot be read, or if any of its clusters is invalid.
+pub fn load_file(path: impl AsRef<Path>) -> Result<Vec<CassandraCluster>, LoadError> {
+    let file = path.as_ref().display().to_string();
+    match File::open(path) {
+        Ok(reader) => load_reader(&file, reader),
+        Err(source) => Err(LoadError::Unreadable { file, source }),
+    }
+}
+
+/// Like [`load_file`], from any reader. `file` is the name to use in messages.
+///
+/// # Errors
+/// As for [`load_file`].
+pub fn load_reader(file: &str, reader: impl Read) -> Result<Vec<CassandraCluster>, LoadError> {
+    let mut bytes = Vec::new();
+    let read = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    read.map_err(|source| LoadError::Unreadable { file: file.to_owned(), source })?;
+    check_size(file, bytes.len())?;
+    let text = decode(bytes).ok_or_else(|| invalid(format!("{file}: this is not UTF-8 text; save it as UTF-8")))?;
+    load_str(file, &text)
+}
+
+/// Like [`load_file`], from text. `file` is the name to use in messages.
+///
+/// # Errors
+/// As for [`load_file`].
+pub fn load_str(file: &str, text: &str) -> Result<Vec<CassandraCluster>, LoadError> {
+    check_size(file, text.len())?;
+    // Files that were joined with `cat` can have a byte-order mark at the start of any document.
+    let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+    let documents = yaml::parse(&text).map_err(|error| invalid(explain(file, &error)))?;
+    let mut found = Found::default();
+    documents.iter().for_each(|document| found.visit(file, document));
+    match (found.messages.is_empty(), found.clusters.is_empty(), found.lookalike) {
+        (false, ..) => Err(LoadError::Invalid { messages: found.messages }),
+        (true, true, Some(hint)) => Err(invalid(hint)),
+        (true, true, None) => Err(invalid(format!("{file}: there is no CassandraCluster in this file"))),
+        (true, false, _) => Ok(found.clusters),
+    }
+}
+
+fn check_size(file: &str, bytes: usize) -> Result<(), LoadError> {
+    if bytes as u64 > MAX_FILE_BYTES {
+        return Err(invalid(format!(
+            "{file}: this is larger than the limit of {} MiB; split it",
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    Ok(())
+}
+
+/// Windows PowerShell saves redirected output as UTF-16, with a byte-order mark.
+fn decode(bytes: Vec<u8>) -> Option<String> {
+    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')),
+    };
+    let (pairs, []) = bytes.as_chunks() else { return None };
+    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+}
+
+fn explain(file: &str, error: &serde_saphyr::Error) -> String {
+    let place = error.location().map_or_else(|| file.to_owned(), |place| format!("{file}:{}", place.line()));
+    let cause: String = error.render_with_formatter(&serde_saphyr::UserMessageFormatter).chars().take(300).collect();
+    format!("{place}: cannot read this as YAML or JSON: {cause}")
+}
+
+#[derive(Default)]
+struct Found {
+    clusters: Vec<CassandraCluster>,
+    names: BTreeSet<(String, String)>,
+    messages: Vec<String>,
+    lookalike: Option<String>,
+}
+
+impl Found {
+    fn visit(&mut self, file: &str, document: &Node) {
+        if self.messages.len() >= 50 {
+            return;
+        }
+        let (kind, version) = (document.text("kind"), document.text("apiVersion"));
+        let (our_kind, our_version) = (CassandraCluster::kind(&()), CassandraCluster::api_version(&()));
+        let resembles =
+            |text: Option<&str>, ours: &str| text.is_some_and(|text| strsim::levenshtein(&excerpt(text), ours) <= 3);
+        let place = |field: &str| format!("{file}:{}: {field}", document.get(field).unwrap_or(document).line);
+        let is_list = kind.is_some_and(|kind| kind.ends_with("List")) && document.get("items").is_some();
+        let in_our_group = resembles(version.and_then(|version| version.split('/').next()), "ringwright.dev");
+
+        if is_list || !document.items().is_empty() {
+            document.get("items").unwrap_or(document).items().iter().for_each(|item| self.visit(file, item));
+        } else if kind == Some(&our_kind) && version == Some(&our_version) {
+            self.load(file, document);
+        } else if in_our_group && kind != Some(&our_kind) {
+            self.messages.push(format!("{}: write `kind: {our_kind}`", place("kind")));
+        } else if in_our_group || (resembles(kind, &our_kind) && version.is_none_or(|version| !version.contains('/'))) {
+            self.messages.push(format!("{}: write `apiVersion: {our_version}`", place("apiVersion")));
+        } else if kind == Some(&our_kind) {
+            let hint = format!("{}: this is another operator's {our_kind}; ours is {our_version}", place("apiVersion"));
+            self.lookalike = Some(hint);
+        } else if kind.is_none() && document.get("spec").is_some_and(|spec| spec.fields().any(|f| f == "datacenters")) {
+            self.messages.push(format!("{}: add `apiVersion: {our_version}` and `kind: {our_kind}`", place("kind")));
+        }
+    }
+
+    fn load(&mut self, file: &str, document: &Node) {
+        let mut json = document.to_json();
+        let mut problems = Problems::default();
+        schema::check_cluster(&json, &mut problems);
+        if problems.0.is_empty() {
+            json.as_object_mut().and_then(|fields| fields.remove("status"));
+            match serde_path_to_error::deserialize::<_, CassandraCluster>(&json) {
+                Ok(cluster) => {
+                    problems.0 = cluster.validate();
+                    let names = cluster.names();
+                    if !self.names.insert((names.namespace().to_owned(), names.resource().to_owned())) {
+                        problems.add(
+                            problem::Path::default().at("metadata.name"),
+                            "this cluster is in the file twice; remove one",
+                        );
+                    }
+                    self.clusters.push(cluster);
+                }
+                Err(error) => self.messages.push(format!("{file}:{}: {}", document.line, excerpt(&error.to_string()))),
+            }
+        }
+        let mut located: Vec<_> = problems.0.iter().map(|problem| (document.line_of(&problem.path), problem)).collect();
+        located.sort_by_key(|(line, _)| *line);
+        self.messages.extend(located.iter().map(|(line, problem)| format!("{file}:{line}: {problem}")));
+    }
+}

@@ -1,0 +1,160 @@
+//! The names, labels and annotations of the objects that are made for a cluster.
+//!
+//! A name that Kubernetes accepts is used as written. Any other is rewritten and given a suffix from its hash, so
+//! that `Rack_A` and `rack-a` stay apart. Stored clusters depend on every rule here.
+
+use std::collections::BTreeMap;
+
+use ringwright_planner::{RackId, Slot};
+use sha2::{Digest, Sha256};
+
+/// The label that holds the resource's name. Everything that the operator makes has it.
+pub const CLUSTER: &str = "ringwright.dev/cluster";
+/// A label with the datacenter's name made valid, and an annotation with it as written.
+pub const DATACENTER: &str = "ringwright.dev/datacenter";
+/// A label with the rack's name made valid, and an annotation with it as written.
+pub const RACK: &str = "ringwright.dev/rack";
+/// The annotation with the revision that a pod or its template was made from.
+pub const REVISION: &str = "ringwright.dev/revision";
+/// The annotation with the storage settings that a StatefulSet was created with.
+pub const STORAGE: &str = "ringwright.dev/storage";
+/// The pod annotation that carries a ticket to the launcher.
+pub const TICKET: &str = "ringwright.dev/ticket";
+
+const LABEL_LENGTH: usize = 63;
+/// A pod's revision label is its StatefulSet's name and 11 more characters.
+const STATEFUL_SET_LENGTH: usize = 52;
+
+pub(crate) fn digest(text: &str, bytes: usize) -> String {
+    Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    is_label_value(text) && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+}
+
+pub(crate) fn is_label_value(text: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= LABEL_LENGTH
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || matches!(c, '-' | '_' | '.'))
+}
+
+/// As much of `text` as is valid and fits, and then its hash.
+fn hashed(text: &str, limit: usize) -> String {
+    let valid = text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
+    let stem: String = valid.skip_while(|c| *c == '-').take(limit - 9).collect();
+    let stem = stem.trim_end_matches('-');
+    format!("{}-{}", if stem.is_empty() { "x" } else { stem }, digest(text, 4))
+}
+
+fn part(text: &str) -> String {
+    if is_dns_label(text) { text.to_owned() } else { hashed(text, LABEL_LENGTH) }
+}
+
+fn fit(name: String, limit: usize) -> String {
+    if name.len() <= limit { name } else { hashed(&name, limit) }
+}
+
+fn label(text: &str) -> String {
+    if is_label_value(text) { text.to_owned() } else { hashed(text, LABEL_LENGTH) }
+}
+
+/// The names of one cluster's objects.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Names {
+    resource: String,
+    namespace: String,
+    stem: String,
+}
+
+impl Names {
+    /// The names for the resource `name` in `namespace`.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        // A Service's name has to start with a letter.
+        let lettered = name.starts_with(|c: char| c.is_ascii_alphabetic());
+        let stem = if lettered { part(name) } else { hashed(&format!("c{name}"), LABEL_LENGTH) };
+        Self { resource: name.to_owned(), namespace: namespace.to_owned(), stem }
+    }
+
+    /// The resource's name.
+    pub fn resource(&self) -> &str {
+        &self.resource
+    }
+
+    /// The resource's namespace.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// A rack's StatefulSet.
+    pub fn stateful_set(&self, rack: &RackId) -> String {
+        fit(format!("{}-{}-{}", self.stem, part(&rack.datacenter), part(&rack.name)), STATEFUL_SET_LENGTH)
+    }
+
+    /// A slot's pod.
+    pub fn pod(&self, slot: &Slot) -> String {
+        format!("{}-{}", self.stateful_set(&slot.rack), slot.ordinal)
+    }
+
+    /// The DNS suffix under which every pod resolves, ready or not.
+    pub fn pod_domain(&self) -> String {
+        format!("{}.{}.svc", self.nodes_service(), self.namespace)
+    }
+
+    /// The Service that a datacenter's clients connect to.
+    pub fn client_service(&self, datacenter: &str) -> String {
+        let part = if datacenter == "nodes" { hashed(datacenter, LABEL_LENGTH) } else { part(datacenter) };
+        fit(format!("{}-{part}", self.stem), LABEL_LENGTH)
+    }
+
+    /// The headless Service of all pods.
+    pub fn nodes_service(&self) -> String {
+        fit(format!("{}-nodes", self.stem), LABEL_LENGTH)
+    }
+
+    /// The generated Secret with the superuser's credentials.
+    pub fn superuser_secret(&self) -> String {
+        format!("{}-superuser", self.resource)
+    }
+
+    /// The generated Secret with the management credentials.
+    pub fn management_secret(&self) -> String {
+        format!("{}-management", self.resource)
+    }
+
+    /// The ConfigMap that holds the ledger.
+    pub fn ledger(&self) -> String {
+        format!("{}-ledger", self.resource)
+    }
+
+    /// The ConfigMap that holds the roster.
+    pub fn roster(&self) -> String {
+        format!("{}-roster", self.resource)
+    }
+
+    /// The immutable ConfigMap with one revision of a rack's configuration.
+    pub fn config(&self, rack: &RackId, revision: &str) -> String {
+        format!("{}-{revision}", self.stateful_set(rack))
+    }
+
+    /// The labels that select the whole cluster.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        BTreeMap::from([(CLUSTER.to_owned(), self.resource.clone())])
+    }
+
+    /// The labels that select one datacenter.
+    pub fn datacenter_labels(&self, datacenter: &str) -> BTreeMap<String, String> {
+        let mut labels = self.labels();
+        labels.insert(DATACENTER.to_owned(), label(datacenter));
+        labels
+    }
+
+    /// The labels that select one rack.
+    pub fn rack_labels(&self, rack: &RackId) -> BTreeMap<String, String> {
+        let mut labels = self.datacenter_labels(&rack.datacenter);
+        labels.insert(RACK.to_owned(), label(&rack.name));
+        labels
+    }
+}

@@ -1,0 +1,108 @@
+//! The settings that one rack ends up with, once the overrides are applied.
+
+use ringwright_planner::{Name, RackId};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::{CassandraClusterSpec, Config, Image, Overrides, Resources, Storage, merge, names::digest};
+
+/// The name of the volume that holds the commit log, where there is a separate one.
+pub const COMMIT_LOG_VOLUME: &str = "commitlog";
+/// The entries of `cassandra.yaml` that are fixed at creation. They reach a node through its marker.
+pub(crate) const PINNED_KEYS: [&str; 3] = ["num_tokens", "partitioner", "storage_compatibility_mode"];
+
+/// Everything that the user asked of one rack's pods. It holds none of the operator's defaults.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RackSettings {
+    /// The Cassandra version.
+    pub version: String,
+    /// The image, as far as it was stated.
+    pub image: Image,
+    /// The zone.
+    pub zone: Option<String>,
+    /// Whether members may share a worker.
+    pub allow_shared_workers: bool,
+    /// The user's own Secret with the management credentials.
+    pub management_secret: Option<String>,
+    /// The container's resources.
+    pub resources: Resources,
+    /// The configuration, without the values that are fixed at creation.
+    pub config: Config,
+    /// The pod template.
+    pub pod_template: Map<String, Value>,
+    /// The volumes. A running pod cannot follow a change of them, so they are no part of its revision.
+    #[serde(skip)]
+    pub storage: Storage,
+}
+
+/// A hash that stays the same when a later release adds a field that the user has not set.
+fn fingerprint(value: &impl Serialize) -> Name {
+    let mut value = json!(value);
+    if let Some(fields) = value.as_object_mut() {
+        let unset = |value: &Value| value.is_null() || *value == false || value.as_object().is_some_and(Map::is_empty);
+        fields.retain(|_, value| !unset(value));
+    }
+    value.sort_all_objects();
+    digest(&value.to_string(), 5).into()
+}
+
+impl RackSettings {
+    /// Changes exactly when the pods have to be restarted.
+    pub fn revision(&self) -> Name {
+        fingerprint(self)
+    }
+}
+
+impl Storage {
+    /// Changes exactly when the claims would differ.
+    pub fn revision(&self) -> Name {
+        let mut claims = Self { when_deleted: None, ..self.clone() };
+        let volumes = claims.volumes.get_or_insert_default();
+        volumes.sort_by(|a, b| a.name.cmp(&b.name));
+        for claim in volumes.iter_mut().map(|volume| &mut volume.claim).chain([&mut claims.claim]) {
+            claim.size =
+                claim.size.as_ref().and_then(crate::Quantity::value).map(|bytes| bytes.to_string().as_str().into());
+        }
+        fingerprint(&claims)
+    }
+}
+
+impl CassandraClusterSpec {
+    /// The settings of `rack`. One that is no longer in the spec gets those of its datacenter, or of the cluster.
+    pub fn rack_settings(&self, rack: &RackId) -> RackSettings {
+        let datacenter = self.datacenters.iter().find(|datacenter| datacenter.name == *rack.datacenter);
+        let rack = datacenter.and_then(|dc| dc.racks.as_ref()?.iter().find(|other| other.name == *rack.name));
+        let mut merged = json!(self.defaults);
+        for layer in [datacenter.map(|dc| &dc.overrides), rack.map(|rack| &rack.overrides)].into_iter().flatten() {
+            merge(&mut merged, &json!(layer));
+        }
+        // Two values of one type merge into a value of that type.
+        let merged: Overrides = serde_json::from_value(merged).unwrap_or_else(|_| self.defaults.clone());
+        let mut config = merged.config.unwrap_or_default();
+        if let Some(yaml) = &mut config.cassandra_yaml {
+            yaml.retain(|key, _| !PINNED_KEYS.contains(&key.as_str()));
+        }
+        config.cassandra_yaml.take_if(|yaml| yaml.is_empty());
+        RackSettings {
+            version: self.version.clone(),
+            image: self.image.clone().unwrap_or_default(),
+            zone: rack.and_then(|rack| rack.zone.clone()),
+            allow_shared_workers: self.allow_shared_workers.unwrap_or(false),
+            management_secret: self.management.as_ref().and_then(|management| management.secret_name.clone()),
+            resources: merged.resources.unwrap_or_default(),
+            config,
+            pod_template: merged.pod_template.unwrap_or_default(),
+            storage: merged.storage.unwrap_or_default(),
+        }
+    }
+
+    /// Every rack that the spec names.
+    pub fn racks(&self) -> Vec<RackId> {
+        let of = |dc: &crate::Datacenter| -> Vec<_> {
+            dc.racks_or_default().iter().map(|rack| RackId::new(dc.name.as_str(), rack.name.as_str())).collect()
+        };
+        self.datacenters.iter().flat_map(of).collect()
+    }
+}

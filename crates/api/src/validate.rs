@@ -1,0 +1,349 @@
+//! The rules that a spec must keep. The CRD enforces those that a schema or CEL can express; the operator all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use ringwright_planner::RackId;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    COMMIT_LOG_VOLUME, CassandraCluster, ClaimSettings, Config, Datacenter, Overrides, Problem, Quantity, Storage,
+    names::{is_dns_label, is_label_value},
+    problem::{Path, Problems, excerpt},
+    rack::PINNED_KEYS,
+    schema,
+};
+
+/// The most nodes that the operator runs in one cluster: the ledger has to fit into a ConfigMap.
+pub const MAX_LIVE_NODES: u64 = 1000;
+const MAX_OFFLINE_NODES: i64 = 5000;
+const LEAST_HEAP: u64 = 128 << 20;
+
+/// Entries of `cassandra.yaml` that the operator's safety depends on, and what to do instead.
+const MANAGED_KEYS: [(&[&str], &str); 4] = [
+    (&["cluster_name"], "use spec.clusterName"),
+    (&["authenticator"], "use spec.authentication"),
+    (&["data_file_directories", "commitlog_directory", "local_system_data_file_directory"], "use spec.storage"),
+    (
+        &[
+            "auto_bootstrap",
+            "initial_token",
+            "seed_provider",
+            "endpoint_snitch",
+            "listen_address",
+            "listen_interface",
+            "broadcast_address",
+            "rpc_address",
+            "rpc_interface",
+            "broadcast_rpc_address",
+            "native_transport_port",
+            "start_native_transport",
+            "storage_port",
+        ],
+        "remove it",
+    ),
+];
+
+/// Properties with which a node would join or leave behind the operator's back, or open JMX to the network.
+const MANAGED_PROPERTIES: [&str; 12] = [
+    "cassandra.auto_bootstrap",
+    "cassandra.replace_",
+    "cassandra.allow_unsafe_join",
+    "cassandra.allow_unsafe_replace",
+    "cassandra.override_decommission",
+    "cassandra.join_ring",
+    "cassandra.initial_token",
+    "cassandra.config=",
+    "cassandra.storagedir",
+    "cassandra.settings.",
+    "cassandra.jmx.remote.port",
+    "com.sun.management.jmxremote.port",
+];
+
+impl CassandraCluster {
+    /// Every rule that this resource breaks, up to a screenful.
+    pub fn validate(&self) -> Vec<Problem> {
+        let mut problems = Problems::default();
+        schema::check_cluster(&json!({"metadata": {"name": self.metadata.name}, "spec": self.spec}), &mut problems);
+        // The other rules take the schema's limits for granted.
+        if problems.0.is_empty() {
+            self.check_cluster(&mut problems);
+            self.check_datacenters(&mut problems);
+        }
+        if problems.0.is_empty() {
+            self.check_racks(&mut problems);
+        }
+        problems.0
+    }
+
+    fn check_cluster(&self, problems: &mut Problems) {
+        let (root, spec) = (Path::default(), &self.spec);
+        let names = self.names();
+        if names.resource().len() > 63 || !names.resource().split('.').all(is_dns_label) {
+            problems.add(root.at("metadata.name"), "use at most 63 lower-case letters, digits, dashes and dots");
+        }
+        if !is_dns_label(names.namespace()) {
+            problems.add(root.at("metadata.namespace"), "use at most 63 lower-case letters, digits and dashes");
+        }
+        let patch = spec.version.strip_prefix("4.1.").or_else(|| spec.version.strip_prefix("5.0."));
+        if !patch.is_some_and(|patch| !patch.is_empty() && patch.chars().all(|c| c.is_ascii_digit())) {
+            let message = format!(
+                "`{}` is not a full Cassandra 4.1 or 5.0 version; write one such as 5.0.9",
+                excerpt(&spec.version)
+            );
+            problems.add(root.at("spec.version"), message);
+        }
+        if spec.stopped == Some(true) {
+            problems.add(root.at("spec.stopped"), "stopping a cluster is not supported; remove this field");
+        }
+        let repository = spec.image.as_ref().and_then(|image| image.repository.as_deref());
+        if repository.and_then(|name| name.rsplit('/').next()).is_some_and(|last| last.contains([':', '@'])) {
+            problems.add(root.at("spec.image.repository"), "this holds a tag or a digest; move that to spec.image.tag");
+        }
+        let secrets = [
+            (
+                "spec.authentication.superuserSecretName",
+                spec.authentication.as_ref().and_then(|a| a.superuser_secret_name.as_ref()),
+            ),
+            ("spec.management.secretName", spec.management.as_ref().and_then(|m| m.secret_name.as_ref())),
+        ];
+        for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| !is_object_name(name))) {
+            problems.add(root.at(field), "this is not a Secret's name; name one in the cluster's own namespace");
+        }
+        if spec.defaults.storage.as_ref().is_none_or(|storage| storage.claim.size.is_none()) {
+            problems.add(root.at("spec.storage.size"), "this field is required; add a size such as 100Gi");
+        }
+        check_overrides(&spec.defaults, &root.at("spec"), true, problems);
+    }
+
+    fn check_datacenters(&self, problems: &mut Problems) {
+        let list = Path::default().at("spec.datacenters");
+        check_names(self.spec.datacenters.iter().map(|datacenter| &*datacenter.name), &list, problems);
+        let mut total = 0;
+        for (index, datacenter) in self.spec.datacenters.iter().enumerate() {
+            total += check_datacenter(datacenter, &list.item(index), problems);
+        }
+        if total > MAX_OFFLINE_NODES {
+            problems.add(list, format!("{total} nodes are over the limit; use at most {MAX_OFFLINE_NODES}"));
+        }
+    }
+
+    /// The rules that only the merged settings can break.
+    fn check_racks(&self, problems: &mut Problems) {
+        let (names, spec) = (self.names(), Path::default().at("spec"));
+        let mut taken: BTreeMap<String, RackId> = BTreeMap::new();
+        for rack in self.spec.racks() {
+            let name = format!("rack `{}` of `{}`", rack.name, rack.datacenter);
+            if let Some(other) = taken.insert(names.stateful_set(&rack), rack.clone()) {
+                let message = format!(
+                    "{name} and rack `{}` of `{}` would give their pods the same names; rename one",
+                    other.name, other.datacenter
+                );
+                problems.add(spec.at("datacenters"), message);
+            }
+            let settings = self.spec.rack_settings(&rack);
+            for volume in settings.storage.volumes.iter().flatten().filter(|volume| volume.claim.size.is_none()) {
+                problems.add(
+                    spec.at("storage.volumes"),
+                    format!("volume `{}` has no size in {name}; add one", volume.name),
+                );
+            }
+            let limit = settings.resources.limits.as_ref().and_then(|limits| limits.get("memory")?.value());
+            match (settings.config.jvm.and_then(|jvm| jvm.heap?.value()), limit) {
+                (Some(heap), Some(limit)) if heap >= limit => problems.add(
+                    spec.at("config.jvm.heap"),
+                    format!("in {name} the heap leaves nothing of the memory limit; lower it to about half"),
+                ),
+                (None, Some(limit)) if limit / 2 < LEAST_HEAP => problems.add(
+                    spec.at("resources.limits.memory"),
+                    format!("{limit} bytes are too little for Cassandra in {name}; write a limit such as 2Gi"),
+                ),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn is_object_name(name: &str) -> bool {
+    name.split('.').all(|part| !part.is_empty() && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')))
+}
+
+fn check_names<'a>(names: impl Iterator<Item = &'a str>, list: &Path, problems: &mut Problems) {
+    let mut seen = BTreeSet::new();
+    for (index, name) in names.enumerate() {
+        let path = list.item(index).field("name");
+        if !seen.insert(name) {
+            problems.add(path, format!("`{}` is in this list twice; rename or remove one", excerpt(name)));
+        } else if name.trim() != name || name.contains(|c: char| c.is_control() || matches!(c, ',' | '=')) {
+            // Cassandra trims these names, and reports replication as `name=3, name=3`.
+            problems.add(path, "Cassandra cannot tell this name back; remove commas, equals signs, control characters and outer spaces");
+        }
+    }
+}
+
+/// Returns the datacenter's size.
+fn check_datacenter(datacenter: &Datacenter, path: &Path, problems: &mut Problems) -> i64 {
+    check_overrides(&datacenter.overrides, path, false, problems);
+    let racks = datacenter.racks.as_deref().unwrap_or_default();
+    check_names(racks.iter().map(|rack| &*rack.name), &path.field("racks"), problems);
+    let sized = racks.iter().filter_map(|rack| rack.size.map(i64::from));
+    for (index, rack) in racks.iter().enumerate() {
+        let path = path.field("racks").item(index);
+        check_overrides(&rack.overrides, &path, false, problems);
+        if rack.zone.as_ref().is_some_and(|zone| !is_label_value(zone)) {
+            problems.add(
+                path.field("zone"),
+                "no worker can have this zone; copy it from their topology.kubernetes.io/zone label",
+            );
+        }
+        match (datacenter.size, rack.size) {
+            (Some(_), Some(_)) => {
+                problems.add(path.field("size"), "the datacenter has a size too; keep only one of them")
+            }
+            (None, None) if sized.clone().next().is_some() => {
+                problems.add(path.field("size"), "the other racks have a size; give this one a size too")
+            }
+            _ => {}
+        }
+    }
+    let size = datacenter.size.map_or_else(|| sized.sum(), i64::from);
+    if size == 0 {
+        problems
+            .add(path.field("size"), "a datacenter needs at least one node; give it a size, or give every rack one");
+    }
+    size
+}
+
+fn check_quantity(quantity: &Quantity, path: Path, least: u64, problems: &mut Problems) {
+    let written = excerpt(&quantity.to_string());
+    match quantity.value() {
+        None => problems.add(
+            path,
+            format!("`{written}` is not a quantity; write a number and a unit such as Mi, Gi or G, with no B"),
+        ),
+        Some(value) if value < least => {
+            problems.add(path, format!("`{written}` is only {value} byte(s); add a unit such as Mi or Gi, or raise it"))
+        }
+        Some(_) => {}
+    }
+}
+
+fn check_overrides(overrides: &Overrides, path: &Path, top: bool, problems: &mut Problems) {
+    if let Some(storage) = &overrides.storage {
+        check_storage(storage, &path.field("storage"), top, problems);
+    }
+    if let Some(resources) = &overrides.resources {
+        for (kind, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+            for (name, amount) in amounts.iter().flatten() {
+                check_quantity(amount, path.at("resources").field(kind).field(name), 0, problems);
+            }
+        }
+    }
+    if let Some(config) = &overrides.config {
+        check_config(config, &path.field("config"), top, problems);
+    }
+    if let Some(template) = &overrides.pod_template {
+        check_pod_template(template, &path.field("podTemplate"), problems);
+    }
+}
+
+fn check_storage(storage: &Storage, path: &Path, top: bool, problems: &mut Problems) {
+    check_claim(&storage.claim, path, problems);
+    if !top && storage.when_deleted.is_some() {
+        problems.add(path.field("whenDeleted"), "this holds for the whole cluster; move it to spec.storage");
+    }
+    let volumes = storage.volumes.as_deref().unwrap_or_default();
+    check_names(volumes.iter().map(|volume| &*volume.name), &path.field("volumes"), problems);
+    for (index, volume) in volumes.iter().enumerate() {
+        let path = path.field("volumes").item(index);
+        check_claim(&volume.claim, &path, problems);
+        if !is_dns_label(&volume.name) || volume.name == "data" || volume.name.starts_with("ringwright") {
+            problems.add(
+                path.field("name"),
+                "use lower-case letters, digits and dashes, and neither `data` nor `ringwright…`",
+            );
+        }
+        match volume.mount_path.as_deref() {
+            Some(_) if volume.name == COMMIT_LOG_VOLUME => {
+                problems.add(path.field("mountPath"), "the commit log has its own place; remove this field")
+            }
+            Some(place) if !place.starts_with('/') || place.trim_end_matches('/') == "/var/lib/cassandra" => {
+                problems.add(path.field("mountPath"), "use an absolute path other than the data volume's");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn check_claim(claim: &ClaimSettings, path: &Path, problems: &mut Problems) {
+    if let Some(size) = &claim.size {
+        check_quantity(size, path.field("size"), 1 << 20, problems);
+    }
+    let known = |mode: &String| ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"].contains(&mode.as_str());
+    if !claim.access_modes.iter().flatten().all(known) {
+        problems.add(path.field("accessModes"), "write ReadWriteOnce, ReadWriteOncePod or ReadWriteMany");
+    }
+}
+
+fn check_config(config: &Config, path: &Path, top: bool, problems: &mut Problems) {
+    for (key, value) in config.cassandra_yaml.iter().flatten() {
+        let path = path.field("cassandraYaml").field(key);
+        if let Some((_, fix)) = MANAGED_KEYS.iter().find(|(keys, _)| keys.contains(&key.as_str())) {
+            problems.add(path, format!("the operator sets this; {fix}"));
+        } else if PINNED_KEYS.contains(&key.as_str()) && !top {
+            problems.add(path, "this holds for the whole cluster; move it to spec.config.cassandraYaml");
+        } else if key == "num_tokens" && !value.as_u64().is_some_and(|tokens| (1..=1536).contains(&tokens)) {
+            problems.add(path, "write a whole number from 1 to 1536");
+        } else if key != "num_tokens" && PINNED_KEYS.contains(&key.as_str()) && !value.is_string() {
+            problems.add(path, "this must be text");
+        }
+    }
+    let Some(jvm) = &config.jvm else { return };
+    if let Some(heap) = &jvm.heap {
+        check_quantity(heap, path.at("jvm.heap"), LEAST_HEAP, problems);
+    }
+    for (index, option) in jvm.options.iter().flatten().enumerate() {
+        let path = path.at("jvm.options").item(index);
+        let property = option.strip_prefix("-D").unwrap_or_default();
+        if !option.starts_with('-') || option.contains('\0') {
+            problems
+                .add(path, "each entry is one argument and starts with a dash; join a value to its option with `=`");
+        } else if option.starts_with("-Xmx") || option.starts_with("-Xms") {
+            problems.add(path, "the operator sets the heap; use config.jvm.heap");
+        } else if MANAGED_PROPERTIES.iter().any(|managed| property.starts_with(managed)) {
+            problems.add(path, "the operator's safety depends on this property; remove it");
+        }
+    }
+}
+
+fn check_pod_template(template: &Map<String, Value>, path: &Path, problems: &mut Problems) {
+    let before = problems.0.len();
+    let template = json!(template);
+    schema::check_pod_template(&template, path, problems);
+    if problems.0.len() > before {
+        return;
+    }
+    let template: PodTemplateSpec = match serde_path_to_error::deserialize(&template) {
+        Ok(template) => template,
+        Err(error) => return problems.add(path.clone(), format!("{}; correct it", excerpt(&error.to_string()))),
+    };
+    let metadata = template.metadata.unwrap_or_default();
+    for (field, entries) in [("labels", metadata.labels), ("annotations", metadata.annotations)] {
+        for key in entries.unwrap_or_default().keys().filter(|key| key.starts_with("ringwright.dev/")) {
+            problems.add(path.field("metadata").field(field).field(key), "this prefix is the operator's; remove it");
+        }
+    }
+    let spec = template.spec.unwrap_or_default();
+    for (index, container) in spec.containers.iter().enumerate() {
+        let path = path.at("spec.containers").item(index);
+        let distance = strsim::levenshtein(&excerpt(&container.name), "cassandra");
+        if (1..=2).contains(&distance) && container.image.is_none() {
+            problems.add(path.field("name"), "this would add a container with no image; the main one is `cassandra`");
+        } else if container.name == "cassandra" && (container.command.is_some() || container.args.is_some()) {
+            problems.add(path, "the launcher has to be this container's command; remove `command` and `args`");
+        }
+    }
+    for (index, _) in spec.volumes.iter().flatten().enumerate().filter(|(_, volume)| volume.name == "data") {
+        problems.add(path.at("spec.volumes").item(index), "`data` is the data volume; choose another name");
+    }
+}

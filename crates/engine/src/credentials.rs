@@ -1,0 +1,108 @@
+//! The two Secrets of a cluster: the superuser's, and the management port's.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use k8s_openapi::api::core::v1::Secret;
+use ringwright_api::CassandraCluster;
+use ringwright_node::Credentials;
+use ringwright_planner::{Block, BlockReason};
+
+use crate::{Error, objects::Kube, render};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Superuser,
+    Management,
+}
+
+/// A Secret that the cluster needs, as it was found.
+pub(crate) struct Login {
+    purpose: Purpose,
+    pub name: String,
+    pub supplied: bool,
+    pub secret: Option<Secret>,
+}
+
+impl Purpose {
+    /// The Secret's name, and whether the user chose it.
+    pub fn secret(self, cluster: &CassandraCluster) -> (String, bool) {
+        let (spec, names) = (&cluster.spec, cluster.names());
+        let (supplied, generated) = match self {
+            Self::Superuser => {
+                (spec.authentication.as_ref().and_then(|a| a.superuser_secret_name.clone()), names.superuser_secret())
+            }
+            Self::Management => {
+                (spec.management.as_ref().and_then(|m| m.secret_name.clone()), names.management_secret())
+            }
+        };
+        supplied.map_or((generated, false), |name| (name, true))
+    }
+}
+
+impl Login {
+    pub async fn read(kube: &Kube, cluster: &CassandraCluster, purpose: Purpose) -> Result<Self, Error> {
+        let (name, supplied) = purpose.secret(cluster);
+        // An invalid spec can hold any text, and the name goes into a URL.
+        let is_name =
+            name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.')) && !name.starts_with('.');
+        let secret = if is_name { kube.get(&name).await? } else { None };
+        Ok(Self { purpose, name, supplied, secret })
+    }
+
+    /// Whether it is ours to generate. Once nodes use a password, a new one would only lock us out.
+    pub fn is_due(&self, in_use: bool) -> bool {
+        self.secret.is_none() && !self.supplied && !in_use
+    }
+
+    pub fn credentials(&self) -> Result<Credentials, Block> {
+        let unusable =
+            |problem: &str| Block::new(BlockReason::SecretUnusable, format!("Secret {} {problem}", self.name));
+        let Some(secret) = &self.secret else {
+            let fix = if self.supplied { "create it" } else { "restore it, as the nodes still use its password," };
+            return Err(unusable(&format!("does not exist; {fix} with the keys `username` and `password`")));
+        };
+        let entry = |key: &str| {
+            let text = secret.data.as_ref().and_then(|data| std::str::from_utf8(&data.get(key)?.0).ok());
+            match text.filter(|text| !text.is_empty()) {
+                None => Err(unusable(&format!("has no text under `{key}`; add it"))),
+                Some(text) if text.contains(char::is_control) => {
+                    Err(unusable(&format!("has a line break or control character in `{key}`; create it without one")))
+                }
+                Some(text) => Ok(text),
+            }
+        };
+        let (username, password) = (entry("username")?, entry("password")?);
+        let is_plain = |text: &str| text.is_ascii() && !text.contains("${") && text.trim() == text;
+        match self.purpose {
+            Purpose::Superuser if username == "cassandra" => {
+                Err(unusable("names the `cassandra` role, which is disabled; choose another username"))
+            }
+            // bcrypt reads no further.
+            Purpose::Superuser if password.len() > 72 => Err(unusable("has a password of over 72 bytes; shorten it")),
+            Purpose::Management if username.contains(':') || !is_plain(username) || !is_plain(password) => {
+                Err(unusable(
+                    "cannot be used by Jolokia; use ASCII, with no `${` or outer spaces, and no colon in the username",
+                ))
+            }
+            _ => Ok(Credentials::new(username, password)),
+        }
+    }
+
+    pub fn generate(&self, cluster: &CassandraCluster) -> Result<Secret, Error> {
+        let mut random = [0; 24];
+        getrandom::fill(&mut random).map_err(|error| Error::Internal(format!("cannot draw a password: {error}")))?;
+        // A leading dash would look like an option to cqlsh.
+        let password = base64::engine::general_purpose::STANDARD.encode(random).replace(['+', '/'], "x");
+        let username = if self.purpose == Purpose::Superuser { "superuser" } else { "ringwright" };
+        Ok(Secret {
+            metadata: render::lasting_metadata(cluster, self.name.clone()),
+            type_: Some("kubernetes.io/basic-auth".to_owned()),
+            string_data: Some(BTreeMap::from([
+                ("username".to_owned(), username.to_owned()),
+                ("password".to_owned(), password),
+            ])),
+            ..Secret::default()
+        })
+    }
+}

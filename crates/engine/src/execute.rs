@@ -1,0 +1,119 @@
+//! Carries out the planner's actions. Each write fails on any object but the one that the decision was made from.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, EvictParams},
+};
+use ringwright_api::names;
+use ringwright_node::NodeError;
+use ringwright_planner::{
+    HostId, Observation, RackId, Slot, Uid,
+    launch::Roster,
+    step::{Action, Call},
+};
+use serde_json::json;
+
+use crate::{
+    Error,
+    calls::Errand,
+    error::During,
+    objects::{ByName, Object, preconditions},
+    reconcile::{Pace, Pass},
+    render,
+};
+
+fn find<'a, K: Object>(shelf: &'a ByName<K>, name: &str, uid: Option<&Uid>) -> Result<&'a K, Error> {
+    let is_meant = |object: &&Arc<K>| uid.is_none_or(|uid| object.uid() == Some(uid.to_string()));
+    shelf.get(name).filter(is_meant).map(|object| &**object).ok_or_else(|| Error::Outdated(name.to_owned()))
+}
+
+impl Pass<'_> {
+    pub async fn execute(&self, action: &Action, seen: &Observation) -> Result<Pace, Error> {
+        let (kube, objects) = (self.kube, self.objects);
+        let set = |rack| find(&objects.stateful_sets, &kube.names.stateful_set(rack), None);
+        let pod = |slot, uid| find(&objects.pods, &kube.names.pod(slot), uid);
+        match action {
+            Action::PublishRoster(roster) => self.publish_roster(roster).await?,
+            Action::ApplyRack { rack, replicas } => self.apply_rack(rack, *replicas).await?,
+            Action::ScaleRack { rack, replicas } => {
+                kube.patch(set(rack)?, json!({"spec": {"replicas": replicas}})).await?
+            }
+            Action::DeleteRack(rack) => kube.delete(set(rack)?).await?,
+            Action::GiveTicket { slot, ticket } => {
+                let annotation = json!({"metadata": {"annotations": {names::TICKET: json!(ticket).to_string()}}});
+                kube.patch(pod(slot, None)?, annotation).await?;
+            }
+            Action::RecreatePod { slot, pod: uid } => kube.delete(pod(slot, Some(uid))?).await?,
+            Action::RestartPod { slot, pod: uid } => self.evict(pod(slot, Some(uid))?).await?,
+            Action::DeleteClaim(proof) => {
+                kube.delete(find(&objects.claims, &proof.claim().name, Some(&proof.claim().uid))?).await?
+            }
+            Action::Call { slot, host, serial, call } => {
+                self.start_call(seen, slot, *host, *serial, call)?;
+                return Ok(Pace::Recorded);
+            }
+            other => return Err(Error::Internal(format!("this engine cannot carry out {other:?}"))),
+        }
+        Ok(Pace::Wrote)
+    }
+
+    async fn publish_roster(&self, roster: &Roster) -> Result<(), Error> {
+        let wanted = render::roster(self.cluster, roster);
+        match self.objects.config_maps.get(&wanted.name_any()) {
+            Some(present) => self.kube.patch(&**present, json!({"data": wanted.data})).await,
+            None => self.kube.create(&wanted).await.map(drop),
+        }
+    }
+
+    async fn apply_rack(&self, rack: &RackId, replicas: u32) -> Result<(), Error> {
+        let present = self.objects.stateful_sets.get(&self.kube.names.stateful_set(rack));
+        let mut settings = self.cluster.spec.rack_settings(rack);
+        // Claim templates cannot be edited, and the pods have to mount the claims that exist.
+        if let Some(storage) = present.and_then(|present| render::storage_of(present)) {
+            settings.storage = storage;
+        }
+        let config = render::config(self.cluster, rack, &settings);
+        if !self.objects.config_maps.contains_key(&config.name_any()) {
+            return self.kube.create(&config).await.map(drop);
+        }
+        let wanted = render::stateful_set(self.cluster, rack, &settings, replicas, &self.engine.launcher_image)?;
+        let Some(present) = present else { return self.kube.create(&wanted).await.map(drop) };
+        let mut updated = (**present).clone();
+        if let Some((spec, wanted)) = updated.spec.as_mut().zip(wanted.spec) {
+            (spec.replicas, spec.template) = (wanted.replicas, wanted.template);
+        }
+        updated.metadata.managed_fields = None;
+        self.kube.replace(&updated).await.map(drop)
+    }
+
+    /// An eviction, unlike a deletion, respects disruption budgets.
+    async fn evict(&self, pod: &Pod) -> Result<(), Error> {
+        let delete_options = Some(DeleteParams::default().preconditions(preconditions(pod)));
+        let name = pod.name_any();
+        let evicted =
+            self.kube.api::<Pod>().evict(&name, &EvictParams { delete_options, ..EvictParams::default() }).await;
+        evicted.map(drop).during(format!("evict Pod {name}"))
+    }
+
+    fn start_call(&self, seen: &Observation, slot: &Slot, host: HostId, serial: u64, call: &Call) -> Result<(), Error> {
+        let target = seen.pods.get(slot).and_then(|pod| self.asker().target(slot, pod));
+        let target = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
+        let superuser = self.superuser.as_ref().and_then(|login| login.credentials().ok());
+        let superuser = superuser.ok_or_else(|| NodeError::NotSent {
+            node: target.address,
+            detail: "the superuser's Secret is unusable".into(),
+        });
+        let errand = Errand {
+            nodes: Arc::clone(&self.engine.nodes),
+            roles: Arc::clone(&self.engine.roles),
+            target,
+            host,
+            superuser,
+        };
+        self.calls.start(serial, errand.run(call.clone()));
+        Ok(())
+    }
+}

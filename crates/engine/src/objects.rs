@@ -1,0 +1,144 @@
+//! One cluster's Kubernetes objects, and the guarded ways to write them.
+
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
+
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        apps::v1::StatefulSet,
+        core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service},
+    },
+};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+};
+use ringwright_api::names::{self, Names};
+use ringwright_planner::BlockReason;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{Error, error::During};
+
+pub(crate) type ByName<K> = BTreeMap<String, Arc<K>>;
+
+/// The objects that carry a cluster's label.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Objects {
+    pub stateful_sets: ByName<StatefulSet>,
+    pub pods: ByName<Pod>,
+    pub claims: ByName<PersistentVolumeClaim>,
+    pub config_maps: ByName<ConfigMap>,
+    pub services: ByName<Service>,
+}
+
+/// Any namespaced object.
+pub(crate) trait Object:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Object for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// The API server, as far as one cluster is concerned.
+#[derive(Clone)]
+pub(crate) struct Kube {
+    pub client: Client,
+    pub names: Names,
+}
+
+fn title<K: Object>(name: &str) -> String {
+    format!("{} {name}", K::kind(&()))
+}
+
+pub(crate) fn preconditions(seen: &impl Object) -> Preconditions {
+    Preconditions { uid: seen.uid(), resource_version: seen.resource_version() }
+}
+
+impl Kube {
+    pub fn api<K: Object>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), self.names.namespace())
+    }
+
+    pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, Error> {
+        self.api().get_opt(name).await.during(format!("read {}", title::<K>(name)))
+    }
+
+    async fn list<K: Object>(&self) -> Result<ByName<K>, Error> {
+        let ours = ListParams::default().labels(&format!("{}={}", names::CLUSTER, self.names.resource()));
+        let list = self.api::<K>().list(&ours).await.during(format!("list {}", K::plural(&())))?;
+        Ok(list.into_iter().map(|object| (object.name_any(), Arc::new(object))).collect())
+    }
+
+    /// Reads everything afresh, past any cache.
+    pub async fn objects(&self) -> Result<Objects, Error> {
+        let (stateful_sets, pods, claims, config_maps, services) =
+            futures::try_join!(self.list(), self.list(), self.list(), self.list(), self.list())?;
+        Ok(Objects { stateful_sets, pods, claims, config_maps, services })
+    }
+
+    /// Refuses an object that has the name of one of ours, but not our label.
+    pub fn check_ours<K: Object>(&self, object: &K) -> Result<(), Error> {
+        let owner = object.labels().get(names::CLUSTER);
+        if owner.is_some_and(|owner| owner == self.names.resource()) {
+            return Ok(());
+        }
+        let owner = owner.map_or("something else".to_owned(), |owner| format!("cluster {owner}"));
+        let message = format!(
+            "{} belongs to {owner}; give this cluster another name, or remove that object",
+            title::<K>(&object.name_any())
+        );
+        Err(Error::blocked(BlockReason::NameClash, message))
+    }
+
+    pub async fn create<K: Object>(&self, object: &K) -> Result<K, Error> {
+        let name = object.name_any();
+        let created =
+            self.api().create(&PostParams::default(), object).await.during(format!("create {}", title::<K>(&name)));
+        if matches!(created, Err(Error::Outdated(_)))
+            && let Some(existing) = self.get::<K>(&name).await?
+        {
+            self.check_ours(&existing)?;
+        }
+        created
+    }
+
+    /// Fails if the object has changed since the version that it names.
+    pub async fn replace<K: Object>(&self, object: &K) -> Result<K, Error> {
+        let name = object.name_any();
+        self.api().replace(&name, &PostParams::default(), object).await.during(format!("update {}", title::<K>(&name)))
+    }
+
+    /// Fails if the object has changed since it was `seen`.
+    pub async fn patch<K: Object>(&self, seen: &K, mut patch: Value) -> Result<(), Error> {
+        patch["metadata"]["resourceVersion"] = json!(seen.resource_version());
+        let name = seen.name_any();
+        let patched = self.api::<K>().patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await;
+        patched.map(drop).during(format!("update {}", title::<K>(&name)))
+    }
+
+    /// Fails on any object but the one that was `seen`, as it was seen.
+    pub async fn delete<K: Object>(&self, seen: &K) -> Result<(), Error> {
+        let name = seen.name_any();
+        let deleted =
+            self.api::<K>().delete(&name, &DeleteParams::background().preconditions(preconditions(seen))).await;
+        deleted.map(drop).during(format!("delete {}", title::<K>(&name)))
+    }
+}

@@ -1,0 +1,174 @@
+//! One pass over one cluster.
+
+use std::time::SystemTime;
+
+use ringwright_api::CassandraCluster;
+use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, Step, decide};
+
+use crate::{
+    Engine, Error,
+    calls::Calls,
+    credentials::{Login, Purpose},
+    objects::{Kube, Objects},
+    observe::{self, Asker},
+    status::{self, Activity},
+    store::{self, Stored},
+};
+
+/// How soon the next pass is worth making.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pace {
+    /// The ledger was written, or a call started.
+    Recorded,
+    /// A watched object was written.
+    Wrote,
+    Waiting,
+    Blocked,
+    Idle,
+}
+
+/// What a pass has read.
+pub(crate) struct Pass<'a> {
+    pub engine: &'a Engine,
+    pub kube: &'a Kube,
+    pub cluster: &'a CassandraCluster,
+    pub objects: &'a Objects,
+    pub calls: &'a Calls,
+    pub goal: Goal,
+    pub stored: Option<Stored>,
+    pub management: Login,
+    pub superuser: Option<Login>,
+}
+
+pub(crate) async fn reconcile(engine: &Engine, cluster: &CassandraCluster, objects: &Objects, calls: &Calls) -> Pace {
+    let kube = Kube { client: engine.client.clone(), names: cluster.names() };
+    let outcome = match Pass::read(engine, &kube, cluster, objects, calls).await {
+        Ok(mut pass) => pass.run().await,
+        Err(Error::Blocked(block)) => {
+            let status = status::project(cluster, None, &Activity::Halted, &[block], SystemTime::now().into());
+            status::publish(engine, &kube, cluster, status).await.map(|()| Pace::Blocked)
+        }
+        Err(error) => Err(error),
+    };
+    outcome.unwrap_or_else(|error| {
+        if let Error::Outdated(_) = error {
+            tracing::debug!(%error, "looking again");
+            Pace::Waiting
+        } else {
+            tracing::warn!(error = &error as &dyn std::error::Error, "the pass failed");
+            Pace::Blocked
+        }
+    })
+}
+
+impl<'a> Pass<'a> {
+    async fn read(
+        engine: &'a Engine,
+        kube: &'a Kube,
+        cluster: &'a CassandraCluster,
+        objects: &'a Objects,
+        calls: &'a Calls,
+    ) -> Result<Self, Error> {
+        let superuser = async {
+            if cluster.spec.authenticates() {
+                Login::read(kube, cluster, Purpose::Superuser).await.map(Some)
+            } else {
+                Ok(None)
+            }
+        };
+        let (stored, management, superuser) =
+            futures::try_join!(store::read(kube), Login::read(kube, cluster, Purpose::Management), superuser)?;
+        let mut pass =
+            Self { engine, kube, cluster, objects, calls, goal: cluster.goal(), stored, management, superuser };
+        let unusable = pass
+            .logins()
+            .filter(|login| !login.is_due(pass.logins_in_use()))
+            .find_map(|login| login.credentials().err());
+        pass.goal.refusal = pass.goal.refusal.take().or(unusable);
+        Ok(pass)
+    }
+
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.stored.as_ref().map(|stored| &stored.ledger)
+    }
+
+    pub fn logins(&self) -> impl Iterator<Item = &Login> {
+        self.superuser.iter().chain([&self.management])
+    }
+
+    pub fn logins_in_use(&self) -> bool {
+        self.ledger().is_some_and(Ledger::may_hold_data)
+    }
+
+    pub fn asker(&self) -> Asker<'_> {
+        let (nodes, launchers) = (&*self.engine.nodes, &*self.engine.launchers);
+        Asker { names: &self.kube.names, nodes, launchers, credentials: self.management.credentials().ok() }
+    }
+
+    async fn run(&mut self) -> Result<Pace, Error> {
+        match self.support().await {
+            Ok(true) => return Ok(Pace::Wrote),
+            Ok(false) => {}
+            // The members still need looking after, and work in flight still has to end.
+            Err(Error::Blocked(block)) => drop(self.goal.refusal.get_or_insert(block)),
+            Err(error) => return Err(error),
+        }
+
+        let mut seen = observe::objects(&self.kube.names, self.objects, SystemTime::now().into());
+        // Read before the nodes, so that what a finished call did is already there to be seen.
+        seen.calls = self.calls.states();
+        self.asker().ask(&mut seen, self.ledger()).await;
+        let mut decision = decide(&self.goal, self.ledger(), &seen);
+        if decision.next == Next::Survey {
+            self.asker().survey(&mut seen).await;
+            decision = decide(&self.goal, self.ledger(), &seen);
+        }
+
+        let mut blocked = decision.blocked;
+        let (pace, activity) = match decision.next {
+            Next::Act(step) => match self.take(&step, &seen).await {
+                // Bookkeeping is followed at once by something more telling, unless the status has become untrue.
+                Ok(pace) if status::can_wait(self.cluster, &step) => return Ok(pace),
+                Ok(pace) => (pace, Activity::Stepping(step.reason)),
+                Err(Error::Blocked(block)) => {
+                    blocked.insert(0, block);
+                    (Pace::Blocked, Activity::Halted)
+                }
+                Err(error) => return Err(error),
+            },
+            Next::Wait(reason) => (Pace::Waiting, Activity::Waiting(reason)),
+            Next::Settled if blocked.is_empty() => {
+                self.sweep().await?;
+                (Pace::Idle, Activity::Settled)
+            }
+            Next::Settled => (Pace::Blocked, Activity::Halted),
+            _ => return Ok(Pace::Waiting),
+        };
+        self.publish(&seen, &activity, blocked).await?;
+        Ok(pace)
+    }
+
+    async fn take(&mut self, step: &Step, seen: &Observation) -> Result<Pace, Error> {
+        let stored = store::write(self.kube, self.cluster, self.stored.as_ref(), &step.ledger).await?;
+        self.calls.prune(&stored.ledger);
+        self.stored = Some(stored);
+        let pace = match &step.action {
+            Some(action) => self.execute(action, seen).await?,
+            None => Pace::Recorded,
+        };
+        tracing::info!("{}", step.reason);
+        if let Some((milestone, slot)) = step.action.as_ref().and_then(|action| action.milestone()) {
+            status::announce_step(self.engine, self.cluster, milestone, slot, &step.reason).await;
+        }
+        Ok(pace)
+    }
+
+    async fn publish(&self, seen: &Observation, activity: &Activity, mut blocked: Vec<Block>) -> Result<(), Error> {
+        for block in blocked.iter_mut().filter(|block| block.reason == BlockReason::DataLost) {
+            block.message = format!("{}: `{}`", block.message, store::reset_command(self.kube));
+        }
+        let status =
+            status::project(self.cluster, self.ledger().map(|ledger| (ledger, seen)), activity, &blocked, seen.now);
+        status::publish(self.engine, self.kube, self.cluster, status).await
+    }
+}

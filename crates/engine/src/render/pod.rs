@@ -1,0 +1,142 @@
+//! The pod template. As made here it passes the `restricted` Pod Security level.
+
+use ringwright_api::{COMMIT_LOG_VOLUME, CassandraCluster, RackSettings, merge, names};
+use ringwright_planner::{
+    RackId,
+    launch::{self, mounts},
+};
+use serde_json::{Value, json};
+
+use super::rack::annotations;
+use crate::credentials::Purpose;
+
+pub(crate) const CONTAINER: &str = "cassandra";
+/// The official image's `cassandra` user and group.
+const USER: i64 = 999;
+/// A busy node needs minutes to flush. An idle one exits at once.
+const GRACE_SECONDS: i64 = 600;
+
+pub(super) fn template(
+    cluster: &CassandraCluster,
+    rack: &RackId,
+    settings: &RackSettings,
+    launcher_image: &str,
+) -> Value {
+    let names = cluster.names();
+    let mut labels = names.rack_labels(rack);
+    labels.insert("app.kubernetes.io/name".to_owned(), "cassandra".to_owned());
+    let mut annotations = annotations(rack);
+    annotations.insert(names::REVISION.to_owned(), settings.revision().to_string());
+    annotations.insert("kubectl.kubernetes.io/default-container".to_owned(), CONTAINER.to_owned());
+    let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
+        {"labelSelector": {"matchLabels": names.labels()}, "topologyKey": "kubernetes.io/hostname"},
+    ]}});
+
+    let mut template = json!({
+        "metadata": {"labels": labels, "annotations": annotations},
+        "spec": {
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": GRACE_SECONDS,
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": USER,
+                "runAsGroup": USER,
+                "fsGroup": USER,
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "nodeSelector": settings.zone.as_ref().map(|zone| json!({"topology.kubernetes.io/zone": zone})),
+            "affinity": (!settings.allow_shared_workers).then_some(&apart),
+            "initContainers": [installer(launcher_image)],
+            "containers": [cassandra(settings)],
+            "volumes": volumes(cluster, rack, settings),
+        },
+    });
+    merge(&mut template, &json!(settings.pod_template));
+
+    // A list of the user's replaces ours, but their own anti-affinity must not switch off one member per worker.
+    let terms = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+    let ours = &apart["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0];
+    if let Some(terms) = template.pointer_mut(terms).and_then(Value::as_array_mut)
+        && !settings.allow_shared_workers
+        && !terms.contains(ours)
+    {
+        terms.push(ours.clone());
+    }
+    template
+}
+
+fn confined() -> Value {
+    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
+}
+
+fn installer(image: &str) -> Value {
+    // Equal requests and limits keep the pod's quality-of-service class up to the user.
+    let little = json!({"cpu": "100m", "memory": "64Mi"});
+    json!({
+        "name": "ringwright",
+        "image": image,
+        "command": ["/ringwright-launcher", "install"],
+        "resources": {"requests": little, "limits": little},
+        "securityContext": confined(),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "ringwright-tools", "mountPath": mounts::TOOLS}],
+    })
+}
+
+fn cassandra(settings: &RackSettings) -> Value {
+    let repository = settings.image.repository.as_deref().unwrap_or("cassandra");
+    let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    let mount = |name: &str, path: &str| json!({"name": name, "mountPath": path});
+    let mut volume_mounts = vec![
+        mount("data", mounts::DATA),
+        mount("ringwright-tools", mounts::TOOLS),
+        mount("ringwright-config", mounts::CONFIG),
+        mount("ringwright-roster", mounts::ROSTER),
+        mount("ringwright-pod", mounts::POD),
+        mount("ringwright-management", mounts::MANAGEMENT),
+        mount("ringwright-tmp", "/tmp"),
+    ];
+    volume_mounts.extend(settings.storage.volumes.iter().flatten().filter_map(|volume| {
+        let path =
+            if volume.name == COMMIT_LOG_VOLUME { Some(mounts::COMMIT_LOG) } else { volume.mount_path.as_deref() };
+        Some(mount(&volume.name, path?))
+    }));
+    json!({
+        "name": CONTAINER,
+        "image": format!("{repository}:{}", settings.image.tag.as_ref().unwrap_or(&settings.version)),
+        "command": [format!("{}/ringwright-launcher", mounts::TOOLS), "run"],
+        "env": [
+            field("RINGWRIGHT_POD_NAME", "metadata.name"),
+            field("RINGWRIGHT_POD_UID", "metadata.uid"),
+            field("RINGWRIGHT_POD_IP", "status.podIP"),
+        ],
+        "ports": [
+            {"name": "cql", "containerPort": launch::CQL_PORT},
+            {"name": "internode", "containerPort": 7000},
+            {"name": "jolokia", "containerPort": launch::JOLOKIA_PORT},
+            {"name": "launcher", "containerPort": launch::PORT},
+        ],
+        // There is no liveness probe: no time-out tells a hung node from a six-hour bootstrap.
+        "readinessProbe": {"httpGet": {"path": "/ready", "port": launch::PORT}, "periodSeconds": 2, "timeoutSeconds": 2},
+        "resources": settings.resources,
+        "securityContext": confined(),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": volume_mounts,
+    })
+}
+
+fn volumes(cluster: &CassandraCluster, rack: &RackId, settings: &RackSettings) -> Value {
+    let names = cluster.names();
+    let ticket =
+        json!({"path": "ticket", "fieldRef": {"fieldPath": format!("metadata.annotations['{}']", names::TICKET)}});
+    json!([
+        {"name": "ringwright-tools", "emptyDir": {}},
+        {"name": "ringwright-tmp", "emptyDir": {}},
+        {"name": "ringwright-config", "configMap": {"name": names.config(rack, &settings.revision())}},
+        {"name": "ringwright-roster", "configMap": {"name": names.roster()}},
+        {"name": "ringwright-pod", "downwardAPI": {"items": [ticket]}},
+        {"name": "ringwright-management", "secret": {"secretName": Purpose::Management.secret(cluster).0, "defaultMode": 0o440}},
+    ])
+}

@@ -1,0 +1,92 @@
+//! A rack's StatefulSet and its configuration.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::ConfigMap};
+use kube::ResourceExt;
+use ringwright_api::{CassandraCluster, ClaimSettings, Quantity, RackSettings, Storage, names};
+use ringwright_planner::{BlockReason, RackId};
+use serde_json::{Value, json};
+
+use super::{metadata, pod};
+use crate::Error;
+
+/// Labels may have been made valid, so the names as written travel in annotations.
+pub(super) fn annotations(rack: &RackId) -> BTreeMap<String, String> {
+    BTreeMap::from([
+        (names::DATACENTER.to_owned(), rack.datacenter.to_string()),
+        (names::RACK.to_owned(), rack.name.to_string()),
+    ])
+}
+
+/// The storage settings that `set` was created with.
+pub(crate) fn storage_of(set: &StatefulSet) -> Option<Storage> {
+    serde_json::from_str(set.annotations().get(names::STORAGE)?).ok()
+}
+
+/// One immutable ConfigMap per revision, so that a container which restarts cannot pick up an edit out of turn.
+pub(crate) fn config(cluster: &CassandraCluster, rack: &RackId, settings: &RackSettings) -> ConfigMap {
+    let names = cluster.names();
+    let jvm = settings.config.jvm.clone().unwrap_or_default();
+    let node = json!({
+        "version": settings.version,
+        "datacenter": rack.datacenter,
+        "rack": rack.name,
+        "heapBytes": jvm.heap.as_ref().and_then(Quantity::value),
+        "memoryLimitBytes": settings.resources.limits.as_ref().and_then(|limits| limits.get("memory")?.value()),
+        "jvmOptions": jvm.options.unwrap_or_default(),
+        "cassandraYaml": settings.config.cassandra_yaml.clone().unwrap_or_default(),
+    });
+    ConfigMap {
+        metadata: metadata(cluster, names.config(rack, &settings.revision()), names.rack_labels(rack)),
+        immutable: Some(true),
+        data: Some(BTreeMap::from([("node.json".to_owned(), format!("{node:#}\n"))])),
+        ..ConfigMap::default()
+    }
+}
+
+fn claim(name: &str, rack: &RackId, claim: &ClaimSettings, data: &ClaimSettings) -> Value {
+    json!({
+        "metadata": {"name": name, "annotations": annotations(rack)},
+        "spec": {
+            "accessModes": claim.access_modes.clone().unwrap_or_else(|| vec!["ReadWriteOnce".to_owned()]),
+            "resources": {"requests": {"storage": claim.size}},
+            "storageClassName": claim.storage_class_name.as_ref().or(data.storage_class_name.as_ref()),
+            "volumeAttributesClassName": claim.volume_attributes_class_name,
+            "selector": claim.match_labels.as_ref().map(|labels| json!({"matchLabels": labels})),
+        },
+    })
+}
+
+pub(crate) fn stateful_set(
+    cluster: &CassandraCluster,
+    rack: &RackId,
+    settings: &RackSettings,
+    replicas: u32,
+    launcher_image: &str,
+) -> Result<StatefulSet, Error> {
+    let (names, storage) = (cluster.names(), &settings.storage);
+    let mut metadata = metadata(cluster, names.stateful_set(rack), names.rack_labels(rack));
+    let stored = (names::STORAGE.to_owned(), json!(storage).to_string());
+    metadata.annotations = Some(annotations(rack).into_iter().chain([stored]).collect());
+    let further =
+        storage.volumes.iter().flatten().map(|volume| claim(&volume.name, rack, &volume.claim, &storage.claim));
+    let claims: Vec<_> = [claim("data", rack, &storage.claim, &storage.claim)].into_iter().chain(further).collect();
+    let set = json!({
+        "metadata": metadata,
+        "spec": {
+            "replicas": replicas,
+            "serviceName": names.nodes_service(),
+            "selector": {"matchLabels": names.rack_labels(rack)},
+            // The planner alone decides which pod stops, and launchers which one starts.
+            "updateStrategy": {"type": "OnDelete"},
+            "podManagementPolicy": "Parallel",
+            "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
+            "template": pod::template(cluster, rack, settings, launcher_image),
+            "volumeClaimTemplates": claims,
+        },
+    });
+    serde_json::from_value(set).map_err(|error| {
+        Error::blocked(BlockReason::InvalidSpec, format!("podTemplate: in rack {rack}, {error}; correct it"))
+    })
+}

@@ -1,0 +1,78 @@
+use ringwright_planner::RackId;
+use serde_json::{Value, json};
+
+use super::*;
+
+fn cluster(spec: &str) -> CassandraCluster {
+    let head = "apiVersion: ringwright.dev/v1beta1\nkind: CassandraCluster\nmetadata: {name: shop, namespace: prod, uid: u1, labels: {app: x}}";
+    ringwright_api::load_str("test", &format!("{head}\nspec:\n  version: 5.0.9\n{spec}")).unwrap().remove(0)
+}
+
+fn set(cluster: &CassandraCluster, rack: &str, image: &str) -> Value {
+    let rack = RackId::new("dc1", rack);
+    json!(stateful_set(cluster, &rack, &cluster.spec.rack_settings(&rack), 1, image).unwrap())
+}
+
+const LAYERED: &str = "
+  storage: {size: 100Gi, storageClassName: fast, volumes: [{name: commitlog, size: 8Gi}]}
+  resources: {limits: {memory: 8Gi, cpu: 2}}
+  podTemplate:
+    spec:
+      containers: [{name: cassandra, env: [{name: TZ, value: UTC}]}, {name: logs, image: busybox}]
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: other}]
+  datacenters:
+    - name: dc1
+      size: 2
+      resources: {limits: {memory: 16Gi}}
+      racks: [{name: a, zone: z1, storage: {size: 1Ti}}, {name: b}]
+";
+
+#[test]
+fn a_rack_gets_its_zone_and_every_layer_of_overrides() {
+    let cluster = cluster(LAYERED);
+    let (a, b) = (set(&cluster, "a", "r"), set(&cluster, "b", "r"));
+    let pod = &a["spec"]["template"]["spec"];
+    assert_eq!(a["metadata"]["name"], "shop-dc1-a");
+    assert_eq!(pod["nodeSelector"], json!({"topology.kubernetes.io/zone": "z1"}));
+    assert_eq!(pod["containers"][0]["resources"]["limits"], json!({"memory": "16Gi", "cpu": "2"}));
+    let claim = |set: &Value, index: usize| {
+        let spec = &set["spec"]["volumeClaimTemplates"][index]["spec"];
+        json!([spec["resources"]["requests"]["storage"], spec["storageClassName"]])
+    };
+    assert_eq!(
+        [claim(&a, 0), claim(&a, 1), claim(&b, 0)],
+        [json!(["1Ti", "fast"]), json!(["8Gi", "fast"]), json!(["100Gi", "fast"])]
+    );
+}
+
+#[test]
+fn a_pod_template_adds_to_ours_and_keeps_members_apart() {
+    let set = set(&cluster(LAYERED), "a", "r");
+    let pod = &set["spec"]["template"]["spec"];
+    let env: Vec<_> = pod["containers"][0]["env"].as_array().unwrap().iter().map(|entry| &entry["name"]).collect();
+    assert_eq!(env, ["RINGWRIGHT_POD_NAME", "RINGWRIGHT_POD_UID", "RINGWRIGHT_POD_IP", "TZ"]);
+    assert_eq!(pod["containers"][1]["name"], "logs");
+    let terms =
+        pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].as_array().unwrap();
+    assert_eq!(terms.iter().map(|term| &term["topologyKey"]).collect::<Vec<_>>(), ["other", "kubernetes.io/hostname"]);
+}
+
+#[test]
+fn neither_the_size_nor_the_operators_image_is_part_of_a_pods_revision() {
+    let revision =
+        |spec: &str, image| set(&cluster(spec), "a", image)["spec"]["template"]["metadata"]["annotations"].clone();
+    assert_eq!(revision(LAYERED, "old"), revision(&LAYERED.replace("size: 2", "size: 9"), "new"));
+    assert_ne!(revision(LAYERED, "old"), revision(&LAYERED.replace("UTC", "CET"), "old"));
+}
+
+#[test]
+fn what_lives_with_the_data_has_no_owner_unless_deletion_is_asked_for() {
+    let kept = lasting_metadata(&cluster(LAYERED), "x".into());
+    assert_eq!(kept.owner_references, None);
+    assert!(!kept.labels.unwrap().contains_key("app"));
+    let deleted =
+        lasting_metadata(&cluster(&LAYERED.replace("size: 100Gi", "size: 100Gi, whenDeleted: Delete")), "x".into());
+    assert_eq!(deleted.owner_references.unwrap()[0].uid, "u1");
+}

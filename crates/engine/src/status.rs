@@ -1,0 +1,182 @@
+//! Tells people what is going on: the status, and events.
+
+use k8s_openapi::{
+    api::core::v1::ObjectReference,
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff,
+};
+use kube::{
+    Resource, ResourceExt,
+    api::PostParams,
+    runtime::events::{Event, EventType},
+};
+use ringwright_api::{CassandraCluster, CassandraClusterStatus, MemberStatus};
+use ringwright_planner::{
+    Block, Ledger, MemberState, Observation, Report, Slot, Step, Timestamp, report, step::Milestone,
+};
+
+use crate::{Engine, Error, error::During, objects::Kube};
+
+/// How a pass ended.
+pub(crate) enum Activity {
+    Stepping(String),
+    Waiting(String),
+    /// Nothing can be done until a block is lifted.
+    Halted,
+    Settled,
+}
+
+/// Kubernetes keeps whole seconds. With more, a stored status would never equal a new one.
+fn time(moment: Timestamp) -> Time {
+    Time(
+        i64::try_from(moment.0 / 1000)
+            .ok()
+            .and_then(|seconds| jiff::Timestamp::from_second(seconds).ok())
+            .unwrap_or_default(),
+    )
+}
+
+fn is_true(status: Option<&CassandraClusterStatus>, kind: &str) -> bool {
+    status.and_then(|status| status.condition(kind)).is_some_and(|condition| condition.status == "True")
+}
+
+/// Whether the published status may stand until the next pass, after `step`.
+pub(crate) fn can_wait(cluster: &CassandraCluster, step: &Step) -> bool {
+    let status = cluster.status.as_ref();
+    let is_current = status.is_some_and(|status| status.observed_generation == cluster.metadata.generation);
+    is_current && !is_true(status, "Ready") && step.action.as_ref().is_none_or(|action| action.milestone().is_none())
+}
+
+pub(crate) fn project(
+    cluster: &CassandraCluster,
+    known: Option<(&Ledger, &Observation)>,
+    activity: &Activity,
+    blocked: &[Block],
+    now: Timestamp,
+) -> CassandraClusterStatus {
+    let health = known.map(|(ledger, seen)| report(ledger, seen)).unwrap_or_default();
+    let ledger = known.map(|(ledger, _)| ledger);
+    let names = cluster.names();
+    let mut status = CassandraClusterStatus::default();
+    status.observed_generation = cluster.metadata.generation;
+    status.size = ledger.and_then(|ledger| i32::try_from(ledger.members.len()).ok());
+    status.up = ledger
+        .and_then(|_| i32::try_from(health.members.iter().filter(|m| m.state == MemberState::Normal).count()).ok());
+    status.last_node_started_at = ledger.and_then(|ledger| ledger.last_start).map(time);
+    for member in &health.members {
+        let mut entry = MemberStatus::default();
+        entry.pod = names.pod(&member.slot);
+        entry.datacenter = member.slot.rack.datacenter.to_string();
+        entry.rack = member.slot.rack.name.to_string();
+        entry.state = member.state.to_string();
+        entry.host_id = member.host.map(|host| host.to_string());
+        entry.address = member.address.map(|address| address.to_string());
+        entry.started_at = member.started.map(time);
+        status.members.push(entry);
+    }
+    for (kind, holds, reason, message) in conditions(ledger, &health, activity, blocked) {
+        let value = if holds { "True" } else { "False" };
+        let before =
+            cluster.status.as_ref().and_then(|status| status.condition(kind)).filter(|before| before.status == value);
+        status.conditions.push(Condition {
+            type_: kind.to_owned(),
+            status: value.to_owned(),
+            reason,
+            message: message.chars().take(8000).collect(),
+            observed_generation: cluster.metadata.generation,
+            last_transition_time: before.map_or_else(|| time(now), |before| before.last_transition_time.clone()),
+        });
+    }
+    status
+}
+
+type Verdict = (&'static str, bool, String, String);
+
+fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blocked: &[Block]) -> [Verdict; 5] {
+    let verdict = |kind, holds, reason: &str, message: &str| (kind, holds, reason.to_owned(), message.to_owned());
+    let is_down = health.members.iter().any(|member| member.state == MemberState::Down);
+    let in_flight = ledger.is_some_and(|ledger| ledger.change.is_some() || ledger.restart.is_some());
+    let obstacles = blocked.iter().map(|block| block.message.as_str()).collect::<Vec<_>>().join("\n");
+    let block = blocked.first().map(|block| block.reason.to_string());
+
+    let (progressing, reason, message) = match activity {
+        Activity::Waiting(why) if is_down && !in_flight => (false, "MemberDown", why.as_str()),
+        Activity::Stepping(why) | Activity::Waiting(why) => (true, "Progressing", why.as_str()),
+        Activity::Halted => (false, "Blocked", "nothing can be done until a block is lifted"),
+        Activity::Settled => (false, "Settled", "the cluster matches its spec, and every member serves"),
+    };
+    [
+        match &block {
+            Some(reason) => verdict("Ready", false, reason, &obstacles),
+            None => verdict("Ready", matches!(activity, Activity::Settled), reason, message),
+        },
+        match health.available {
+            true => verdict("Available", true, "QuorumUp", "every range has a local quorum"),
+            false => verdict("Available", false, "QuorumUnproven", "some range may lack a local quorum"),
+        },
+        verdict("Progressing", progressing, reason, message),
+        verdict("Blocked", block.is_some(), block.as_deref().unwrap_or("NothingRefused"), &obstacles),
+        match &health.degraded {
+            Some(why) => verdict("Degraded", true, if is_down { "MemberDown" } else { "RepairOwed" }, why),
+            None => verdict("Degraded", false, "Healthy", ""),
+        },
+    ]
+}
+
+/// Writes `status` unless it is there already, so that an idle cluster gets no writes.
+pub(crate) async fn publish(
+    engine: &Engine,
+    kube: &Kube,
+    cluster: &CassandraCluster,
+    status: CassandraClusterStatus,
+) -> Result<(), Error> {
+    let before = cluster.status.as_ref();
+    if before == Some(&status) {
+        return Ok(());
+    }
+    let mut updated = cluster.clone();
+    updated.status = Some(status);
+    let api = kube.api::<CassandraCluster>();
+    api.replace_status(&cluster.name_any(), &PostParams::default(), &updated).await.during("update the status")?;
+
+    for (kind, type_) in [("Blocked", EventType::Warning), ("Ready", EventType::Normal)] {
+        let old = before.and_then(|before| before.condition(kind)).map(|old| (&old.status, &old.reason));
+        let new = updated.status.as_ref().and_then(|status| status.condition(kind));
+        if let Some(new) = new.filter(|new| new.status == "True" && old != Some((&new.status, &new.reason))) {
+            tracing::info!(reason = new.reason, "{kind}: {}", new.message);
+            announce(engine, cluster, event(type_, kind, &new.reason, &new.message)).await;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn announce_step(
+    engine: &Engine,
+    cluster: &CassandraCluster,
+    milestone: Milestone,
+    slot: &Slot,
+    why: &str,
+) {
+    let mut event = event(EventType::Normal, &format!("{milestone:?}"), &milestone.to_string(), why);
+    // Without this, the recorder would fold one node's event into another's.
+    event.secondary = Some(ObjectReference {
+        api_version: Some("v1".to_owned()),
+        kind: Some("Pod".to_owned()),
+        name: Some(cluster.names().pod(slot)),
+        namespace: cluster.namespace(),
+        ..ObjectReference::default()
+    });
+    announce(engine, cluster, event).await;
+}
+
+fn event(type_: EventType, reason: &str, action: &str, note: &str) -> Event {
+    let note = note[..note.floor_char_boundary(1000)].to_owned();
+    Event { type_, reason: reason.to_owned(), note: Some(note), action: action.to_owned(), secondary: None }
+}
+
+/// Nothing depends on an event, so a lost one is only logged.
+async fn announce(engine: &Engine, cluster: &CassandraCluster, event: Event) {
+    if let Err(error) = engine.recorder.publish(&event, &cluster.object_ref(&())).await {
+        tracing::warn!(%error, "cannot publish an event");
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads what Cassandra's MBeans print.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, SocketAddr},
+};
+
+use ringwright_planner::{
+    HostId, Replication,
+    observation::{Mode, Peer, PeerState, Ring},
+};
+use serde_json::Value;
+
+pub(super) fn mode(text: &str) -> Mode {
+    match text {
+        "STARTING" => Mode::Starting,
+        "JOINING" => Mode::Joining,
+        "JOINING_FAILED" => Mode::JoiningFailed,
+        "NORMAL" => Mode::Normal,
+        "LEAVING" => Mode::Leaving,
+        "DECOMMISSION_FAILED" => Mode::DecommissionFailed,
+        "DECOMMISSIONED" => Mode::Decommissioned,
+        "MOVING" => Mode::Moving,
+        "DRAINING" | "DRAINED" => Mode::Draining,
+        _ => Mode::Unknown,
+    }
+}
+
+/// Java may put a host name and a slash in front, and does not compress IPv6.
+fn address(text: &str) -> Option<IpAddr> {
+    let text = text.rsplit('/').next()?.trim();
+    text.parse::<SocketAddr>().map(|socket| socket.ip()).or_else(|_| text.parse()).ok()
+}
+
+fn addresses(list: &Value) -> Option<BTreeSet<IpAddr>> {
+    list.as_array()?.iter().map(|item| address(item.as_str()?)).collect()
+}
+
+#[derive(Default)]
+struct Gossiped {
+    host: Option<HostId>,
+    state: Option<PeerState>,
+}
+
+/// An unindented address, and then indented `KEY:version:value` lines. Any key may be missing.
+fn gossip(text: &str) -> Option<BTreeMap<IpAddr, Gossiped>> {
+    let mut entries: Vec<(IpAddr, Gossiped)> = Vec::new();
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        if !line.starts_with(char::is_whitespace) {
+            entries.push((address(line)?, Gossiped::default()));
+            continue;
+        }
+        let (_, entry) = entries.last_mut()?;
+        let mut parts = line.trim().splitn(3, ':');
+        match (parts.next(), parts.nth(1)) {
+            (Some("HOST_ID"), Some(host)) => entry.host = host.parse().ok(),
+            (Some("STATUS_WITH_PORT"), Some(status)) => entry.state = Some(peer_state(status)),
+            (Some("STATUS"), Some(status)) => drop(entry.state.get_or_insert(peer_state(status))),
+            _ => {}
+        }
+    }
+    Some(entries.into_iter().collect())
+}
+
+fn peer_state(status: &str) -> PeerState {
+    match status.split(',').next().unwrap_or_default() {
+        "BOOT" | "BOOT_REPLACE" => PeerState::Joining,
+        "NORMAL" | "shutdown" => PeerState::Normal,
+        "LEAVING" => PeerState::Leaving,
+        "LEFT" => PeerState::Left,
+        "removed" => PeerState::Removed,
+        _ => PeerState::Other,
+    }
+}
+
+/// Ownership comes from the token metadata and states from gossip. If any owner cannot be read there is no ring at
+/// all, since a shorter one would say that somebody has left.
+pub(super) fn ring(hosts: &Value, joining: &Value, live: &Value, states: &Value) -> Option<Ring> {
+    let (joining, live, mut gossip) = (addresses(joining)?, addresses(live)?, gossip(states.as_str()?)?);
+    let mut peers = Vec::new();
+    for (endpoint, host) in hosts.as_object()? {
+        let (address, host): (_, HostId) = (address(endpoint)?, host.as_str()?.parse().ok()?);
+        let said = gossip.remove(&address).filter(|said| said.host == Some(host)).and_then(|said| said.state);
+        let state = if joining.contains(&address) { PeerState::Joining } else { said.unwrap_or(PeerState::Other) };
+        peers.push(Peer::new(host, address, state, state != PeerState::Joining, live.contains(&address)));
+    }
+    for (address, said) in gossip {
+        if let (Some(host), Some(state)) = (said.host, said.state) {
+            peers.push(Peer::new(host, address, state, false, live.contains(&address)));
+        }
+    }
+    (!peers.is_empty()).then(|| peers.into_iter().collect())
+}
+
+/// Reads text such as `NetworkTopologyStrategy {dc1=3, dc2=3}`.
+pub(super) fn replication(text: &str) -> Option<Replication> {
+    let (class, options) = text.split_once('{')?;
+    let factors = || -> Option<Vec<(&str, u32)>> {
+        let options = options.strip_suffix('}')?.split(", ").filter(|option| !option.is_empty());
+        // `3/1` is three replicas, one of them transient.
+        options
+            .map(|option| option.rsplit_once('=').and_then(|(key, n)| Some((key, n.split('/').next()?.parse().ok()?))))
+            .collect()
+    };
+    match class.trim().rsplit('.').next()? {
+        "SimpleStrategy" => {
+            factors()?.iter().find(|(key, _)| *key == "replication_factor").map(|(_, n)| Replication::Simple(*n))
+        }
+        "NetworkTopologyStrategy" => Some(Replication::per_datacenter(factors()?)),
+        other => Some(Replication::Other(other.to_owned())),
+    }
+}

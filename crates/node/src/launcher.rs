@@ -1,0 +1,26 @@
+//! Reads a launcher's `/state`.
+
+use async_trait::async_trait;
+use ringwright_planner::launch::{LauncherState, PORT};
+
+use crate::{Launchers, NodeError, Target, Transport, http::READ_DEADLINE};
+
+/// Reads launchers over HTTP.
+pub struct LauncherClient(Box<dyn Transport>);
+
+impl LauncherClient {
+    /// A client that sends through `transport`.
+    pub fn new(transport: impl Transport + 'static) -> Self {
+        Self(Box::new(transport))
+    }
+}
+
+#[async_trait]
+impl Launchers for LauncherClient {
+    async fn state(&self, node: &Target) -> Result<LauncherState, NodeError> {
+        let anonymous = Target { credentials: None, ..node.clone() };
+        let reply = self.0.send(&anonymous, PORT, "/state", None, READ_DEADLINE).await?;
+        serde_json::from_slice(&reply)
+            .map_err(|error| NodeError::unknown(node.address, format!("launcher state: {error}")))
+    }
+}

@@ -1,0 +1,145 @@
+//! Whether the ring is well enough to be changed.
+
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    sync::Arc,
+};
+
+use super::{Flow, Known, Pass, wait};
+use crate::{
+    Block, BlockReason, HostId, Keyspaces, Next, Slot,
+    observation::{Mode, Peer, PeerState, PodView, Ring},
+};
+
+/// Why a pod is of no use at present.
+pub(super) fn trouble(pod: Option<&PodView>) -> String {
+    let Some(pod) = pod else { return "its pod does not exist".into() };
+    let waiting = pod.launcher.as_ref().and_then(|launcher| launcher.waiting.clone());
+    match &pod.node {
+        _ if pod.terminating => "its pod is stopping".into(),
+        Some(node) if node.mode == Mode::Normal && !node.serving => "it does not accept clients".into(),
+        Some(node) => format!("its mode is {:?}", node.mode),
+        None => waiting.or(pod.problem.clone()).or(pod.silence.clone()).unwrap_or_else(|| "it is starting".into()),
+    }
+}
+
+impl Known<'_> {
+    pub fn is_up(&self) -> bool {
+        // A refused decommission leaves a 5.0 node in that mode, although it goes on serving.
+        let normal =
+            self.node.is_some_and(|node| node.serving && matches!(node.mode, Mode::Normal | Mode::DecommissionFailed));
+        normal && self.pod.is_some_and(|pod| !pod.terminating)
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn others(&self, except: Option<&'a Slot>) -> impl Iterator<Item = &Known<'a>> {
+        self.members.iter().filter(move |known| Some(known.slot) != except)
+    }
+
+    /// The ring views of the members that answered, without repeats of the one before.
+    pub(super) fn views(&self, except: Option<&'a Slot>) -> Vec<(&'a Slot, &'a Ring)> {
+        let answered = self.others(except).filter(|known| known.node.is_some());
+        let mut views: Vec<_> = answered.filter_map(|known| Some((known.slot, known.pod?.ring.as_ref()?))).collect();
+        views.dedup_by(|(_, a), (_, b)| Arc::ptr_eq(a, b));
+        views.into_iter().map(|(slot, ring)| (slot, &**ring)).collect()
+    }
+
+    fn hosts(&self) -> Vec<HostId> {
+        let mut hosts: Vec<_> = self.members.iter().map(|known| known.member.host).collect();
+        hosts.sort_unstable();
+        hosts
+    }
+
+    /// A token owner that some member knows and the ledger does not.
+    pub(super) fn stranger(&self) -> Option<Peer> {
+        let hosts = self.hosts();
+        let mut peers = self.views(None).into_iter().flat_map(|(_, ring)| &ring.peers);
+        peers.find(|peer| peer.owner && hosts.binary_search(&peer.host).is_err()).copied()
+    }
+
+    pub(super) fn keyspaces(&self) -> Flow<&'a Keyspaces> {
+        self.seen.keyspaces.as_deref().map_or_else(|| wait("waiting for a member to list its keyspaces"), Continue)
+    }
+
+    /// Goes on only if every member has just answered, apart from `except`.
+    pub(super) fn await_survey(&mut self, except: Option<&'a Slot>) -> Flow {
+        let down = self.others(except).find(|known| !known.is_up()).map(|known| (known.slot, known.pod));
+        if let Some((slot, pod)) = down {
+            let message =
+                format!("{slot} is down: {}; nothing changes until every member is up, so bring it back", trouble(pod));
+            return self.halt(Block::new(BlockReason::MemberDown, message));
+        }
+        if !self.seen.surveyed {
+            return Break(Next::Survey);
+        }
+        let is_blind = |known: &&Known| {
+            let ring = known.pod.and_then(|pod| pod.ring.as_ref());
+            // Every real view holds the viewer. One that does not is an empty or broken answer.
+            ring.is_none_or(|ring| ring.peers.is_empty())
+        };
+        match self.others(except).find(is_blind) {
+            Some(known) => wait(format!("waiting for {} to tell its view of the ring", known.slot)),
+            None => Continue(()),
+        }
+    }
+
+    /// Goes on only if every member is up and NORMAL in the eyes of every other, and the ring holds nobody else.
+    pub(super) fn await_health(&mut self, except: Option<&'a Slot>) -> Flow {
+        self.await_survey(except)?;
+        self.await_health_seen(except)
+    }
+
+    /// Like [`Self::await_health`], but content with the views that were read.
+    pub(super) fn await_health_seen(&mut self, except: Option<&'a Slot>) -> Flow {
+        if let Some(known) = self.others(except).find(|known| !known.is_up()) {
+            if !self.blocked.is_empty() {
+                return Break(Next::Settled);
+            }
+            return wait(format!("waiting for {}: {}", known.slot, trouble(known.pod)));
+        }
+        if let Some(peer) = self.stranger().filter(|peer| !self.ledger.retired.contains(&peer.host)) {
+            let message = format!(
+                "host {} at {} owns tokens, but is on none of this cluster's volumes; \
+                 decommission it, or if it is dead run `nodetool removenode {0}`",
+                peer.host, peer.address
+            );
+            return self.halt(Block::new(BlockReason::UnknownMember, message));
+        }
+        let spared = except.and_then(|slot| self.ledger.members.get(slot)).map(|member| member.host);
+        let mut hosts = self.hosts();
+        hosts.retain(|&host| Some(host) != spared);
+        for (viewer, ring) in self.views(except) {
+            if let Some(objection) = self.objection(ring, &hosts, spared) {
+                return wait(format!("waiting for gossip to settle: {viewer} {objection}"));
+            }
+        }
+        let mut schemas = self.others(except).filter_map(|known| Some((known.slot, known.node?.schema.as_ref()?)));
+        if let Some((first, schema)) = schemas.next()
+            && let Some((other, _)) = schemas.find(|(_, other)| *other != schema)
+        {
+            return wait(format!("waiting for {first} and {other} to agree on the schema"));
+        }
+        Continue(())
+    }
+
+    /// How `ring` differs from one in which exactly `hosts` are up and NORMAL.
+    fn objection(&self, ring: &Ring, hosts: &[HostId], spared: Option<HostId>) -> Option<String> {
+        let name = |host: HostId| {
+            let known = self.members.iter().find(|known| known.member.host == host);
+            known.map_or_else(|| format!("host {host}"), |known| known.slot.to_string())
+        };
+        let mut well = vec![false; hosts.len()];
+        for peer in ring.peers.iter().filter(|peer| Some(peer.host) != spared) {
+            let member = hosts.binary_search(&peer.host).ok();
+            match (member, peer.state) {
+                (Some(index), PeerState::Normal) if peer.owner && peer.alive => well[index] = true,
+                (_, PeerState::Joining) => return Some(format!("sees {} joining", name(peer.host))),
+                (None, _) if peer.owner => return Some(format!("still counts {} as a member", name(peer.host))),
+                _ => {}
+            }
+        }
+        let (missing, _) = hosts.iter().zip(well).find(|(_, well)| !well)?;
+        Some(format!("does not see {} up and NORMAL", name(*missing)))
+    }
+}

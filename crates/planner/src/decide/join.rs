@@ -1,0 +1,184 @@
+//! Adds one node: a pod first, then a ticket, then the ring's word that it has joined.
+
+use std::ops::ControlFlow::Continue;
+
+use super::{
+    Flow, Pass,
+    auth::{factor, wanted_factor},
+    health::trouble,
+    wait,
+};
+use crate::{
+    Block, BlockReason, HostId, Keyspaces, Replication, SYSTEM_AUTH, Slot, Uid,
+    launch::{Grant, Role, Volume},
+    ledger::{Change, Member, Work},
+    observation::{Mode, PeerState, PodView},
+    replication::{Reach, user_keyspaces},
+    step::Action,
+    topology::{Shape, allocation_factor},
+};
+
+/// A joining node needs only one seed that answers.
+const SEEDS: usize = 3;
+
+impl<'a> Pass<'a> {
+    pub(super) fn join(&mut self, slot: &'a Slot, ticketed: bool, spare: &[Uid], target: &Shape) -> Flow {
+        if !ticketed && self.is_unwanted(slot, target) {
+            return self.record(format!("{slot} is not wanted as it is, and was never allowed to start"), |ledger| {
+                ledger.change = Some(Change::Abandonment { slot: slot.clone(), spare: spare.to_vec() });
+            });
+        }
+        let Some((pod, launcher)) = self.launcher(slot) else { return self.await_pod(slot) };
+        let resumed = self.role(pod) == Some(Role::Joining);
+        if resumed && !ticketed {
+            return self.record(format!("{slot} had begun to join"), |ledger| mark_ticketed(&mut ledger.change));
+        }
+        if resumed && launcher.started.is_some() {
+            return self.follow_join(slot, pod);
+        }
+        if !resumed && launcher.volume != Volume::Empty {
+            return self.await_empty_volume(slot, pod);
+        }
+        if self.claims(slot).is_empty() || self.leftovers().any(|(other, _)| other == slot) {
+            return wait(format!("waiting for fresh claims for {slot}"));
+        }
+        let has_leave = |grant: &Grant| matches!(grant, Grant::Found { .. } | Grant::Join { .. });
+        if pod.ticket.as_ref().is_some_and(|ticket| ticket.run == launcher.run && has_leave(&ticket.grant)) {
+            return wait(format!("{slot} is starting"));
+        }
+        self.admit(slot, resumed, target)
+    }
+
+    fn is_unwanted(&self, slot: &Slot, target: &Shape) -> bool {
+        let surplus = self.shape.in_rack(&slot.rack) >= target.in_rack(&slot.rack);
+        // A claim cannot be edited, so a corrected size or class takes new ones.
+        surplus || (self.shape.in_rack(&slot.rack) == 0 && self.has_other_storage(&slot.rack))
+    }
+
+    fn await_pod(&mut self, slot: &Slot) -> Flow {
+        let pod = self.seen.pods.get(slot);
+        match pod.and_then(|pod| pod.problem.as_ref()) {
+            Some(problem) => self.halt(Block::new(
+                BlockReason::PodCannotStart,
+                format!("{slot} cannot start: {problem}; correct the spec or make room for it"),
+            )),
+            None => wait(format!("waiting for {slot}: {}", trouble(pod))),
+        }
+    }
+
+    fn await_empty_volume(&mut self, slot: &Slot, pod: &PodView) -> Flow {
+        let is_retired = |role: Role| role.host().is_some_and(|host| self.ledger.retired.contains(&host));
+        if self.role(pod).is_some_and(is_retired) && self.leftovers().any(|(other, _)| other == slot) {
+            self.delete_discarded()?;
+            return wait(format!("waiting for the volume that the last {slot} left behind to go"));
+        }
+        let message = format!(
+            "the volume of {slot} holds data that is not a member's of this cluster; \
+             if it is not needed, delete that pod's claims and then the pod"
+        );
+        self.halt(Block::new(BlockReason::ForeignVolume, message))
+    }
+
+    /// Records the ticket, and then gives it.
+    fn admit(&mut self, slot: &'a Slot, resumed: bool, target: &Shape) -> Flow {
+        // If it finished joining before it stopped, it is a replica that is down, and must not wait for anything.
+        let finished = resumed && self.stranger().is_some();
+        if !finished {
+            self.await_cool_down(slot)?;
+            self.await_calls()?;
+            self.await_health(None)?;
+        }
+        let allocation_factor = allocation_factor(&self.shape, target, &slot.rack);
+        let up = self.members.iter().filter(|known| known.is_up());
+        let seeds: Vec<_> = up.filter_map(|known| known.pod?.address).take(SEEDS).collect();
+        let (grant, reason) = if self.members.is_empty() {
+            (Grant::Found { allocation_factor }, format!("{slot} founds the ring"))
+        } else if seeds.is_empty() {
+            return wait(format!("waiting for a member that {slot} can contact"));
+        } else {
+            let (has, wanted) = (self.shape.in_rack(&slot.rack), target.in_rack(&slot.rack));
+            let reason = format!("{slot} joins: its rack has {has} of {wanted} node(s)");
+            (Grant::Join { seeds, allocation_factor }, reason)
+        };
+        let Some(ticket) = self.ticket(slot, grant) else { return wait(format!("{slot} is starting")) };
+        self.record_and_act(reason, ticket, |ledger| {
+            mark_ticketed(&mut ledger.change);
+            ledger.last_start = Some(self.seen.now);
+        })
+    }
+
+    fn follow_join(&mut self, slot: &'a Slot, pod: &'a PodView) -> Flow {
+        let progress = || wait(format!("{slot} is joining"));
+        let Some(node) = &pod.node else { return progress() };
+        if node.mode == Mode::JoiningFailed {
+            self.await_turn(&Work::RetryJoin)?;
+            self.await_survey(None)?;
+            let again = Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() };
+            return self.record_and_act(format!("streaming to {slot} failed, so it starts over"), again, |ledger| {
+                self.note_attempt(ledger, Work::RetryJoin);
+                if let Some(attempt) = ledger.attempts.last_mut() {
+                    attempt.error = Some(format!("streaming to {slot} failed, as its log explains"));
+                }
+            });
+        }
+        let Some(host) = node.host.filter(|_| node.mode == Mode::Normal && node.serving) else { return progress() };
+        let views = self.views(None);
+        let accepted = views.iter().all(|(_, ring)| ring.has_owner(host) && ring.shows(host, PeerState::Normal));
+        if !accepted || (views.is_empty() && !self.members.is_empty()) {
+            return wait(format!("waiting for the members to see that {slot} has joined"));
+        }
+        let donors = self.donors(slot, self.keyspaces()?);
+        self.record(format!("{slot} has joined as host {host}"), |ledger| {
+            ledger.members.insert(slot.clone(), self.refreshed(slot, pod, &Member::new(host)));
+            ledger.cleanups.extend(donors);
+            ledger.forget(&Work::RetryJoin);
+            // A cleanup that began before this join cannot have dropped what the join took over.
+            ledger.attempts.retain(|attempt| !matches!(attempt.work, Work::Cleanup(_)));
+            ledger.change = None;
+        })
+    }
+
+    /// The members that may have given up ranges to `joiner`.
+    fn donors(&self, joiner: &Slot, keyspaces: &Keyspaces) -> Vec<HostId> {
+        let mut with = self.shape.clone();
+        with.add(&joiner.rack);
+        // The roles are about to be replicated to the newcomer too, which gives back what it took of them.
+        let datacenter = &joiner.rack.datacenter;
+        let auth = keyspaces.get(SYSTEM_AUTH).filter(|_| self.cluster.pins.authentication).map(|current| {
+            let eventual = wanted_factor(factor(current, datacenter), with.in_datacenter(datacenter));
+            Replication::per_datacenter([(datacenter.clone(), eventual)])
+        });
+        let replications = user_keyspaces(keyspaces).map(|(_, replication)| replication).chain(&auth);
+        let reach =
+            replications.map(|replication| Reach::of(replication, &with, joiner)).max().unwrap_or(Reach::Nobody);
+        let donors = self.members.iter().filter(|known| reach.covers(joiner, &known.slot.rack));
+        donors.map(|known| known.member.host).collect()
+    }
+
+    /// Runs the cleanups that joins have made necessary, one node at a time.
+    pub(super) fn clean_up(&mut self) -> Flow {
+        let owed = self.members.iter().find(|known| self.ledger.cleanups.contains(&known.member.host));
+        let Some((slot, host, node)) = owed.map(|known| (known.slot, known.member.host, known.node)) else {
+            return Continue(());
+        };
+        self.await_turn(&Work::Cleanup(host))?;
+        if node.is_some_and(|node| node.cleaning) {
+            return wait(format!("a cleanup is running on {slot}"));
+        }
+        self.await_health(None)?;
+        let call = crate::step::Call::Cleanup(self.keyspaces()?.keys().cloned().collect());
+        self.call(
+            format!("{slot} drops the ranges that it gave up to new nodes"),
+            Work::Cleanup(host),
+            slot,
+            host,
+            call,
+        )
+    }
+}
+
+fn mark_ticketed(change: &mut Option<Change>) {
+    if let Some(Change::Join { ticketed, .. }) = change {
+        *ticketed = true;
+    }
+}

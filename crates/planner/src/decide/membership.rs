@@ -1,0 +1,152 @@
+//! Keeps the ledger's members, their volumes' markers and the real ring in step.
+
+use std::{ops::ControlFlow::Continue, sync::Arc};
+
+use super::{Flow, Known, Pass, recovery};
+use crate::{
+    BlockReason, Slot,
+    launch::{Grant, Role, Volume},
+    ledger::{Change, Member},
+    observation::{Mode, PeerState, PodView},
+};
+
+impl<'a> Pass<'a> {
+    /// Reports members whose volume answers, but is not theirs.
+    pub(super) fn check_volumes(&mut self) {
+        let is_lost = |known: &&Known| {
+            let pod = known.pod.filter(|pod| pod.launcher.is_some());
+            pod.is_some_and(|pod| self.role(pod).is_none_or(|role| role.host().is_some_and(|h| h != known.member.host)))
+        };
+        let gone =
+            self.ledger.leaver().filter(|_| matches!(self.ledger.change, Some(Change::Departure { left: true, .. })));
+        let lost: Vec<_> = self.others(gone).filter(is_lost).map(|known| (known.slot, known.member.host)).collect();
+        if !lost.is_empty() && lost.len() == self.members.len() {
+            return self.block(BlockReason::DataLost, recovery::DATA_LOST);
+        }
+        for (slot, host) in lost {
+            let message = format!(
+                "the volume of {slot} no longer holds the data of host {host}, so Cassandra is not started on it; \
+                 restore the volume, or run `nodetool removenode {host}` on another member and a new node takes its place"
+            );
+            self.block(BlockReason::VolumeLost, message);
+        }
+    }
+
+    /// `member` with what its pod shows now. The caller has made sure that the pod holds that member's volume.
+    pub(super) fn refreshed(&self, slot: &Slot, pod: &PodView, member: &Member) -> Member {
+        let mut member = member.clone();
+        if pod.node.as_ref().is_some_and(|node| node.host == Some(member.host)) {
+            member.address = pod.address.or(member.address);
+        }
+        member.started = member.started.max(pod.launcher.as_ref().and_then(|launcher| launcher.started));
+        // A volume restored from a backup has a new claim. A discarded claim can only come from a stale view.
+        for claim in self.claims(slot) {
+            if member.claims.get(&claim.name) != Some(&claim.uid) && !self.ledger.discarded.contains(&claim.uid) {
+                Arc::make_mut(&mut member.claims).insert(claim.name.clone(), claim.uid.clone());
+            }
+        }
+        member
+    }
+
+    /// Records new addresses, claims and start times.
+    pub(super) fn note_members(&self) -> Flow {
+        let changed = self.members.iter().filter_map(|known| {
+            let pod = known.pod?;
+            let own = known.node.is_some() || self.role(pod).and_then(Role::host) == Some(known.member.host);
+            let member = own.then(|| self.refreshed(known.slot, pod, known.member))?;
+            (member != *known.member).then(|| (known.slot.clone(), member))
+        });
+        let changed: Vec<_> = changed.collect();
+        let starts = self.seen.pods.values().filter_map(|pod| pod.launcher.as_ref()?.started);
+        let last_start = starts.max().max(self.ledger.last_start);
+        if changed.is_empty() && last_start == self.ledger.last_start {
+            return Continue(());
+        }
+        self.record("recording where and when nodes started", |ledger| {
+            ledger.members.extend(changed);
+            ledger.last_start = last_start;
+        })
+    }
+
+    /// Takes on what happened without us, or what a restored ledger has missed.
+    pub(super) fn adopt(&mut self) -> Flow {
+        for (slot, pod) in self.vacant_pods() {
+            if let Some(marker) = pod.launcher.as_ref().and_then(|launcher| match &launcher.volume {
+                Volume::Marked(marker) => Some(marker),
+                _ => None,
+            }) && !self.ledger.may_hold_data()
+                && marker.cluster.id != self.cluster.id
+            {
+                return self.record(format!("{slot} holds the data of an earlier cluster"), recovery::begin);
+            }
+            let host = self.role(pod).and_then(Role::host).filter(|host| !self.ledger.retired.contains(host));
+            let is_new = |host: &_| self.members.iter().all(|known| known.member.host != *host);
+            let is_owner =
+                |host: &_| self.members.is_empty() || self.views(None).iter().any(|(_, ring)| ring.has_owner(*host));
+            if let Some(host) = host.filter(is_new).filter(is_owner) {
+                return self.record(format!("{slot} holds host {host}, which is a member"), |ledger| {
+                    ledger.members.insert(slot.clone(), self.refreshed(slot, pod, &Member::new(host)));
+                    ledger.cleanups.extend(self.members.iter().map(|known| known.member.host));
+                    ledger.change.take_if(|change| change.slot() == slot);
+                });
+            }
+        }
+        if self.ledger.change.is_some() {
+            return Continue(());
+        }
+        self.adopt_join()?;
+        self.adopt_departure()
+    }
+
+    fn adopt_join(&self) -> Flow {
+        let Some((slot, _)) = self.vacant_pods().find(|(_, pod)| self.role(pod) == Some(Role::Joining)) else {
+            return Continue(());
+        };
+        self.record(format!("{slot} had begun to join"), |ledger| {
+            ledger.change = Some(Change::Join { slot: slot.clone(), ticketed: true, spare: Vec::new() });
+        })
+    }
+
+    fn adopt_departure(&self) -> Flow {
+        let views = self.views(None);
+        let peers = views.iter().flat_map(|(_, ring)| &ring.peers);
+        let gone: Vec<_> = peers.filter(|peer| matches!(peer.state, PeerState::Left | PeerState::Removed)).collect();
+        for Known { slot, member, pod, node } in &self.members {
+            let host = member.host;
+            let mut said = gone.iter().filter(|peer| peer.host == host);
+            // A removed host handed nothing over. It is let go only once its volume has nothing to lose.
+            let is_empty = pod.and_then(|pod| pod.launcher.as_ref()).is_some_and(|l| l.volume == Volume::Empty);
+            let left = said.any(|peer| peer.state == PeerState::Left || is_empty);
+            if left || node.is_some_and(|node| matches!(node.mode, Mode::Leaving | Mode::Decommissioned)) {
+                return self.record(format!("{slot} is leaving without having been told to by us"), |ledger| {
+                    ledger.change = Some(Change::Departure { slot: (*slot).clone(), host, sent: true, left });
+                });
+            }
+        }
+        Continue(())
+    }
+
+    /// The pods that hold no member.
+    pub(super) fn vacant_pods(&self) -> impl Iterator<Item = (&'a Slot, &'a PodView)> + use<'a> {
+        let mut members = self.ledger.members.keys().peekable();
+        self.seen.pods.iter().filter(move |(slot, _)| {
+            while members.next_if(|member| member < slot).is_some() {}
+            members.peek() != Some(slot)
+        })
+    }
+
+    /// Marks a member's volume as a member's, so that it restarts without us.
+    pub(super) fn confirm_members(&self) -> Flow {
+        for Known { slot, member, pod, .. } in self.others(self.ledger.leaver()) {
+            let unconfirmed = match pod.and_then(|pod| self.role(pod)) {
+                Some(Role::Joining) => true,
+                Some(Role::Leaving(host)) => host == member.host,
+                _ => false,
+            };
+            if unconfirmed && let Some(ticket) = self.ticket(slot, Grant::Stay { host: member.host }) {
+                return self.act(format!("marking the volume of {slot} as a member's"), ticket);
+            }
+        }
+        Continue(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Opens a ledger. Where volumes exist already, it is rebuilt from their markers, and nothing is founded or deleted.
+
+use std::collections::BTreeMap;
+
+use super::{health::trouble, step};
+use crate::{
+    Block, BlockReason, Decision, Goal, Ledger, Next, Observation, Pins, RackId, Slot,
+    launch::{Identity, Marker, Role, Volume},
+    ledger::{Change, Member},
+    step::Action,
+};
+
+pub(super) const DATA_LOST: &str = "the data of every member is gone; restore the volumes, or start a new, empty \
+    cluster by deleting the ledger";
+
+pub(super) fn pins(goal: &Goal) -> Pins {
+    let mut pins = goal.pins.clone();
+    for (key, value) in &goal.default_settings {
+        pins.settings.entry(key.clone()).or_insert_with(|| value.clone());
+    }
+    pins
+}
+
+fn fresh_identity(goal: &Goal) -> Identity {
+    Identity::new(goal.source.uid.clone(), pins(goal))
+}
+
+pub(super) fn open(goal: &Goal, seen: &Observation) -> Next {
+    if goal.refusal.is_some() {
+        Next::Settled
+    } else if seen.claims.is_empty() && seen.pods.is_empty() && seen.racks.is_empty() && seen.roster.is_none() {
+        step(Ledger::new(goal.source.clone(), Some(fresh_identity(goal))), None, "starting a new cluster")
+    } else {
+        step(Ledger::new(goal.source.clone(), None), None, "there is no ledger; rebuilding it from the volumes")
+    }
+}
+
+/// Turns a ledger that took the cluster for new into one that looks at the volumes first.
+pub(super) fn begin(ledger: &mut Ledger) {
+    ledger.cluster = None;
+    ledger.change = None;
+}
+
+pub(super) fn recover(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Decision {
+    let outcome = match &goal.refusal {
+        Some(refusal) => Err(refusal.clone()),
+        None => read_volumes(goal, ledger, seen),
+    };
+    match outcome {
+        Ok(next) => Decision { next, blocked: Vec::new() },
+        Err(block) => Decision { next: Next::Settled, blocked: vec![block] },
+    }
+}
+
+fn read_volumes(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Result<Next, Block> {
+    if seen.roster.is_none() {
+        let action = Action::PublishRoster(ledger.roster());
+        return Ok(step(ledger.clone(), Some(action), "holding the launchers while their volumes are read"));
+    }
+    let mut slots: Vec<&Slot> = seen.claims.keys().chain(seen.pods.keys()).collect();
+    slots.sort();
+    slots.dedup();
+    let needed: BTreeMap<&RackId, u32> = slots.iter().map(|slot| (&slot.rack, slot.ordinal + 1)).collect();
+    for (rack, replicas) in needed {
+        let action = match seen.racks.get(rack) {
+            Some(view) if view.replicas >= replicas => continue,
+            Some(_) => Action::ScaleRack { rack: rack.clone(), replicas },
+            None => Action::ApplyRack { rack: rack.clone(), replicas },
+        };
+        return Ok(step(ledger.clone(), Some(action), format!("starting launchers on the volumes of rack {rack}")));
+    }
+
+    let mut marked = Vec::new();
+    for slot in slots {
+        let pod = seen.pods.get(slot);
+        match pod.and_then(|pod| pod.launcher.as_ref()).map(|launcher| &launcher.volume) {
+            Some(Volume::Marked(marker)) => marked.push((slot, marker)),
+            Some(Volume::Empty | Volume::Gutted(_)) => {}
+            Some(Volume::Unmarked) => return Err(foreign(slot)),
+            None => return Ok(Next::Wait(format!("waiting to read the volume of {slot}: {}", trouble(pod)))),
+        }
+    }
+    let rebuilt = rebuild(goal, ledger, &marked)?;
+    let reason = format!("found {} member(s) on the volumes", rebuilt.members.len());
+    Ok(step(rebuilt, None, reason))
+}
+
+fn rebuild(goal: &Goal, ledger: &Ledger, marked: &[(&Slot, &Marker)]) -> Result<Ledger, Block> {
+    let cluster = marked.first().map_or_else(|| fresh_identity(goal), |(_, marker)| marker.cluster.clone());
+    let mut rebuilt = ledger.clone();
+    for &(slot, marker) in marked {
+        if marker.cluster.id != cluster.id {
+            return Err(foreign(slot));
+        }
+        if let Some(host) = marker.role.host() {
+            rebuilt.members.insert(slot.clone(), Member::new(host));
+            // What was owed is not on the volumes, and a needless cleanup does no harm.
+            rebuilt.cleanups.insert(host);
+        }
+        match marker.role {
+            Role::Leaving(host) => {
+                rebuilt.change = Some(Change::Departure { slot: slot.clone(), host, sent: false, left: false });
+            }
+            Role::Joining if rebuilt.change.is_none() => {
+                rebuilt.change = Some(Change::Join { slot: slot.clone(), ticketed: true, spare: Vec::new() });
+            }
+            Role::Joining | Role::Member(_) => {}
+        }
+    }
+    rebuilt.cluster = Some(cluster);
+    Ok(rebuilt)
+}
+
+fn foreign(slot: &Slot) -> Block {
+    let message = format!(
+        "the volume of {slot} does not belong with the others, or was not written by Ringwright; \
+         if it is not needed, delete that pod's claims and then the pod"
+    );
+    Block::new(BlockReason::ForeignVolume, message)
+}

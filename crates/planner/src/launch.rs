@@ -1,0 +1,300 @@
+//! The contract between the operator and the launcher, and the rule that gates every start of Cassandra.
+//!
+//! Old launchers outlive operator upgrades, so every document here carries a version and only ever gains fields.
+
+use std::{net::IpAddr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{HostId, Pins, Slot, Timestamp, Uid};
+
+/// The version of the marker, ticket, roster and state that this build writes.
+pub const VERSION: u32 = 1;
+/// Where the launcher serves its probes and `/state`.
+pub const PORT: u16 = 8779;
+/// Where the Jolokia agent listens.
+pub const JOLOKIA_PORT: u16 = 8778;
+/// Where Cassandra's clients connect.
+pub const CQL_PORT: u16 = 9042;
+
+/// Where the pod's volumes are mounted in the Cassandra container.
+pub mod mounts {
+    /// The data volume.
+    pub const DATA: &str = "/var/lib/cassandra";
+    /// The commit log's own volume, if it has one.
+    pub const COMMIT_LOG: &str = "/var/lib/cassandra-commitlog";
+    /// The launcher, the agent and the files that the launcher writes.
+    pub const TOOLS: &str = "/opt/ringwright/tools";
+    /// The rack's configuration, as `node.json`.
+    pub const CONFIG: &str = "/opt/ringwright/config";
+    /// The roster as `roster.json`, and its seeds' DNS names as `seeds`.
+    pub const ROSTER: &str = "/opt/ringwright/roster";
+    /// The pod's `ticket` annotation.
+    pub const POD: &str = "/opt/ringwright/pod";
+    /// The management `username` and `password`.
+    pub const MANAGEMENT: &str = "/opt/ringwright/management";
+}
+
+/// Which cluster a node belongs to, and the values that its data depends on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Identity {
+    /// Unique to this cluster: the UID of the resource that created it.
+    pub id: Uid,
+    /// The values fixed at creation.
+    pub pins: Arc<Pins>,
+}
+
+impl Identity {
+    /// Names a cluster.
+    pub fn new(id: Uid, pins: Pins) -> Self {
+        Self { id, pins: Arc::new(pins) }
+    }
+}
+
+/// What a volume says about its own contents.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Marker {
+    /// The format's version.
+    pub version: u32,
+    /// The cluster that the data belongs to.
+    pub cluster: Identity,
+    /// How far the node has come.
+    pub role: Role,
+}
+
+impl Marker {
+    /// A marker in the current format.
+    pub fn new(cluster: Identity, role: Role) -> Self {
+        Self { version: VERSION, cluster, role }
+    }
+}
+
+/// A node's place in its ring, as far as its volume knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "is", content = "host", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Role {
+    /// It was allowed to found or join; it may or may not have finished.
+    Joining,
+    /// It owns tokens.
+    Member(HostId),
+    /// It may have been told to decommission.
+    Leaving(HostId),
+}
+
+impl Role {
+    /// The host ID, once the node has joined.
+    pub fn host(self) -> Option<HostId> {
+        match self {
+            Self::Joining => None,
+            Self::Member(host) | Self::Leaving(host) => Some(host),
+        }
+    }
+}
+
+/// What the launcher found on the data volume.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "holds", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Volume {
+    /// No marker and no data.
+    Empty,
+    /// A marker.
+    Marked(Marker),
+    /// A marker whose data has gone.
+    Gutted(Marker),
+    /// Data without a readable marker.
+    Unmarked,
+}
+
+impl Volume {
+    /// The node's role, if the volume belongs to `cluster`.
+    pub fn role_in(&self, cluster: &Uid) -> Option<Role> {
+        match self {
+            Self::Marked(marker) if marker.cluster.id == *cluster => Some(marker.role),
+            _ => None,
+        }
+    }
+}
+
+/// The operator's word to one run of one launcher.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ticket {
+    /// The format's version.
+    pub version: u32,
+    /// The launcher run that it is for. A restarted container has to ask again.
+    pub run: Uid,
+    /// The cluster that it is for.
+    pub cluster: Identity,
+    /// What it allows.
+    pub grant: Grant,
+}
+
+impl Ticket {
+    /// A ticket in the current format.
+    pub fn new(run: Uid, cluster: Identity, grant: Grant) -> Self {
+        Self { version: VERSION, run, cluster, grant }
+    }
+}
+
+/// What a ticket allows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "to", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Grant {
+    /// Start a new ring.
+    Found {
+        /// The replication factor that tokens are chosen for.
+        allocation_factor: u32,
+    },
+    /// Bootstrap into the ring.
+    Join {
+        /// Members to contact; never the node itself, which would skip streaming.
+        seeds: Vec<IpAddr>,
+        /// The replication factor that tokens are chosen for.
+        allocation_factor: u32,
+    },
+    /// Mark the volume as a member's.
+    Stay {
+        /// The member.
+        host: HostId,
+    },
+    /// Mark the volume as leaving, so that a restart needs a ticket.
+    Leave {
+        /// The member.
+        host: HostId,
+    },
+    /// Start a leaving member again, so that it can finish leaving.
+    Resume {
+        /// The member.
+        host: HostId,
+    },
+}
+
+/// What every launcher of a cluster may read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Roster {
+    /// The format's version.
+    pub version: u32,
+    /// The cluster's ID; absent while it is being recovered.
+    pub cluster: Option<Uid>,
+    /// The members that others contact first.
+    pub seeds: Vec<Slot>,
+    /// Each member's last address.
+    pub addresses: Vec<(HostId, IpAddr)>,
+    /// Hosts that must never start again.
+    pub retired: Vec<HostId>,
+}
+
+/// What a launcher reports about itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct LauncherState {
+    /// The format's version.
+    pub version: u32,
+    /// The pod that answers. An address alone may by now be another pod's.
+    pub pod: Uid,
+    /// Unique to this run of the launcher.
+    pub run: Uid,
+    /// What is on the data volume.
+    pub volume: Volume,
+    /// When this run started Cassandra, if it has.
+    pub started: Option<Timestamp>,
+    /// Why it has not.
+    pub waiting: Option<String>,
+    /// The bytes that Cassandra can still write to the data volume.
+    pub free_bytes: Option<u64>,
+}
+
+impl LauncherState {
+    /// A launcher that has not started Cassandra.
+    pub fn new(pod: Uid, run: Uid, volume: Volume) -> Self {
+        Self { version: VERSION, pod, run, volume, started: None, waiting: None, free_bytes: None }
+    }
+}
+
+/// How to start Cassandra.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// As the only seed of a new ring.
+    Found {
+        /// The replication factor that tokens are chosen for.
+        allocation_factor: u32,
+    },
+    /// With bootstrap.
+    Join {
+        /// Members to contact.
+        seeds: Vec<IpAddr>,
+        /// The replication factor that tokens are chosen for.
+        allocation_factor: u32,
+    },
+    /// On its own data and tokens, never with bootstrap.
+    Member,
+}
+
+/// The marker that the launcher must write now, if the ticket changes it.
+///
+/// This holds whether or not Cassandra is running, and comes before [`start_rule`].
+pub fn next_marker(volume: &Volume, run: &Uid, ticket: Option<&Ticket>) -> Option<Marker> {
+    let ticket = ticket.filter(|ticket| ticket.run == *run)?;
+    let role = match (&ticket.grant, volume.role_in(&ticket.cluster.id)) {
+        (Grant::Found { .. } | Grant::Join { .. }, _) if *volume == Volume::Empty => Role::Joining,
+        (&Grant::Stay { host }, Some(Role::Joining)) => Role::Member(host),
+        (&Grant::Stay { host }, Some(Role::Leaving(own))) if own == host => Role::Member(host),
+        (&Grant::Leave { host }, Some(Role::Joining)) => Role::Leaving(host),
+        (&Grant::Leave { host }, Some(Role::Member(own))) if own == host => Role::Leaving(host),
+        _ => return None,
+    };
+    Some(Marker::new(ticket.cluster.clone(), role))
+}
+
+/// Whether and how Cassandra may start.
+///
+/// # Errors
+/// The reason to wait, for people.
+pub fn start_rule(
+    volume: &Volume,
+    run: &Uid,
+    address: IpAddr,
+    roster: &Roster,
+    ticket: Option<&Ticket>,
+) -> Result<Start, &'static str> {
+    let marker = match volume {
+        Volume::Marked(marker) => marker,
+        Volume::Empty => return Err("the volume is empty, and the operator has not given leave to join"),
+        Volume::Gutted(_) => return Err("the volume is marked as a member's, but its data is gone"),
+        Volume::Unmarked => return Err("the volume holds data that Ringwright did not put there"),
+    };
+    match &roster.cluster {
+        None => return Err("the operator is recovering the cluster's identity"),
+        Some(cluster) if *cluster != marker.cluster.id => return Err("the volume belongs to another cluster"),
+        Some(_) => {}
+    }
+    let grant = ticket.filter(|ticket| ticket.run == *run).map(|ticket| &ticket.grant);
+    let host = marker.role.host();
+    if host.is_some_and(|host| roster.retired.contains(&host)) {
+        return Err("this node has left the ring");
+    }
+    // Cassandra would take this for that member's new identity and drop its tokens. For a joiner the operator checks.
+    if host.is_some() && roster.addresses.iter().any(|&(other, last)| last == address && Some(other) != host) {
+        return Err("the pod has another member's last address");
+    }
+    match (marker.role, grant) {
+        (Role::Member(_), _) => Ok(Start::Member),
+        (Role::Leaving(own), Some(&Grant::Resume { host })) if own == host => Ok(Start::Member),
+        (Role::Leaving(_), _) => Err("this node was leaving, and the operator has not given leave to resume"),
+        (Role::Joining, Some(&Grant::Found { allocation_factor })) => Ok(Start::Found { allocation_factor }),
+        (Role::Joining, Some(Grant::Join { seeds, allocation_factor }))
+            if !seeds.is_empty() && !seeds.contains(&address) =>
+        {
+            Ok(Start::Join { seeds: seeds.clone(), allocation_factor: *allocation_factor })
+        }
+        (Role::Joining, _) => Err("this node was joining, and the operator has not given leave to go on"),
+    }
+}

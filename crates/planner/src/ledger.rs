@@ -1,0 +1,270 @@
+//! The operator's only memory: one versioned document per cluster, written by compare-and-swap.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    HostId, Name, Replication, Slot, Source, Timestamp, Uid,
+    ids::pairs,
+    launch::{Identity, Roster},
+};
+
+/// How many retired host IDs and discarded claims are remembered. Cassandra itself refuses older departed volumes.
+const REMEMBERED: usize = 128;
+const SEEDS_PER_DATACENTER: usize = 3;
+
+/// What is known about a cluster, and what has been promised.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Ledger {
+    /// The format's version.
+    pub version: u32,
+    /// The newest spec that has been acted on.
+    pub source: Source,
+    /// The resource before this one. Creation times are whole seconds, so they alone cannot always order two.
+    pub previous_source: Option<Uid>,
+    /// The cluster's identity; absent while it is being recovered from the volumes.
+    pub cluster: Option<Identity>,
+    /// The nodes that own tokens.
+    #[serde(with = "pairs")]
+    pub members: BTreeMap<Slot, Member>,
+    /// The topology change in flight.
+    pub change: Option<Change>,
+    /// The restart in flight.
+    pub restart: Option<Restart>,
+    /// Members that may hold data which they no longer own.
+    pub cleanups: BTreeSet<HostId>,
+    /// The state of roles and their keyspace.
+    pub auth: Auth,
+    /// Node calls that were started and have not yet succeeded.
+    pub attempts: Vec<Attempt>,
+    /// The serial number of the latest node call.
+    pub last_call: u64,
+    /// When a node last started or was told to.
+    pub last_start: Option<Timestamp>,
+    /// Hosts that have left, oldest first.
+    pub retired: Vec<HostId>,
+    /// Claims that are proven to hold nothing that the ring needs, oldest first.
+    pub discarded: Vec<Uid>,
+}
+
+/// A node that owns tokens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Member {
+    /// Its identity.
+    pub host: HostId,
+    /// Where its peers last knew it.
+    pub address: Option<IpAddr>,
+    /// The UID of each of its claims, by claim name.
+    pub claims: std::sync::Arc<BTreeMap<Name, Uid>>,
+    /// When Cassandra last started on it.
+    pub started: Option<Timestamp>,
+}
+
+impl Member {
+    /// A member of which only the identity is known yet.
+    pub fn new(host: HostId) -> Self {
+        Self { host, address: None, claims: Default::default(), started: None }
+    }
+}
+
+/// A change of membership. There is at most one at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Change {
+    /// A node is being added.
+    Join {
+        /// Where.
+        slot: Slot,
+        /// Whether Cassandra may have started there. From then on the join cannot be abandoned.
+        ticketed: bool,
+        /// Claims that were there before. They are not ours to delete if the join is abandoned.
+        spare: Vec<Uid>,
+    },
+    /// A member is leaving.
+    Departure {
+        /// Where it is.
+        slot: Slot,
+        /// Who it is.
+        host: HostId,
+        /// Whether a decommission may have been sent. From then on the departure cannot be withdrawn.
+        sent: bool,
+        /// Whether it was seen to announce that it has left. Gossip forgets this, so it is kept here.
+        left: bool,
+    },
+    /// The pod and claims of a node that has left are being removed.
+    Retirement {
+        /// Where it was.
+        slot: Slot,
+    },
+    /// The pod and claims of a node that was never allowed to start are being removed.
+    Abandonment {
+        /// Where it would have been.
+        slot: Slot,
+        /// Claims to leave alone.
+        spare: Vec<Uid>,
+    },
+}
+
+impl Change {
+    /// The position that the change is about.
+    pub fn slot(&self) -> &Slot {
+        let (Self::Join { slot, .. }
+        | Self::Departure { slot, .. }
+        | Self::Retirement { slot }
+        | Self::Abandonment { slot, .. }) = self;
+        slot
+    }
+}
+
+/// A member that we are taking down to bring its pod up to date.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Restart {
+    /// Which member.
+    pub slot: Slot,
+    /// The pod that has to go.
+    pub pod: Uid,
+}
+
+/// The state of roles and their keyspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Auth {
+    /// Whether the superuser exists and the `cassandra` role is disabled.
+    pub secured: bool,
+    /// The replication of `system_auth` that `repairs` was worked out for.
+    pub replication: Option<Replication>,
+    /// Members that have yet to repair `system_auth`.
+    pub repairs: BTreeSet<HostId>,
+}
+
+/// Something that takes a node call, and is tried until it succeeds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "host", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Work {
+    /// Making this member leave.
+    Decommission(HostId),
+    /// Dropping what this member no longer owns.
+    Cleanup(HostId),
+    /// Repairing `system_auth` on this member.
+    RepairAuth(HostId),
+    /// Changing the replication of `system_auth`.
+    ReplicateAuth,
+    /// Creating the superuser and disabling the `cassandra` role.
+    SecureLogins,
+    /// Starting a joining node again after its streaming failed.
+    RetryJoin,
+}
+
+/// The latest try at a piece of work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// What is being tried.
+    pub work: Work,
+    /// The call's serial number, under which its result is reported.
+    pub call: u64,
+    /// How many tries there have been.
+    pub count: u32,
+    /// When the try began or, once `ended`, when it failed.
+    pub at: Timestamp,
+    /// Whether this try's failure has been recorded.
+    pub ended: bool,
+    /// The latest error.
+    pub error: Option<String>,
+}
+
+impl Ledger {
+    /// The format version that this build reads and writes.
+    pub const VERSION: u32 = 1;
+
+    /// A ledger with no members.
+    pub fn new(source: Source, cluster: Option<Identity>) -> Self {
+        Self {
+            version: Self::VERSION,
+            source,
+            previous_source: None,
+            cluster,
+            members: BTreeMap::new(),
+            change: None,
+            restart: None,
+            cleanups: BTreeSet::new(),
+            auth: Auth::default(),
+            attempts: Vec::new(),
+            last_call: 0,
+            last_start: None,
+            retired: Vec::new(),
+            discarded: Vec::new(),
+        }
+    }
+
+    /// Whether something newer than `source` has already been acted on, so that `source` is a stale read.
+    pub fn is_past(&self, source: &Source) -> bool {
+        if source.uid == self.source.uid {
+            source.generation < self.source.generation
+        } else {
+            source.created < self.source.created || self.previous_source.as_ref() == Some(&source.uid)
+        }
+    }
+
+    /// Whether Cassandra may ever have run in this cluster.
+    pub fn may_hold_data(&self) -> bool {
+        !self.members.is_empty() || matches!(self.change, Some(Change::Join { ticketed: true, .. }))
+    }
+
+    /// What launchers are told about the cluster.
+    pub fn roster(&self) -> Roster {
+        let mut staying: Vec<&Slot> = self.members.keys().filter(|slot| Some(*slot) != self.leaver()).collect();
+        // Low ordinals leave last, and taking them in this order spreads the seeds over the racks.
+        staying.retain(|slot| (slot.ordinal as usize) < SEEDS_PER_DATACENTER);
+        staying.sort_by_key(|slot| (&slot.rack.datacenter, slot.ordinal));
+        let seeds = staying.chunk_by(|a, b| a.rack.datacenter == b.rack.datacenter);
+        Roster {
+            version: crate::launch::VERSION,
+            cluster: self.cluster.as_ref().map(|identity| identity.id.clone()),
+            seeds: seeds.flat_map(|slots| slots.iter().take(SEEDS_PER_DATACENTER)).map(|&slot| slot.clone()).collect(),
+            addresses: self.members.values().filter_map(|member| Some((member.host, member.address?))).collect(),
+            retired: self.retired.clone(),
+        }
+    }
+
+    pub(crate) fn leaver(&self) -> Option<&Slot> {
+        self.change.as_ref().filter(|change| matches!(change, Change::Departure { .. })).map(Change::slot)
+    }
+
+    pub(crate) fn joiner(&self) -> Option<&Slot> {
+        self.change.as_ref().filter(|change| matches!(change, Change::Join { .. })).map(Change::slot)
+    }
+
+    pub(crate) fn attempt(&self, work: &Work) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.work == *work)
+    }
+
+    pub(crate) fn forget(&mut self, work: &Work) {
+        self.attempts.retain(|attempt| attempt.work != *work);
+    }
+
+    pub(crate) fn retire(&mut self, host: HostId) {
+        remember(&mut self.retired, host);
+    }
+
+    pub(crate) fn discard(&mut self, claim: Uid) {
+        remember(&mut self.discarded, claim);
+    }
+}
+
+fn remember<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+        list.drain(..list.len().saturating_sub(REMEMBERED));
+    }
+}

@@ -1,0 +1,212 @@
+//! What one pass saw. Any part may be stale or missing, and missing never means gone.
+
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
+    ids::pairs,
+    launch::{LauncherState, Roster, Ticket},
+};
+
+/// One look at a cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Observation {
+    /// The time.
+    pub now: Timestamp,
+    /// The StatefulSets.
+    #[serde(with = "pairs")]
+    pub racks: BTreeMap<RackId, RackView>,
+    /// The pods, with what their launchers and nodes said.
+    #[serde(with = "pairs")]
+    pub pods: BTreeMap<Slot, PodView>,
+    /// The claims that were made for each slot.
+    #[serde(with = "pairs")]
+    pub claims: BTreeMap<Slot, Arc<[ClaimView]>>,
+    /// The published roster.
+    pub roster: Option<Arc<Roster>>,
+    /// The replicated keyspaces, if some member told.
+    pub keyspaces: Option<Arc<Keyspaces>>,
+    /// Whether every node was asked for its view of the ring, and not just a few.
+    pub surveyed: bool,
+    /// The node calls that this process started, by serial number. A restart forgets them.
+    pub calls: BTreeMap<u64, CallState>,
+}
+
+/// A rack's StatefulSet.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RackView {
+    /// How many pods it asks for.
+    pub replicas: u32,
+    /// The revision of its pod template.
+    pub revision: Name,
+    /// The revision of its claim templates.
+    pub storage: Name,
+    /// Whether its controller has seen this version, so that a new pod gets this template.
+    pub synced: bool,
+}
+
+/// A pod and what runs in it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PodView {
+    /// The pod's UID.
+    pub uid: Uid,
+    /// Its address, once it has one.
+    pub address: Option<IpAddr>,
+    /// The revision that it was made from.
+    pub revision: Name,
+    /// Whether it is being deleted.
+    pub terminating: bool,
+    /// Why its Cassandra container cannot run or keeps exiting, in Kubernetes' words.
+    pub problem: Option<String>,
+    /// The ticket that it carries.
+    pub ticket: Option<Arc<Ticket>>,
+    /// Its launcher's answer.
+    pub launcher: Option<LauncherState>,
+    /// Cassandra's answer about itself.
+    pub node: Option<NodeStatus>,
+    /// Cassandra's answer about the ring.
+    pub ring: Option<Arc<Ring>>,
+    /// Why a question to the launcher or to Cassandra got no answer.
+    pub silence: Option<String>,
+}
+
+/// A PersistentVolumeClaim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClaimView {
+    /// Its name.
+    pub name: Name,
+    /// Its UID.
+    pub uid: Uid,
+    /// Whether it is being deleted.
+    pub terminating: bool,
+}
+
+impl ClaimView {
+    /// Describes a claim.
+    pub fn new(name: Name, uid: Uid, terminating: bool) -> Self {
+        Self { name, uid, terminating }
+    }
+}
+
+/// What a node says about itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NodeStatus {
+    /// Its identity; absent early in its first start.
+    pub host: Option<HostId>,
+    /// Its operation mode.
+    pub mode: Mode,
+    /// Whether it accepts CQL connections.
+    pub serving: bool,
+    /// Its schema version.
+    pub schema: Option<Name>,
+    /// The bytes of data on its disk.
+    pub load: Option<u64>,
+    /// Whether a decommission is known to be running. False proves nothing.
+    pub decommissioning: bool,
+    /// Whether a cleanup is known to be running. False proves nothing.
+    pub cleaning: bool,
+}
+
+/// Cassandra's operation mode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "these are Cassandra's own names")]
+pub enum Mode {
+    Starting,
+    Joining,
+    JoiningFailed,
+    Normal,
+    Leaving,
+    DecommissionFailed,
+    Decommissioned,
+    Moving,
+    Draining,
+    /// Empty, or a mode that this build does not know.
+    #[default]
+    Unknown,
+}
+
+/// One node's view of the ring, itself included.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ring {
+    /// Every node that it knows of. A host that has changed its address may appear twice.
+    pub peers: Vec<Peer>,
+}
+
+impl FromIterator<Peer> for Ring {
+    fn from_iter<I: IntoIterator<Item = Peer>>(peers: I) -> Self {
+        Self { peers: peers.into_iter().collect() }
+    }
+}
+
+impl Ring {
+    pub(crate) fn has_owner(&self, host: HostId) -> bool {
+        self.peers.iter().any(|peer| peer.host == host && peer.owner)
+    }
+
+    pub(crate) fn shows(&self, host: HostId, state: PeerState) -> bool {
+        self.peers.iter().any(|peer| peer.host == host && peer.state == state)
+    }
+}
+
+/// One entry of a ring view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Peer {
+    /// Its identity.
+    pub host: HostId,
+    /// Its address.
+    pub address: IpAddr,
+    /// What it last announced.
+    pub state: PeerState,
+    /// Whether it owns tokens.
+    pub owner: bool,
+    /// Whether the viewer hears from it.
+    pub alive: bool,
+}
+
+impl Peer {
+    /// Describes a peer.
+    pub fn new(host: HostId, address: IpAddr, state: PeerState, owner: bool, alive: bool) -> Self {
+        Self { host, address, state, owner, alive }
+    }
+}
+
+/// A peer's gossip status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PeerState {
+    /// Bootstrapping.
+    Joining,
+    /// A full member, running or shut down.
+    Normal,
+    /// Decommissioning.
+    Leaving,
+    /// Decommissioned.
+    Left,
+    /// Dropped by `removenode` or `assassinate`.
+    Removed,
+    /// Anything else, such as moving or still starting.
+    Other,
+}
+
+/// How far a node call has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum CallState {
+    /// No answer yet.
+    Running,
+    /// The node reported success.
+    Succeeded,
+    /// It was refused, it failed, or its answer was lost.
+    Failed(String),
+}

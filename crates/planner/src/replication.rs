@@ -1,0 +1,155 @@
+//! What keyspaces demand of the ring.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Block, BlockReason, Name, Slot, topology::Shape};
+
+/// The keyspace that holds roles and passwords.
+pub const SYSTEM_AUTH: &str = "system_auth";
+
+/// Replicated keyspaces by name.
+pub type Keyspaces = BTreeMap<Name, Replication>;
+
+/// How a keyspace is replicated.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Replication {
+    /// `SimpleStrategy`: this many replicas, whatever their datacenter or rack.
+    Simple(u32),
+    /// `NetworkTopologyStrategy`: replicas per datacenter, on different racks where it can.
+    PerDatacenter(BTreeMap<Name, u32>),
+    /// Some other strategy, by class name. Nothing can be proven about it.
+    Other(String),
+}
+
+impl Replication {
+    /// `NetworkTopologyStrategy` with these factors.
+    pub fn per_datacenter(factors: impl IntoIterator<Item = (impl Into<Name>, u32)>) -> Self {
+        Self::PerDatacenter(factors.into_iter().map(|(name, factor)| (name.into(), factor)).collect())
+    }
+
+    /// The replicas asked for, and the nodes of `shape` that can hold them, as seen from `datacenter`.
+    fn demand(&self, shape: &Shape, datacenter: &Name) -> Option<(u32, u32)> {
+        match self {
+            Self::Simple(factor) => Some((*factor, shape.total())),
+            Self::PerDatacenter(factors) => {
+                Some((factors.get(datacenter).copied().unwrap_or(0), shape.in_datacenter(datacenter)))
+            }
+            Self::Other(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Replication {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Simple(factor) => write!(f, "{factor}"),
+            Self::PerDatacenter(factors) => {
+                let parts: Vec<_> = factors.iter().map(|(name, factor)| format!("{name}:{factor}")).collect();
+                f.write_str(&parts.join(","))
+            }
+            Self::Other(class) => f.write_str(class),
+        }
+    }
+}
+
+/// Cassandra's own replicated keyspaces. They are matched by name, since a user may well call one `system_x`.
+fn is_system(keyspace: &str) -> bool {
+    [SYSTEM_AUTH, "system_distributed", "system_traces"].contains(&keyspace)
+}
+
+pub(crate) fn user_keyspaces(keyspaces: &Keyspaces) -> impl Iterator<Item = (&Name, &Replication)> {
+    keyspaces.iter().filter(|(name, _)| !is_system(name))
+}
+
+/// Refuses `after` if it leaves a user keyspace with fewer nodes than replicas, because `datacenter` shrank.
+pub(crate) fn check(keyspaces: &Keyspaces, after: &Shape, datacenter: &Name) -> Result<(), Block> {
+    for (name, replication) in user_keyspaces(keyspaces) {
+        let message = match (replication.demand(after, datacenter), replication) {
+            (Some((factor, nodes)), _) if factor <= nodes => continue,
+            (Some((factor, nodes)), Replication::Simple(_)) => format!(
+                "keyspace {name} keeps {factor} replicas, but the cluster would have {nodes} node(s); \
+                 keep at least {factor}, or lower the keyspace's replication first"
+            ),
+            (Some((factor, nodes)), _) => format!(
+                "keyspace {name} keeps {factor} replicas in {datacenter}, which would have {nodes} node(s); \
+                 keep at least {factor}, or lower the keyspace's replication first"
+            ),
+            (None, _) => format!(
+                "keyspace {name} uses {replication}, so it is unknown how many nodes it needs; \
+                 change it to NetworkTopologyStrategy first"
+            ),
+        };
+        return Err(Block::new(BlockReason::ReplicationFactor, message));
+    }
+    Ok(())
+}
+
+/// Whether a system keyspace would make Cassandra refuse the decommission that leads to `after`.
+pub(crate) fn system_keyspaces_object(keyspaces: &Keyspaces, after: &Shape, datacenter: &Name) -> bool {
+    let mut system = keyspaces.iter().filter(|(name, _)| is_system(name));
+    system.any(|(_, replication)| replication.demand(after, datacenter).is_some_and(|(factor, nodes)| factor > nodes))
+}
+
+/// Which nodes can trade data with a node that joins or leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    Nobody,
+    Rack,
+    Datacenter,
+    Cluster,
+}
+
+impl Reach {
+    /// The reach of `node` for one keyspace, where `with` is the ring that includes it.
+    ///
+    /// It follows from racks and factors alone, not from tokens: nobody knows a future node's tokens, and a plan has
+    /// to name the same nodes as the real run.
+    pub fn of(replication: &Replication, with: &Shape, node: &Slot) -> Self {
+        let datacenter = &node.rack.datacenter;
+        let Some((factor, nodes)) = replication.demand(with, datacenter) else { return Self::Cluster };
+        if factor == 0 || factor >= nodes {
+            Self::Nobody
+        } else if matches!(replication, Replication::Simple(_)) {
+            Self::Cluster
+        } else if factor == with.populated_racks(datacenter) && with.in_rack(&node.rack) > 1 {
+            // Each rack holds exactly one copy.
+            Self::Rack
+        } else {
+            Self::Datacenter
+        }
+    }
+
+    pub fn covers(self, node: &Slot, other: &crate::RackId) -> bool {
+        match self {
+            Self::Nobody => false,
+            Self::Rack => node.rack == *other,
+            Self::Datacenter => node.rack.datacenter == other.datacenter,
+            Self::Cluster => true,
+        }
+    }
+}
+
+/// Whether every range of every user keyspace is sure to have a local quorum while `down` are down.
+pub(crate) fn has_local_quorum(keyspaces: &Keyspaces, shape: &Shape, down: &Shape) -> bool {
+    shape.datacenters().into_iter().all(|datacenter| {
+        let needed = keyspaces.iter().filter(|(name, _)| !is_system(name) || &***name == SYSTEM_AUTH);
+        down.in_datacenter(datacenter) < shape.in_datacenter(datacenter)
+            && needed.into_iter().all(|(_, replication)| {
+                let Some((factor, nodes)) = replication.demand(shape, datacenter) else { return down.total() == 0 };
+                let replicas = factor.min(nodes);
+                let worst = match replication {
+                    Replication::PerDatacenter(_) => {
+                        // Every rack holds a replica before any holds two.
+                        let repeats = replicas.saturating_sub(shape.populated_racks(datacenter));
+                        down.in_datacenter(datacenter).min(down.populated_racks(datacenter) + repeats)
+                    }
+                    _ => down.total(),
+                };
+                factor == 0 || replicas.saturating_sub(worst) > factor / 2
+            })
+    })
+}

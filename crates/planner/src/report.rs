@@ -1,0 +1,112 @@
+//! How the cluster is doing, for the status. Nothing is decided from this.
+
+use std::{fmt, net::IpAddr};
+
+use serde::Serialize;
+
+use crate::{
+    HostId, Ledger, Observation, Slot, Timestamp,
+    ledger::Change,
+    observation::{Mode, PodView},
+    replication::has_local_quorum,
+    topology::Shape,
+};
+
+/// The cluster's health.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The members, and a node that is joining.
+    pub members: Vec<MemberReport>,
+    /// Whether every range is sure to have a local quorum.
+    pub available: bool,
+    /// What is wrong that we did not choose: a member down, or a repair owed.
+    pub degraded: Option<String>,
+}
+
+/// One node's health.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemberReport {
+    /// Its position.
+    pub slot: Slot,
+    /// Its identity, once it has one.
+    pub host: Option<HostId>,
+    /// Its last address.
+    pub address: Option<IpAddr>,
+    /// Its state.
+    pub state: MemberState,
+    /// When Cassandra last started on it.
+    pub started: Option<Timestamp>,
+}
+
+/// What a node is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum MemberState {
+    /// It is not yet allowed to start.
+    Pending,
+    /// It is being added.
+    Joining,
+    /// It serves.
+    Normal,
+    /// We are restarting it.
+    Restarting,
+    /// It is being removed.
+    Leaving,
+    /// It does not serve, or does not answer.
+    Down,
+}
+
+impl fmt::Display for MemberState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+fn serves(pod: Option<&PodView>, host: HostId) -> bool {
+    let node = pod.and_then(|pod| pod.node.as_ref());
+    node.is_some_and(|node| node.host == Some(host) && node.serving && node.mode != Mode::Decommissioned)
+}
+
+/// Describes the cluster's health.
+pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
+    let mut members = Vec::new();
+    let mut down = Shape::default();
+    for (slot, member) in &ledger.members {
+        let up = serves(seen.pods.get(slot), member.host);
+        let state = match up {
+            _ if ledger.leaver() == Some(slot) => MemberState::Leaving,
+            true => MemberState::Normal,
+            false if ledger.restart.as_ref().is_some_and(|restart| restart.slot == *slot) => MemberState::Restarting,
+            false => MemberState::Down,
+        };
+        let gone = state == MemberState::Leaving && matches!(ledger.change, Some(Change::Departure { left: true, .. }));
+        if !up && !gone {
+            down.add(&slot.rack);
+        }
+        let (host, address, started) = (Some(member.host), member.address, member.started);
+        members.push(MemberReport { slot: slot.clone(), host, address, state, started });
+    }
+    if let Some(Change::Join { slot, ticketed, .. }) = &ledger.change {
+        let pod = seen.pods.get(slot);
+        members.push(MemberReport {
+            slot: slot.clone(),
+            host: pod.and_then(|pod| pod.node.as_ref()?.host),
+            address: pod.and_then(|pod| pod.address),
+            state: if *ticketed { MemberState::Joining } else { MemberState::Pending },
+            started: pod.and_then(|pod| pod.launcher.as_ref()?.started),
+        });
+        members.sort_by(|a, b| a.slot.cmp(&b.slot));
+    }
+
+    let shape: Shape = ledger.members.keys().collect();
+    let quorum = seen.keyspaces.as_ref().is_some_and(|keyspaces| has_local_quorum(keyspaces, &shape, &down));
+    let mut lost = members.iter().filter(|member| member.state == MemberState::Down);
+    let degraded = match (lost.next(), lost.count()) {
+        (Some(first), 0) => Some(format!("{} is down", first.slot)),
+        (Some(first), more) => Some(format!("{} and {more} more are down", first.slot)),
+        (None, _) => (!ledger.auth.repairs.is_empty()).then(|| "a repair of system_auth is owed".to_owned()),
+    };
+    Report { available: shape.total() > 0 && quorum, members, degraded }
+}
