@@ -5,7 +5,10 @@
 mod cache;
 mod command;
 mod control_plane;
+pub mod e2e;
+mod handle;
 mod host;
 pub mod lab;
 pub mod rig;
+mod scenarios;
 mod tools;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ringwright_lab::lab;
+use ringwright_lab::{e2e, lab};
 
 /// Real and simulated clusters that Ringwright is tested on.
 #[derive(Parser)]
@@ -12,11 +12,17 @@ enum Command {
     /// A three-worker Kubernetes cluster in private namespaces on this machine.
     #[command(subcommand)]
     Lab(lab::Command),
+    /// Create, grow and shrink real Cassandra under load, kill the operator on the way, and count lost rows.
+    Demo,
+    /// Run end-to-end scenarios.
+    E2e(e2e::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Lab(command) => command.run(),
+        Command::Demo => e2e::demo(),
+        Command::E2e(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -103,7 +103,10 @@ impl Jolokia {
                 Some((&"COMPLETED", _)) => return Ok(()),
                 Some((&"IN_PROGRESS", _)) => {}
                 Some((_, messages)) => {
-                    return Err(NodeError::refused(node.address, format!("the repair failed: {}", messages.join("; "))));
+                    return Err(NodeError::refused(
+                        node.address,
+                        format!("the repair failed: {}", messages.join("; ")),
+                    ));
                 }
                 // A repair is listed only once it leaves the queue, and no longer after a restart.
                 None if unlisted < 15 => unlisted += 1,

@@ -1,0 +1,143 @@
+//! The named scenarios, and where each one runs.
+
+use std::{process::ExitCode, time::Instant};
+
+use anyhow::{Context, Result, bail};
+use futures::future::LocalBoxFuture;
+
+use crate::{lab, scenarios};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Lab,
+}
+
+struct Scenario {
+    name: &'static str,
+    place: Place,
+    about: &'static str,
+    /// The argument is whether a sample will do.
+    run: fn(bool) -> LocalBoxFuture<'static, Result<()>>,
+}
+
+const SCENARIOS: &[Scenario] = &[
+    Scenario {
+        name: "scale",
+        place: Place::Lab,
+        about: "3 to 5 to 3 nodes under load, with an RF 1 keyspace; the steps taken must equal the plan",
+        run: |_| Box::pin(scenarios::scale::run()),
+    },
+    Scenario {
+        name: "space",
+        place: Place::Lab,
+        about: "a full volume blocks a shrink, which resumes once there is room",
+        run: |_| Box::pin(scenarios::space::run()),
+    },
+    Scenario {
+        name: "down-to-one",
+        place: Place::Lab,
+        about: "3, 2, 1 and 3 nodes, with logins working at every size",
+        run: |_| Box::pin(scenarios::down_to_one::run()),
+    },
+    Scenario {
+        name: "namespaces",
+        place: Place::Lab,
+        about: "two clusters of one name beside a broken one, each behind its own credentials",
+        run: |_| Box::pin(scenarios::namespaces::run()),
+    },
+    Scenario {
+        name: "lifecycle",
+        place: Place::Lab,
+        about: "two datacenters with awkward names: a bad edit and its fix, a lost ledger, deletion and return",
+        run: |_| Box::pin(scenarios::lifecycle::run()),
+    },
+];
+
+/// Which scenarios to run.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The scenarios' names.
+    #[arg(required_unless_present_any = ["list", "all"])]
+    names: Vec<String>,
+    /// List the scenarios.
+    #[arg(long)]
+    list: bool,
+    /// Run every scenario.
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
+    /// Where a scenario tries many cases, try only some.
+    #[arg(long)]
+    sample: bool,
+}
+
+impl Args {
+    /// Runs them. The exit code is 0 only if all pass.
+    pub fn run(&self) -> Result<ExitCode> {
+        if self.list {
+            SCENARIOS.iter().for_each(|scenario| println!("{:<14} {}", scenario.name, scenario.about));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let named = |name: &String| {
+            let found = SCENARIOS.iter().find(|scenario| scenario.name == name);
+            found.with_context(|| format!("there is no scenario `{name}`; --list shows them"))
+        };
+        let chosen = if self.all {
+            SCENARIOS.iter().collect()
+        } else {
+            self.names.iter().map(named).collect::<Result<Vec<_>>>()?
+        };
+        let (elsewhere, here): (Vec<_>, Vec<_>) =
+            chosen.into_iter().partition(|scenario| scenario.place == Place::Lab && !lab::is_inside());
+
+        let mut passed = here.is_empty() || self.run_here(&here)?;
+        if !elsewhere.is_empty() {
+            let args: Vec<_> = ["e2e"].into_iter().chain(elsewhere.iter().map(|scenario| scenario.name)).collect();
+            passed &= lab::run_inside(&args)? == ExitCode::SUCCESS;
+        }
+        Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn run_here(&self, scenarios: &[&Scenario]) -> Result<bool> {
+        let mut failed = 0;
+        for scenario in scenarios {
+            println!("== {}: {}", scenario.name, scenario.about);
+            let start = Instant::now();
+            match block_on((scenario.run)(self.sample)) {
+                Ok(()) => println!("== {}: passed in {} s", scenario.name, start.elapsed().as_secs()),
+                Err(error) if error.is::<Interrupted>() => return Err(error),
+                Err(error) => {
+                    failed += 1;
+                    println!("== {}: FAILED: {error:#}", scenario.name);
+                }
+            }
+        }
+        println!("e2e: {} passed, {failed} failed", scenarios.len() - failed);
+        Ok(failed == 0)
+    }
+}
+
+#[derive(Debug)]
+struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("interrupted")
+    }
+}
+
+/// A signal drops the scenario, which stops the servers that it started.
+fn block_on<T>(scenario: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        tokio::select! {
+            outcome = scenario => outcome,
+            _ = tokio::signal::ctrl_c() => bail!(Interrupted),
+            _ = terminate.recv() => bail!(Interrupted),
+        }
+    })
+}
+
+/// Shows the operator at work. The exit code is 0 only if no row is lost and next to no request fails.
+pub fn demo() -> Result<ExitCode> {
+    if lab::is_inside() { block_on(scenarios::demo::run()) } else { lab::run_inside(&["demo"]) }
+}

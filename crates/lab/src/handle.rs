@@ -1,0 +1,157 @@
+//! One `CassandraCluster` under test, on the lab or the rig, handled as its user would.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, Patch, PatchParams, PostParams},
+};
+use ringwright_api::{CassandraCluster, CassandraClusterStatus};
+use ringwright_node::Credentials;
+use serde_json::{Value, json};
+
+const MANIFEST: &str = include_str!("../../../fixtures/lab/cluster.yaml");
+
+/// The operator's binary, which `cargo xtask` builds.
+pub fn operator_binary() -> Result<PathBuf> {
+    std::env::var_os("RINGWRIGHT_BIN")
+        .map(PathBuf::from)
+        .context("RINGWRIGHT_BIN is not set; run this through `cargo xtask`")
+}
+
+/// Polls until `probe` gives a value.
+pub async fn until<T>(what: &str, patience: Duration, mut probe: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
+    let deadline = Instant::now() + patience;
+    while Instant::now() < deadline {
+        if let Some(value) = probe().await? {
+            return Ok(value);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    bail!("gave up after {} s of waiting for {what}", patience.as_secs())
+}
+
+pub struct Handle {
+    pub client: Client,
+    pub namespace: String,
+    /// The manifest as it will next be applied.
+    pub manifest: Value,
+    /// How long a wait may take, and whether it prints what the status says meanwhile.
+    pub patience: Duration,
+    pub narrate: bool,
+}
+
+impl Handle {
+    /// Makes a new namespace, at the `restricted` Pod Security level. The cluster is not applied yet.
+    pub async fn new(client: &Client, prefix: &str) -> Result<Self> {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let namespace: Namespace =
+            serde_json::from_value(json!({"metadata": {"generateName": format!("{prefix}-"), "labels": labels}}))?;
+        let namespace = Api::all(client.clone()).create(&PostParams::default(), &namespace).await?.name_any();
+        let mut manifest = json!(ringwright_api::load_str("cluster.yaml", MANIFEST)?.first());
+        manifest["metadata"]["namespace"] = json!(namespace);
+        Ok(Self { client: client.clone(), namespace, manifest, patience: Duration::from_secs(600), narrate: true })
+    }
+
+    pub fn api<K>(&self) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub fn name(&self) -> &str {
+        self.manifest["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    /// Merges `changes` into the manifest's spec, without applying it.
+    pub fn edit(&mut self, changes: &Value) {
+        ringwright_api::merge(&mut self.manifest["spec"], changes);
+    }
+
+    pub fn set_size(&mut self, size: u32) {
+        self.manifest["spec"]["datacenters"][0]["size"] = json!(size);
+    }
+
+    pub async fn apply(&self) -> Result<()> {
+        let params = PatchParams::apply("lab").force().validation_strict();
+        self.api::<CassandraCluster>().patch(self.name(), &params, &Patch::Apply(&self.manifest)).await?;
+        Ok(())
+    }
+
+    /// Applies the manifest at this size, and waits until the cluster is Ready.
+    pub async fn resize(&mut self, size: u32) -> Result<CassandraClusterStatus> {
+        self.set_size(size);
+        self.apply().await?;
+        self.ready().await
+    }
+
+    /// The status, if it is about the present generation.
+    pub async fn status(&self) -> Result<Option<CassandraClusterStatus>> {
+        let cluster = self.api::<CassandraCluster>().get(self.name()).await?;
+        Ok(cluster.status.filter(|status| status.observed_generation == cluster.metadata.generation))
+    }
+
+    pub async fn wait(
+        &self,
+        what: &str,
+        holds: impl Fn(&CassandraClusterStatus) -> bool,
+    ) -> Result<CassandraClusterStatus> {
+        let mut said = String::new();
+        let outcome = until(what, self.patience, async || {
+            let Some(status) = self.status().await? else { return Ok(None) };
+            let message = status.condition("Ready").map(|ready| ready.message.clone()).unwrap_or_default();
+            if message != said && self.narrate {
+                println!("     {message}");
+            }
+            said = message;
+            Ok(holds(&status).then_some(status))
+        });
+        outcome.await.with_context(|| format!("in {}, whose status says: {said}", self.namespace))
+    }
+
+    pub async fn ready(&self) -> Result<CassandraClusterStatus> {
+        self.wait("Ready", |status| status.condition("Ready").is_some_and(|ready| ready.status == "True")).await
+    }
+
+    /// Waits until the cluster is Blocked for `reason`, and returns the message.
+    pub async fn blocked(&self, reason: &str) -> Result<String> {
+        let status = self
+            .wait(reason, |status| status.condition("Blocked").is_some_and(|blocked| blocked.reason == reason))
+            .await?;
+        Ok(status.condition("Blocked").map(|blocked| blocked.message.clone()).unwrap_or_default())
+    }
+
+    pub async fn credentials(&self, secret: &str) -> Result<Credentials> {
+        let mut data = self.api::<Secret>().get(secret).await?.data.unwrap_or_default();
+        let mut text =
+            |key: &str| Ok::<_, anyhow::Error>(String::from_utf8(data.remove(key).context("incomplete Secret")?.0)?);
+        Ok(Credentials::new(text("username")?, text("password")?))
+    }
+
+    pub async fn superuser(&self) -> Result<Credentials> {
+        let supplied = self.manifest["spec"]["authentication"]["superuserSecretName"].as_str();
+        self.credentials(&supplied.map_or_else(|| format!("{}-superuser", self.name()), str::to_owned)).await
+    }
+
+    pub async fn supply_secret(&self, name: &str, username: &str, password: &str) -> Result<()> {
+        let secret = json!({"metadata": {"name": name}, "stringData": {"username": username, "password": password}});
+        self.api::<Secret>().create(&PostParams::default(), &serde_json::from_value(secret)?).await?;
+        Ok(())
+    }
+
+    /// Each claim's name and UID.
+    pub async fn claims(&self) -> Result<Vec<(String, Option<String>)>> {
+        let claims = self.api::<PersistentVolumeClaim>().list(&ListParams::default()).await?;
+        Ok(claims.iter().map(|claim| (claim.name_any(), claim.uid())).collect())
+    }
+
+    pub async fn pods(&self) -> Result<Vec<Pod>> {
+        Ok(self.api::<Pod>().list(&ListParams::default()).await?.items)
+    }
+}

@@ -1,0 +1,85 @@
+//! What happens to a cluster apart from changes of size.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{ResourceExt, api::DeleteParams};
+use ringwright_api::{CassandraCluster, CassandraClusterStatus};
+use serde_json::json;
+
+use super::{
+    operator,
+    workload::{self, Workload},
+};
+use crate::handle::{Handle, until};
+
+fn hosts(status: &CassandraClusterStatus) -> Vec<Option<String>> {
+    status.members.iter().map(|member| member.host_id.clone()).collect()
+}
+
+pub async fn run() -> Result<()> {
+    let mut cluster = Handle::new(&operator::install().await?, "lifecycle").await?;
+    cluster.edit(&json!({"clusterName": "Prod Cluster: \"ü\""}));
+    cluster.manifest["spec"]["datacenters"] = json!([
+        {"name": "DC_1", "racks": [{"name": "Rack_A", "size": 1}, {"name": "rack-a", "size": 1}]},
+        {"name": "Zürich 2", "size": 1},
+    ]);
+    cluster.apply().await?;
+    let created = cluster.ready().await?;
+    check_names(&cluster, &created).await?;
+    let mut workload = Workload::start(&cluster, "one", 1, 100).await?;
+    workload.end_phase().await?;
+    let (tally, claims) = (workload.stop().await?, cluster.claims().await?);
+
+    bad_edit(&mut cluster).await?;
+
+    println!("   deleting the resource and its ledger, and applying it again");
+    cluster.api::<CassandraCluster>().delete(cluster.name(), &DeleteParams::background()).await?;
+    until("the pods to go", Duration::from_secs(120), async || Ok(cluster.pods().await?.is_empty().then_some(())))
+        .await?;
+    cluster.api::<ConfigMap>().delete("shop-ledger", &DeleteParams::default()).await?;
+    cluster.apply().await?;
+    let returned = cluster.ready().await?;
+    ensure!(hosts(&returned) == hosts(&created) && cluster.claims().await? == claims, "another cluster came back");
+    tally.ensure_intact(&cluster).await?;
+    operator::remove(&cluster)
+}
+
+async fn check_names(cluster: &Handle, status: &CassandraClusterStatus) -> Result<()> {
+    for (member, node) in status.members.iter().zip(workload::addresses(status)?) {
+        let session = workload::login(node, &cluster.superuser().await?).await?;
+        let rows = session
+            .query_unpaged("SELECT cluster_name, data_center, rack FROM system.local", ())
+            .await?
+            .into_rows_result()?;
+        let names: (&str, &str, &str) = rows.single_row()?;
+        ensure!(
+            names == ("Prod Cluster: \"ü\"", &*member.datacenter, &*member.rack),
+            "{} calls itself {names:?}",
+            member.pod
+        );
+    }
+    println!("   both datacenters take logins, and Cassandra has every name as written");
+    Ok(())
+}
+
+async fn bad_edit(cluster: &mut Handle) -> Result<()> {
+    println!("   misspelling a setting, and then correcting it");
+    let (good, before) = (cluster.manifest.clone(), cluster.pods().await?);
+    let replaced = async |cluster: &Handle| -> Result<usize> {
+        Ok(cluster.pods().await?.iter().filter(|pod| before.iter().all(|old| old.uid() != pod.uid())).count())
+    };
+    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_raeds": 8}}}));
+    cluster.apply().await?;
+    let message = cluster.blocked("PodCannotStart").await?;
+    ensure!(message.contains("concurrent_raeds"), "the message lacks Cassandra's complaint: {message}");
+    ensure!(replaced(cluster).await? == 1, "the bad edit should reach exactly one pod");
+
+    cluster.manifest = good;
+    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 8}}}));
+    cluster.apply().await?;
+    cluster.ready().await?;
+    ensure!(replaced(cluster).await? == before.len(), "the correction should reach every pod");
+    Ok(())
+}

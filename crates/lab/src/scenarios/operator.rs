@@ -1,0 +1,58 @@
+//! The operator in the lab: a Deployment under its own RBAC, installed as a user would.
+
+use std::{process::Command, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use kube::Client;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{
+    command::{run, run_line},
+    handle::{Handle, operator_binary, until},
+    lab,
+};
+
+const DEPLOYMENT: &str = "--namespace ringwright-system deployment/ringwright";
+
+pub async fn install() -> Result<Client> {
+    let manifests = lab::state_dir().join("operator.yaml");
+    std::fs::write(
+        &manifests,
+        run(Command::new(operator_binary()?).args(["manifests", "--image", lab::OPERATOR_IMAGE]))?,
+    )?;
+    if run(Command::new("kubectl").args(["apply", "--filename"]).arg(&manifests))?
+        .contains("deployment.apps/ringwright unchanged")
+    {
+        // A lab that was already up has been given a new image under the same name.
+        run_line(&format!("kubectl rollout restart {DEPLOYMENT}"))?;
+    }
+    run_line(&format!("kubectl rollout status --timeout 120s {DEPLOYMENT}"))?;
+    lab::client().await
+}
+
+/// The lab has its own PID namespace, so only its processes are to be seen here.
+fn process() -> Result<Option<Pid>> {
+    ensure!(lab::is_inside(), "the operator is killed only inside the lab");
+    let is_operator = |entry: &std::fs::DirEntry| {
+        std::fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.starts_with(b"/ringwright\0run\0"))
+    };
+    let found = std::fs::read_dir("/proc")?.flatten().find(is_operator);
+    Ok(found.and_then(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)))
+}
+
+/// Sends SIGKILL, and returns the process that got it.
+pub fn kill() -> Result<Pid> {
+    let pid = process()?.context("the operator is not running")?;
+    kill_process(pid, Signal::KILL)?;
+    Ok(pid)
+}
+
+pub async fn await_successor(killed: Pid) -> Result<()> {
+    until("a new operator", Duration::from_secs(120), async || Ok(process()?.filter(|pid| *pid != killed).map(drop)))
+        .await
+}
+
+/// Frees the two cores for the next scenario.
+pub fn remove(cluster: &Handle) -> Result<()> {
+    run_line(&format!("kubectl delete namespace {} --timeout 180s", cluster.namespace)).map(drop)
+}

@@ -1,0 +1,76 @@
+//! Growth and shrinkage under load. At RF 1, a hand-over that is skipped loses rows.
+
+use std::{process::Command, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use super::{evidence, operator, workload::Workload};
+use crate::{
+    command,
+    handle::{Handle, operator_binary},
+    lab,
+};
+
+pub async fn run() -> Result<()> {
+    let mut cluster = Handle::new(&operator::install().await?, "scale").await?;
+    let first = resize_as_planned(&mut cluster, 3, false).await?;
+    let claims = cluster.claims().await?;
+    let mut workloads =
+        [Workload::start(&cluster, "three", 3, 100).await?, Workload::start(&cluster, "one", 1, 100).await?];
+
+    let mut last = Vec::new();
+    for size in [5, 3] {
+        last = resize_as_planned(&mut cluster, size, true).await?;
+        for workload in &mut workloads {
+            workload.end_phase().await?;
+        }
+    }
+    for workload in workloads {
+        workload.stop().await?.ensure_intact(&cluster).await?;
+    }
+    ensure!(last == first, "the first three members should remain: {first:?} became {last:?}");
+    ensure!(cluster.claims().await? == claims, "exactly the first three members' claims should remain");
+
+    let idle = Timestamp::now();
+    tokio::time::sleep(Duration::from_secs(12)).await;
+    let writes = evidence::operator_writes(&cluster.namespace, idle)?;
+    ensure!(writes.is_empty(), "an idle cluster was written to: {:?}", writes.first());
+    operator::remove(&cluster)
+}
+
+/// Returns the members' host IDs.
+async fn resize_as_planned(cluster: &mut Handle, size: u32, compare: bool) -> Result<Vec<String>> {
+    println!("   to {size} nodes");
+    cluster.set_size(size);
+    let planned = if compare { Some(plan(cluster)?) } else { None };
+    let since = Timestamp::now();
+    let status = cluster.resize(size).await?;
+    if let Some(planned) = planned {
+        let taken = evidence::steps_taken(&cluster.namespace, since)?;
+        ensure!(
+            !taken.is_empty() && taken == planned,
+            "the plan was {planned:#?}, but the steps taken were {taken:#?}"
+        );
+        println!("   the {} steps taken equal the plan: {}", taken.len(), taken.join(", "));
+    }
+    ensure!(status.members.len() == size as usize, "the status lists {} members", status.members.len());
+    let latest = status.members.iter().map(|member| member.started_at.as_ref()).max().flatten();
+    ensure!(
+        latest.is_some() && status.last_node_started_at.as_ref() >= latest,
+        "the time of the last start is unset or stale"
+    );
+    status.members.into_iter().map(|member| member.host_id.context("a member has no host ID")).collect()
+}
+
+fn plan(cluster: &Handle) -> Result<Vec<String>> {
+    let file = lab::state_dir().join("next.json");
+    std::fs::write(&file, cluster.manifest.to_string())?;
+    let output =
+        command::run(Command::new(operator_binary()?).args(["plan", "--live", "-o", "json", "--to"]).arg(file))?;
+    let plan: Value = serde_json::from_str(&output)?;
+    let steps = plan["clusters"][0]["steps"].as_array().context("the plan has no steps")?;
+    let named = |step: &Value| Some(format!("{} {}", step["action"].as_str()?, step["pod"].as_str()?));
+    steps.iter().map(|step| named(step).context("a step has no action or pod")).collect()
+}

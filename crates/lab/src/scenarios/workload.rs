@@ -1,0 +1,162 @@
+//! A client that writes at LOCAL_QUORUM with no retries, and remembers what was acknowledged.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use ringwright_api::CassandraClusterStatus;
+use ringwright_node::Credentials;
+use ringwright_planner::launch::CQL_PORT;
+use scylla::{
+    client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},
+    policies::{host_filter::AllowListHostFilter, retry::FallthroughRetryPolicy},
+    statement::Consistency,
+};
+use tokio::{sync::watch, task::JoinHandle};
+
+use crate::handle::{Handle, until};
+
+const WRITES_PER_PHASE: usize = 1000;
+
+pub fn addresses(status: &CassandraClusterStatus) -> Result<Vec<IpAddr>> {
+    status
+        .members
+        .iter()
+        .map(|member| Ok(member.address.as_ref().context("a member has no address")?.parse()?))
+        .collect()
+}
+
+fn builder(node: IpAddr, credentials: &Credentials) -> SessionBuilder {
+    let profile = ExecutionProfile::builder()
+        .consistency(Consistency::LocalQuorum)
+        .retry_policy(Arc::new(FallthroughRetryPolicy));
+    SessionBuilder::new()
+        .known_node_addr(SocketAddr::new(node, CQL_PORT))
+        .user(credentials.username(), credentials.expose_password())
+        .connection_timeout(Duration::from_secs(20))
+        .default_execution_profile_handle(profile.build().into_handle())
+}
+
+/// Logs in to this node and no other.
+pub async fn login(node: IpAddr, credentials: &Credentials) -> Result<Session> {
+    let only = AllowListHostFilter::new([SocketAddr::new(node, CQL_PORT)])?;
+    let session = builder(node, credentials).host_filter(Arc::new(only)).build().await?;
+    session.query_unpaged("SELECT key FROM system.local", ()).await?;
+    Ok(session)
+}
+
+/// Fails unless `node` is up and turns these credentials away.
+pub async fn ensure_refused(node: IpAddr, credentials: &Credentials) -> Result<()> {
+    let error =
+        login(node, credentials).await.err().with_context(|| format!("{} could log in", credentials.username()))?;
+    ensure!(
+        format!("{error:#}").to_lowercase().contains("authentication"),
+        "the login failed for another reason: {error:#}"
+    );
+    Ok(())
+}
+
+pub async fn connect(cluster: &Handle) -> Result<Session> {
+    let status = cluster.status().await?.context("the cluster has no status")?;
+    let node = *addresses(&status)?.first().context("the cluster has no member")?;
+    Ok(builder(node, &cluster.superuser().await?).build().await?)
+}
+
+/// Creates `<keyspace>.rows`, with `factor` replicas in every datacenter.
+pub async fn create_table(session: &Session, keyspace: &str, factor: u32) -> Result<()> {
+    let replication = format!("{{'class': 'NetworkTopologyStrategy', 'replication_factor': {factor}}}");
+    session.query_unpaged(format!("CREATE KEYSPACE {keyspace} WITH replication = {replication}"), ()).await?;
+    session.query_unpaged(format!("CREATE TABLE {keyspace}.rows (id bigint PRIMARY KEY, value blob)"), ()).await?;
+    Ok(())
+}
+
+/// Bytes that follow from `id` and do not compress.
+fn value(id: i64, bytes: usize) -> Vec<u8> {
+    let mut value = vec![0; bytes];
+    fastrand::Rng::with_seed(id.cast_unsigned()).fill(&mut value);
+    value
+}
+
+/// What became of the requests so far.
+#[derive(Clone, Default)]
+pub struct Tally {
+    keyspace: String,
+    row_bytes: usize,
+    pub acknowledged: Vec<i64>,
+    pub failures: Vec<String>,
+}
+
+impl Tally {
+    /// How many acknowledged rows are now missing or different.
+    pub async fn lost(&self, cluster: &Handle) -> Result<usize> {
+        let rows =
+            connect(cluster).await?.query_iter(format!("SELECT id, value FROM {}.rows", self.keyspace), ()).await?;
+        let found: HashMap<i64, Vec<u8>> = rows.rows_stream::<(i64, Vec<u8>)>()?.try_collect().await?;
+        Ok(self.acknowledged.iter().filter(|id| found.get(id) != Some(&value(**id, self.row_bytes))).count())
+    }
+
+    /// Whether at most 0.1% of the requests failed.
+    pub fn few_failed(&self) -> bool {
+        self.failures.len() * 1000 <= self.acknowledged.len() + self.failures.len()
+    }
+
+    pub async fn ensure_intact(&self, cluster: &Handle) -> Result<()> {
+        let (keyspace, lost, failed) = (&self.keyspace, self.lost(cluster).await?, self.failures.len());
+        println!("   {keyspace}: acknowledged {}, lost {lost}, failed requests {failed}", self.acknowledged.len());
+        ensure!(!self.acknowledged.is_empty() && lost == 0, "{lost} acknowledged rows of {keyspace} are lost");
+        ensure!(self.few_failed(), "over 0.1% of the requests failed, the first with: {:?}", self.failures.first());
+        Ok(())
+    }
+}
+
+pub struct Workload {
+    tally: Arc<Mutex<Tally>>,
+    phase_start: usize,
+    running: watch::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Workload {
+    /// Creates the keyspace, and writes up to 100 rows a second until it is stopped or dropped.
+    pub async fn start(cluster: &Handle, keyspace: &str, factor: u32, row_bytes: usize) -> Result<Self> {
+        let session = connect(cluster).await?;
+        create_table(&session, keyspace, factor).await?;
+        let insert = session.prepare(format!("INSERT INTO {keyspace}.rows (id, value) VALUES (?, ?)")).await?;
+        let tally = Arc::new(Mutex::new(Tally { keyspace: keyspace.to_owned(), row_bytes, ..Tally::default() }));
+        let (running, stopped) = watch::channel(());
+        let shared = Arc::clone(&tally);
+        let task = tokio::spawn(async move {
+            let mut pace = tokio::time::interval(Duration::from_millis(10));
+            pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+            for id in (0..1_000_000).take_while(|_| stopped.has_changed().is_ok()) {
+                pace.tick().await;
+                let outcome = session.execute_unpaged(&insert, (id, value(id, row_bytes))).await;
+                let mut tally = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                match outcome {
+                    Ok(_) => tally.acknowledged.push(id),
+                    Err(error) => tally.failures.push(error.to_string()),
+                }
+            }
+        });
+        Ok(Self { tally, phase_start: 0, running, task })
+    }
+
+    /// Waits until the present phase has had its share of writes, and returns how many it had.
+    pub async fn end_phase(&mut self) -> Result<usize> {
+        let so_far = || self.tally.lock().unwrap_or_else(PoisonError::into_inner).acknowledged.len();
+        let enough = async || Ok(Some(so_far()).filter(|total| total - self.phase_start >= WRITES_PER_PHASE));
+        let total = until("enough acknowledged writes", Duration::from_secs(120), enough).await?;
+        Ok(total - std::mem::replace(&mut self.phase_start, total))
+    }
+
+    pub async fn stop(self) -> Result<Tally> {
+        drop(self.running);
+        self.task.await?;
+        Ok(self.tally.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+}
