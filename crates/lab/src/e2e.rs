@@ -5,10 +5,11 @@ use std::{process::ExitCode, time::Instant};
 use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
 
-use crate::{lab, scenarios};
+use crate::{histories, lab, scenarios};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
+    Simulator,
     Lab,
 }
 
@@ -21,6 +22,12 @@ struct Scenario {
 }
 
 const SCENARIOS: &[Scenario] = &[
+    Scenario {
+        name: "histories",
+        place: Place::Simulator,
+        about: "100,000 seeded random histories on the simulator",
+        run: |sample| Box::pin(async move { histories::run(sample) }),
+    },
     Scenario {
         name: "scale",
         place: Place::Lab,

@@ -7,6 +7,7 @@ mod command;
 mod control_plane;
 pub mod e2e;
 mod handle;
+mod histories;
 mod host;
 pub mod lab;
 pub mod rig;

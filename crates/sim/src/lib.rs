@@ -1,1 +1,44 @@
-//! x
+//! Plans and tests changes to a Ringwright cluster with no cluster at hand.
+//!
+//! A deterministic model of Kubernetes and of a Cassandra ring drives the operator's real planner and the launcher's
+//! real start rule. Invariants read the model's truth after every step, and share no code with the planner.
+//!
+//! ```
+//! use ringwright_sim::{Scenario, planner::{DatacenterGoal, Goal}};
+//!
+//! let sized = |nodes| Goal::new().with_datacenter("dc1", DatacenterGoal::spread(nodes, ["a", "b", "c"]));
+//! let scenario = Scenario::new(sized(3)).starting_from(sized(4));
+//!
+//! let plan = scenario.plan()?;
+//! assert_eq!(plan.steps[0].to_string(), "decommission dc1-a-1");
+//! scenario.verify(10, 0, |_, _| {})?;
+//! # Ok::<(), ringwright_sim::Failure>(())
+//! ```
+
+mod coverage;
+mod disturb;
+mod fault;
+mod history;
+mod invariants;
+#[doc(hidden)]
+pub mod model;
+mod operator;
+mod plan;
+mod scenario;
+mod sim;
+mod start;
+#[cfg(feature = "proptest")]
+pub mod strategies;
+mod verify;
+mod world;
+
+pub use coverage::{Coverage, StepKind};
+pub use fault::{Fault, Injection};
+pub use history::History;
+pub use invariants::Invariant;
+pub use plan::{Plan, PlannedStep, RackChange};
+pub use ringwright_planner as planner;
+pub use scenario::Scenario;
+pub use sim::{Failure, Outcome, Sim};
+pub use verify::Verification;
+pub use world::World;

@@ -1,0 +1,171 @@
+//! Counts how often each fault has met each kind of step, so that a gap in the testing shows.
+
+use std::{collections::BTreeMap, fmt};
+
+use ringwright_planner::{
+    Next,
+    launch::Grant,
+    step::{Action, Call},
+};
+
+use crate::{Fault, World, model::Phase};
+
+macro_rules! step_kinds {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What the operator was doing in a pass.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum StepKind { $($(#[$doc])* $name,)* }
+
+        impl StepKind {
+            /// Every kind.
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+step_kinds! {
+    /// Writing only the ledger.
+    Record,
+    /// Publishing the roster.
+    Roster,
+    /// Creating a StatefulSet or changing its template.
+    ApplyRack,
+    /// Changing a replica count.
+    ScaleRack,
+    /// Deleting an empty StatefulSet.
+    DeleteRack,
+    /// Giving the ticket to found the ring.
+    Found,
+    /// Giving a ticket to join.
+    Join,
+    /// Marking a volume as a member's.
+    Stay,
+    /// Marking a volume as leaving.
+    Leave,
+    /// Starting a leaver again.
+    Resume,
+    /// Deleting a pod that serves nobody.
+    RecreatePod,
+    /// Evicting a serving pod.
+    RestartPod,
+    /// Deleting a claim.
+    DeleteClaim,
+    /// Sending a decommission.
+    Decommission,
+    /// Sending a cleanup.
+    Cleanup,
+    /// Sending a repair.
+    Repair,
+    /// Altering `system_auth`.
+    AlterKeyspace,
+    /// Creating the superuser.
+    SecureLogins,
+    /// Waiting while data is streamed.
+    Streaming,
+    /// Waiting for anything else, or idle.
+    Waiting,
+}
+
+impl StepKind {
+    pub(crate) fn of(next: &Next, world: &World) -> Self {
+        let Next::Act(step) = next else {
+            let mut phases =
+                world.nodes.sites.values().filter_map(|site| site.process.as_ref()).map(|process| &process.phase);
+            return if phases.any(|phase| matches!(phase, Phase::Bootstrapping | Phase::Leaving)) {
+                Self::Streaming
+            } else {
+                Self::Waiting
+            };
+        };
+        match &step.action {
+            Some(Action::PublishRoster(_)) => Self::Roster,
+            Some(Action::ApplyRack { .. }) => Self::ApplyRack,
+            Some(Action::ScaleRack { .. }) => Self::ScaleRack,
+            Some(Action::DeleteRack(_)) => Self::DeleteRack,
+            Some(Action::GiveTicket { ticket, .. }) => match ticket.grant {
+                Grant::Found { .. } => Self::Found,
+                Grant::Join { .. } => Self::Join,
+                Grant::Stay { .. } => Self::Stay,
+                Grant::Leave { .. } => Self::Leave,
+                _ => Self::Resume,
+            },
+            Some(Action::RecreatePod { .. }) => Self::RecreatePod,
+            Some(Action::RestartPod { .. }) => Self::RestartPod,
+            Some(Action::DeleteClaim(_)) => Self::DeleteClaim,
+            Some(Action::Call { call, .. }) => match call {
+                Call::Decommission { .. } => Self::Decommission,
+                Call::Cleanup(_) => Self::Cleanup,
+                Call::RepairAuth => Self::Repair,
+                Call::ReplicateAuth(_) => Self::AlterKeyspace,
+                _ => Self::SecureLogins,
+            },
+            _ => Self::Record,
+        }
+    }
+
+    /// Whether `fault` has anything to strike during a pass of this kind.
+    pub fn admits(self, fault: Fault) -> bool {
+        let is_call = matches!(
+            self,
+            Self::Decommission | Self::Cleanup | Self::Repair | Self::AlterKeyspace | Self::SecureLogins
+        );
+        match fault {
+            Fault::CrashMidStep | Fault::LateStep => !matches!(self, Self::Record | Self::Streaming | Self::Waiting),
+            // The engine keeps nothing from the reply to a Kubernetes write, so losing one is the same as a crash.
+            Fault::LostReply => is_call,
+            Fault::BrokenStream => matches!(self, Self::Decommission | Self::Streaming),
+            // There is only one pod so far.
+            Fault::AddressSwap => !matches!(self, Self::Found | Self::SecureLogins),
+            _ => true,
+        }
+    }
+}
+
+/// How often each fault has met each kind of step.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Coverage(BTreeMap<(Fault, StepKind), u64>);
+
+impl Coverage {
+    pub(crate) fn note(&mut self, fault: Fault, kind: StepKind) {
+        *self.0.entry((fault, kind)).or_default() += 1;
+    }
+
+    /// Adds another run's counts.
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(pair, count)| *self.0.entry(*pair).or_default() += count);
+    }
+
+    /// Every pair that can occur, with its count.
+    pub fn pairs(&self) -> impl Iterator<Item = (Fault, StepKind, u64)> {
+        let all = Fault::ALL.iter().flat_map(|fault| StepKind::ALL.iter().map(|kind| (*fault, *kind)));
+        all.filter(|(fault, kind)| kind.admits(*fault))
+            .map(|pair| (pair.0, pair.1, self.0.get(&pair).copied().unwrap_or(0)))
+    }
+
+    /// How often `fault` has struck.
+    pub fn strikes(&self, fault: Fault) -> u64 {
+        self.0.iter().filter(|((other, _), _)| *other == fault).map(|(_, count)| count).sum()
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = |fault: &Fault| fault.to_string().len() + 1;
+        write!(f, "{:<14}", "")?;
+        Fault::ALL.iter().try_for_each(|fault| write!(f, "{fault:>0$}", width(fault).max(7)))?;
+        for kind in StepKind::ALL {
+            write!(f, "\n{:<14}", format!("{kind:?}"))?;
+            for fault in Fault::ALL {
+                let count = self.0.get(&(*fault, *kind)).copied().unwrap_or(0);
+                write!(
+                    f,
+                    "{:>1$}",
+                    if kind.admits(*fault) { count.to_string() } else { "-".to_owned() },
+                    width(fault).max(7)
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

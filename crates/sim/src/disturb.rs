@@ -1,0 +1,96 @@
+//! Ways for a test to disturb a run by hand.
+
+use std::sync::Arc;
+
+use ringwright_planner::{Goal, Name, RackId, Replication, Slot, Source, Uid, step::Call};
+
+use crate::{Fault, Sim};
+
+impl Sim {
+    /// Lets `fault` strike in the next pass, if it can.
+    pub fn inject(&mut self, fault: Fault, seed: u64) {
+        self.faults.push(fault.at(self.outcome().passes.len()).with_seed(seed));
+    }
+
+    /// Applies a new spec, as the next generation of the resource.
+    pub fn edit(&mut self, mut goal: Goal) {
+        goal.source = self.world.goal().source.clone();
+        goal.source.generation += 1;
+        self.world.kube.goal = Arc::new(goal);
+    }
+
+    /// Deletes the resource, with its StatefulSets and roster, and applies `goal` as a new one.
+    pub fn recreate_resource(&mut self, mut goal: Goal) {
+        let kube = &mut self.world.kube;
+        goal.source = Source::new(Uid::new(format!("resource-{}", kube.clock)), self.world.nodes.now, 1);
+        self.world.meddled.extend(kube.racks.keys().cloned());
+        (kube.goal, kube.racks, kube.roster) = (Arc::new(goal), Arc::default(), None);
+        for slot in Arc::clone(&kube.pods).keys() {
+            self.world.delete_pod(slot);
+        }
+    }
+
+    /// Deletes the ledger.
+    pub fn delete_ledger(&mut self) {
+        self.world.kube.ledger = None;
+        self.world.kube.clock += 1;
+    }
+
+    /// Changes a StatefulSet's replica count behind the operator's back.
+    pub fn set_replicas(&mut self, rack: &RackId, replicas: u32) {
+        self.world.meddled.insert(rack.clone());
+        self.world.kube.edit_rack(rack, |set| set.replicas = replicas);
+    }
+
+    /// Deletes a pod. It comes back at a new address.
+    pub fn evict(&mut self, slot: &Slot) {
+        self.world.delete_pod(slot);
+    }
+
+    /// Deletes two pods. They come back at each other's address.
+    pub fn swap_addresses(&mut self, one: &Slot, other: &Slot) {
+        for (slot, partner) in [(one, other), (other, one)] {
+            let address = self.world.pod(partner).and_then(|pod| pod.address);
+            self.world.next_address.extend(address.map(|address| (slot.clone(), address)));
+        }
+        self.world.delete_pod(one);
+        self.world.delete_pod(other);
+    }
+
+    /// Gives the next pod in `slot` this address, if it is free by then.
+    pub fn reuse_address(&mut self, slot: &Slot, address: std::net::IpAddr) {
+        self.world.next_address.insert(slot.clone(), address);
+    }
+
+    /// Says whether new pods in `slot` can be scheduled.
+    pub fn set_schedulable(&mut self, slot: &Slot, schedulable: bool) {
+        self.world.stuck.remove(slot);
+        self.world.stuck.extend((!schedulable).then(|| (slot.clone(), "no worker has room".to_owned())));
+        self.world.stir();
+    }
+
+    /// Empties the volume in `slot`.
+    pub fn wipe(&mut self, slot: &Slot) {
+        self.world.wipe(slot);
+    }
+
+    /// Sets the room that is left on the volume in `slot`.
+    pub fn set_free_bytes(&mut self, slot: &Slot, bytes: u64) {
+        self.world.nodes.sites.entry(slot.clone()).and_modify(|site| site.disk.free = bytes);
+    }
+
+    /// Creates or alters a keyspace, with the repair and cleanup that this takes.
+    pub fn set_keyspace(&mut self, name: impl Into<Name>, replication: Replication) {
+        self.world.nodes.define_keyspace(name.into(), replication);
+    }
+
+    /// Makes the next `count` cleanups fail.
+    pub fn fail_cleanups(&mut self, count: u32) {
+        self.world.nodes.failing_cleanups = count;
+    }
+
+    /// Runs `nodetool decommission` on a node behind the operator's back.
+    pub fn decommission_by_hand(&mut self, slot: &Slot) {
+        self.world.nodes.begin(slot, &Call::Decommission { force: false });
+    }
+}

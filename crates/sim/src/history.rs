@@ -1,0 +1,71 @@
+//! Random histories: a cluster, a change, and faults along the way.
+
+use fastrand::Rng;
+use ringwright_planner::{DatacenterGoal, Goal, Replication};
+
+use crate::{Failure, Fault, Injection, Outcome, Scenario};
+
+/// A scenario and its faults, all of which follow from one seed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct History {
+    /// The change.
+    pub scenario: Scenario,
+    /// What goes wrong during it.
+    pub faults: Vec<Injection>,
+}
+
+/// Two to eight faults, often close together, in a run that takes `passes` when undisturbed.
+pub(crate) fn faults(random: &mut Rng, passes: usize) -> Vec<Injection> {
+    let mut pass = 0;
+    let mut one = |index: u32| {
+        pass = if index > 0 && random.bool() { pass + random.usize(..8) } else { random.usize(..passes.max(1) + 10) };
+        let mut fault = Fault::ALL[random.usize(..Fault::ALL.len())];
+        // A lost disk ends the run Blocked, and what would have come after goes untested.
+        if fault == Fault::DiskLoss && random.bool() {
+            fault = Fault::Eviction;
+        }
+        fault.at(pass).with_seed(random.u32(..).into())
+    };
+    let first = one(0);
+    let count = 2 + (first.seed % 7) as u32;
+    std::iter::once(first).chain((1..count).map(one)).collect()
+}
+
+impl History {
+    /// The history for this seed: one or two datacenters of up to four racks, and up to a dozen nodes.
+    pub fn random(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(seed);
+        let (mut from, mut to, mut factors) = (Goal::new(), Goal::new(), Vec::new());
+        let datacenters = if random.u8(..5) == 0 { &["dc1", "dc2"][..] } else { &["dc1"] };
+        for &name in datacenters {
+            let racks = ["a", "b", "c", "d"];
+            let (count, largest) = (random.usize(1..=4), 8 / datacenters.len() as u32);
+            let (before, after) = (random.u32(1..=largest), random.u32(1..=largest));
+            let count_after = if random.u8(..6) == 0 { random.usize(1..=4) } else { count };
+            from = from.with_datacenter(name, DatacenterGoal::spread(before, racks[..count].iter().copied()));
+            to = to.with_datacenter(name, DatacenterGoal::spread(after, racks[..count_after].iter().copied()));
+            // Mostly a factor that the change allows.
+            factors.push((name, random.u32(1..=3).min(if random.u8(..12) == 0 { before } else { before.min(after) })));
+        }
+        if random.u8(..6) == 0 {
+            to = to.with_revision("new");
+        }
+        let passes = 20 + 18 * usize::try_from(from.size().abs_diff(to.size())).unwrap_or(0);
+        let (scenario, passes) = match random.u8(..5) {
+            0 => (Scenario::new(to.clone()), 20 * usize::try_from(to.size()).unwrap_or(0)),
+            _ => (Scenario::new(to).starting_from(from).with_load(1 << 30), passes),
+        };
+        let replication =
+            if random.u8(..6) == 0 { Replication::Simple(factors[0].1) } else { Replication::per_datacenter(factors) };
+        Self { scenario: scenario.with_keyspace("app", replication).with_seed(seed), faults: faults(random, passes) }
+    }
+
+    /// Runs it to the end.
+    ///
+    /// # Errors
+    /// As for [`Scenario::run`].
+    pub fn run(&self) -> Result<Outcome, Failure> {
+        self.scenario.run(&self.faults)
+    }
+}

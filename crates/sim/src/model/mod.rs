@@ -1,0 +1,13 @@
+//! The model's parts. They are public only so that the rig can put the same nodes under a real API server, and are
+//! no part of this crate's stable interface.
+
+#![allow(missing_docs)]
+
+mod cassandra;
+mod commands;
+pub(crate) mod kube;
+mod nodes;
+mod ring;
+
+pub use nodes::{Disk, Job, Nodes, Phase, Process, Site};
+pub use ring::{Entry, TokenRing};

@@ -1,0 +1,291 @@
+//! Volumes, and the launchers on them. The launchers run the real start rule.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+use ringwright_planner::{
+    HostId, Name, Replication, SYSTEM_AUTH, Slot, Timestamp, Uid,
+    launch::{LauncherState, Roster, Start, Ticket, Volume, next_marker, start_rule},
+    observation::{Mode, NodeStatus, Ring},
+    step::Call,
+};
+
+use super::TokenRing;
+use crate::Invariant;
+
+/// How many ticks a lagging view of the ring can be behind.
+pub(crate) const LONGEST_LAG: u32 = 6;
+
+#[derive(Clone, Debug)]
+pub struct Disk {
+    pub volume: Volume,
+    /// The identity in Cassandra's system tables.
+    pub host: Option<HostId>,
+    /// Whether those tables say that it has its tokens and data.
+    pub bootstrapped: bool,
+    pub decommissioned: bool,
+    pub load: u64,
+    /// Bytes that a cleanup would free.
+    pub surplus: u64,
+    pub free: u64,
+}
+
+impl Disk {
+    pub fn empty(free: u64) -> Self {
+        Self {
+            volume: Volume::Empty,
+            host: None,
+            bootstrapped: false,
+            decommissioned: false,
+            load: 0,
+            surplus: 0,
+            free,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    /// The container has exited, and will be started again.
+    Crashed,
+    /// The launcher waits.
+    Gated(&'static str),
+    Starting(Start),
+    Bootstrapping,
+    BootstrapFailed,
+    Normal,
+    Leaving,
+    /// A decommission was refused or broke.
+    LeaveFailed,
+    /// It has said that it has left, and is waiting for that to spread.
+    Announcing,
+    Decommissioned,
+}
+
+pub type Job = u64;
+
+/// The Cassandra container of one pod.
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub pod: Uid,
+    pub address: IpAddr,
+    pub run: Uid,
+    pub ticket: Option<Arc<Ticket>>,
+    pub started: Option<Timestamp>,
+    pub phase: Phase,
+    /// When the phase, or a job, ends by itself.
+    pub due: Option<Timestamp>,
+    pub jobs: Vec<(Job, Call)>,
+}
+
+impl Process {
+    pub fn serves(&self) -> bool {
+        matches!(self.phase, Phase::Normal | Phase::Leaving | Phase::LeaveFailed | Phase::Announcing)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub disk: Disk,
+    pub process: Option<Process>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Nodes {
+    pub sites: BTreeMap<Slot, Site>,
+    pub ring: TokenRing,
+    /// Whether the superuser exists and the default role is disabled.
+    pub secured: bool,
+    pub now: Timestamp,
+    /// Things that happened and never should have.
+    pub accidents: Vec<(Invariant, String)>,
+    pub(crate) tick: Duration,
+    /// Until then, every rack but the first hears gossip as late as it can.
+    pub(crate) slow_gossip_until: Timestamp,
+    /// How many of the next cleanups fail.
+    pub(crate) failing_cleanups: u32,
+    pub(super) results: BTreeMap<Job, Result<(), String>>,
+    pub(super) random: fastrand::Rng,
+    pub(super) serial: u64,
+    pub(super) gossip_changed: bool,
+    gossip: VecDeque<(Timestamp, Arc<Ring>)>,
+    schema: Name,
+}
+
+impl Nodes {
+    /// No nodes yet. Every wait in the model is a small multiple of `tick`.
+    pub fn new(now: Timestamp, tick: Duration, seed: u64) -> Self {
+        let mut ring = TokenRing::default();
+        for (name, factor) in [(SYSTEM_AUTH, 1), ("system_traces", 2), ("system_distributed", 3)] {
+            ring.define(name.into(), Replication::Simple(factor));
+        }
+        Self {
+            sites: BTreeMap::new(),
+            ring,
+            secured: false,
+            now,
+            accidents: Vec::new(),
+            tick,
+            slow_gossip_until: Timestamp(0),
+            failing_cleanups: 0,
+            results: BTreeMap::new(),
+            random: fastrand::Rng::with_seed(seed),
+            serial: 0,
+            gossip_changed: true,
+            gossip: VecDeque::new(),
+            schema: "schema".into(),
+        }
+    }
+
+    pub fn define_keyspace(&mut self, name: Name, replication: Replication) {
+        self.ring.define(name, replication);
+    }
+
+    pub(crate) fn seat(&mut self, host: HostId, slot: &Slot) {
+        self.ring.seat(host, &slot.rack, &mut self.random);
+    }
+
+    pub(crate) fn in_ticks(&self, ticks: u32) -> Timestamp {
+        self.now.after(self.tick * ticks)
+    }
+
+    pub(super) fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn process(&self, slot: &Slot) -> Option<&Process> {
+        self.sites.get(slot)?.process.as_ref()
+    }
+
+    pub(crate) fn process_mut(&mut self, slot: &Slot) -> Option<&mut Process> {
+        self.sites.get_mut(slot)?.process.as_mut()
+    }
+
+    /// Starts a pod's container on the slot's volume, which is made with `free` bytes if there is none.
+    pub fn attach(&mut self, slot: &Slot, pod: Uid, address: IpAddr, free: u64) {
+        let (run, phase, due) = (Uid::default(), Phase::Crashed, Some(self.now));
+        let site = self.sites.entry(slot.clone()).or_insert_with(|| Site { disk: Disk::empty(free), process: None });
+        site.process = Some(Process { pod, address, run, ticket: None, started: None, phase, due, jobs: Vec::new() });
+    }
+
+    pub fn detach(&mut self, slot: &Slot) {
+        self.crash(slot, 0);
+        self.sites.entry(slot.clone()).and_modify(|site| site.process = None);
+    }
+
+    pub fn destroy_volume(&mut self, slot: &Slot) {
+        self.crash(slot, 0);
+        self.sites.remove(slot);
+    }
+
+    pub fn hand_ticket(&mut self, slot: &Slot, ticket: Option<Arc<Ticket>>) {
+        if let Some(process) = self.process_mut(slot) {
+            process.ticket = ticket;
+        }
+    }
+
+    /// Lets everything happen that is due by `now`. Returns whether more will happen without anyone's help.
+    pub fn advance(&mut self, now: Timestamp, roster: Option<&Roster>) -> bool {
+        self.now = now;
+        let is_active = |site: &Site| {
+            site.process
+                .as_ref()
+                .is_some_and(|p| p.due.is_some() || p.ticket.is_some() || matches!(p.phase, Phase::Gated(_)))
+        };
+        let active: Vec<_> =
+            self.sites.iter().filter(|(_, site)| is_active(site)).map(|(slot, _)| slot.clone()).collect();
+        let mut busy = false;
+        for slot in &active {
+            if self.process(slot).and_then(|process| process.due).is_some_and(|due| due <= now) {
+                self.end_phase(slot);
+                busy = true;
+            }
+            busy |= self.run_launcher(slot, roster);
+            busy |= self.process(slot).is_some_and(|process| process.due.is_some());
+        }
+        busy |= self.forget_dead_joiners();
+        self.spread_gossip();
+        let heard_by_all = self.gossip.back().is_some_and(|(since, _)| since.after(self.lag()) <= now);
+        busy || !heard_by_all
+    }
+
+    fn run_launcher(&mut self, slot: &Slot, roster: Option<&Roster>) -> bool {
+        let (now, due) = (self.now, self.in_ticks(1));
+        let Some(Site { disk, process: Some(process) }) = self.sites.get_mut(slot) else { return false };
+        if process.phase == Phase::Crashed {
+            return false;
+        }
+        let marker = next_marker(&disk.volume, &process.run, process.ticket.as_deref());
+        let mut changed = marker.map(|marker| disk.volume = Volume::Marked(marker)).is_some();
+        match roster.filter(|_| matches!(process.phase, Phase::Gated(_))) {
+            Some(roster) => {
+                match start_rule(&disk.volume, &process.run, process.address, roster, process.ticket.as_deref()) {
+                    Ok(start) => {
+                        (process.phase, process.started, process.due, changed) =
+                            (Phase::Starting(start), Some(now), Some(due), true)
+                    }
+                    Err(reason) => process.phase = Phase::Gated(reason),
+                }
+            }
+            // Once Cassandra runs, a ticket that has been obeyed can do nothing more.
+            None if process.started.is_some() => process.ticket = None,
+            None => {}
+        }
+        changed
+    }
+
+    fn lag(&self) -> Duration {
+        self.tick * if self.now < self.slow_gossip_until { LONGEST_LAG } else { 1 }
+    }
+
+    pub(crate) fn spread_gossip(&mut self) {
+        if std::mem::take(&mut self.gossip_changed) {
+            self.gossip.push_back((self.now, Arc::new(self.ring.gossip())));
+        }
+        while self.gossip.get(1).is_some_and(|(since, _)| since.after(self.tick * LONGEST_LAG) <= self.now) {
+            self.gossip.pop_front();
+        }
+    }
+
+    /// The ring as the node in `slot` knows it. The first rack hears everything at once, and the others later.
+    pub fn view(&self, slot: &Slot) -> Option<Arc<Ring>> {
+        let is_prompt = self.sites.keys().next().is_some_and(|first| first.rack == slot.rack);
+        let lag = if is_prompt { Duration::ZERO } else { self.lag() };
+        let heard = self.gossip.iter().rev().find(|(since, _)| since.after(lag) <= self.now);
+        heard.or(self.gossip.front()).map(|(_, ring)| Arc::clone(ring))
+    }
+
+    pub fn launcher_state(&self, Site { disk, process }: &Site) -> Option<LauncherState> {
+        let process = process.as_ref().filter(|process| process.phase != Phase::Crashed)?;
+        let mut state = LauncherState::new(process.pod.clone(), process.run.clone(), disk.volume.clone());
+        (state.started, state.free_bytes) = (process.started, Some(disk.free));
+        if let Phase::Gated(reason) = process.phase {
+            state.waiting = Some(reason.to_owned());
+        }
+        Some(state)
+    }
+
+    pub fn status(&self, Site { disk, process }: &Site) -> Option<NodeStatus> {
+        let process = process.as_ref()?;
+        let mut status = NodeStatus::default();
+        status.mode = match process.phase {
+            Phase::Crashed | Phase::Gated(_) | Phase::Starting(_) => return None,
+            Phase::Bootstrapping => Mode::Joining,
+            Phase::BootstrapFailed => Mode::JoiningFailed,
+            Phase::Normal => Mode::Normal,
+            Phase::Leaving | Phase::Announcing => Mode::Leaving,
+            Phase::LeaveFailed => Mode::DecommissionFailed,
+            Phase::Decommissioned => Mode::Decommissioned,
+        };
+        (status.host, status.serving, status.load) = (disk.host, process.serves(), Some(disk.load));
+        status.schema = Some(self.schema.clone());
+        status.decommissioning = status.mode == Mode::Leaving;
+        status.cleaning = process.jobs.iter().any(|(_, call)| matches!(call, Call::Cleanup(_)));
+        Some(status)
+    }
+}

@@ -1,0 +1,225 @@
+//! Tokens, replicas and who really has which data.
+//!
+//! Data is followed at fixed probe keys. For each, the model knows the replicas, which of them lack the data, and
+//! which former replicas still hold an outdated copy.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
+
+use ringwright_planner::{
+    HostId, Keyspaces, Name, RackId, Replication, SYSTEM_AUTH, Slot, Timestamp,
+    observation::{Peer, PeerState, Ring},
+};
+
+const TOKENS_PER_NODE: usize = 4;
+const PROBES: u64 = 24;
+
+/// What gossip says about a host.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub slot: Slot,
+    pub address: IpAddr,
+    pub state: PeerState,
+    pub alive: bool,
+    /// When it was last heard from.
+    pub heard: Timestamp,
+}
+
+impl Entry {
+    pub fn is_owner(&self) -> bool {
+        matches!(self.state, PeerState::Normal | PeerState::Leaving)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Placement {
+    /// The replicas of each probe.
+    pub replicas: Vec<Vec<HostId>>,
+    /// Replicas that never received the data.
+    pub missing: BTreeSet<(usize, HostId)>,
+    /// Former replicas that have not been cleaned up.
+    pub outdated: BTreeSet<(HostId, usize)>,
+}
+
+/// How data follows a change of replicas.
+#[derive(Clone, Copy)]
+enum Transfer {
+    /// A topology change streams it from the replica that gives the range up.
+    Streamed,
+    /// An `ALTER KEYSPACE` moves nothing.
+    Nothing,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TokenRing {
+    pub entries: BTreeMap<HostId, Entry>,
+    pub keyspaces: Arc<Keyspaces>,
+    pub(crate) placements: BTreeMap<Name, Placement>,
+    tokens: Vec<(u64, HostId, RackId)>,
+    racks: BTreeMap<RackId, usize>,
+    /// Keyspaces in which a range went back to a node that still had its outdated copy.
+    pub(crate) resurrected: BTreeSet<Name>,
+    /// Keyspaces that a departure has left with fewer replicas than they ask for.
+    pub(crate) thinned: BTreeSet<Name>,
+}
+
+pub(crate) fn is_users(keyspace: &str) -> bool {
+    !matches!(keyspace, SYSTEM_AUTH | "system_distributed" | "system_traces")
+}
+
+impl TokenRing {
+    pub fn owners(&self) -> impl Iterator<Item = (HostId, &Entry)> {
+        self.entries.iter().filter(|(_, entry)| entry.is_owner()).map(|(host, entry)| (*host, entry))
+    }
+
+    pub fn nodes_in(&self, datacenter: &Name) -> usize {
+        self.racks.iter().filter(|(rack, _)| rack.datacenter == *datacenter).map(|(_, nodes)| nodes).sum()
+    }
+
+    pub fn size(&self) -> usize {
+        self.racks.values().sum()
+    }
+
+    pub fn gossip(&self) -> Ring {
+        self.entries
+            .iter()
+            .map(|(host, entry)| Peer::new(*host, entry.address, entry.state, entry.is_owner(), entry.alive))
+            .collect()
+    }
+
+    /// Gives `host` its tokens without moving data. [`Self::define`] has to follow.
+    pub(crate) fn seat(&mut self, host: HostId, rack: &RackId, random: &mut fastrand::Rng) {
+        *self.racks.entry(rack.clone()).or_default() += 1;
+        for token in std::iter::repeat_with(|| random.u64(..)).take(TOKENS_PER_NODE) {
+            self.tokens.insert(self.tokens.partition_point(|(other, ..)| *other < token), (token, host, rack.clone()));
+        }
+    }
+
+    /// Creates or alters a keyspace, and lets its owner repair and clean it.
+    pub(crate) fn define(&mut self, name: Name, replication: Replication) {
+        // Nothing of value is kept in the other system keyspaces.
+        if is_users(&name) || &*name == SYSTEM_AUTH {
+            let replicas = self.probe(&replication);
+            self.placements.insert(name.clone(), Placement { replicas, ..Placement::default() });
+        }
+        Arc::make_mut(&mut self.keyspaces).insert(name, replication);
+    }
+
+    pub(crate) fn alter_auth(&mut self, replication: Replication) {
+        Arc::make_mut(&mut self.keyspaces).insert(SYSTEM_AUTH.into(), replication);
+        self.reassign(Transfer::Nothing);
+    }
+
+    pub(crate) fn join(&mut self, host: HostId, rack: &RackId, random: &mut fastrand::Rng) {
+        self.seat(host, rack, random);
+        self.reassign(Transfer::Streamed);
+    }
+
+    /// Takes the tokens of `host` away, and returns the racks that its users' data went to.
+    pub(crate) fn leave(&mut self, host: HostId, rack: &RackId) -> BTreeSet<RackId> {
+        // In a large ring a node may hold no probe, but it always holds the ranges that end at its tokens.
+        let own: Vec<u64> =
+            self.tokens.iter().filter(|(_, owner, _)| *owner == host).map(|(token, ..)| *token).collect();
+        let samples = |ring: &Self| -> Vec<Vec<HostId>> {
+            let users = ring.keyspaces.iter().filter(|(name, _)| is_users(name));
+            users.flat_map(|(_, replication)| own.iter().map(|token| ring.replicas(replication, *token))).collect()
+        };
+        let before = samples(self);
+        self.tokens.retain(|(_, owner, _)| *owner != host);
+        self.racks.entry(rack.clone()).and_modify(|nodes| *nodes -= 1);
+        self.racks.retain(|_, nodes| *nodes > 0);
+        self.reassign(Transfer::Streamed);
+        let after = samples(self);
+        let gainers = before.iter().zip(&after).flat_map(|(old, new)| new.iter().filter(|host| !old.contains(host)));
+        gainers.filter_map(|host| Some(self.entries.get(host)?.slot.rack.clone())).collect()
+    }
+
+    pub(crate) fn clean_up(&mut self, host: HostId, keyspace: &Name) {
+        if let Some(placement) = self.placements.get_mut(keyspace) {
+            placement.outdated.retain(|(other, _)| *other != host);
+        }
+    }
+
+    /// Repairs the ranges of `system_auth` that `host` holds.
+    pub(crate) fn repair_auth(&mut self, host: HostId) {
+        let Some(Placement { replicas, missing, .. }) = self.placements.get_mut(SYSTEM_AUTH) else { return };
+        for (probe, replicas) in replicas.iter().enumerate().filter(|(_, replicas)| replicas.contains(&host)) {
+            if replicas.iter().any(|replica| !missing.contains(&(probe, *replica))) {
+                missing.retain(|(other, _)| *other != probe);
+            }
+        }
+    }
+
+    fn probe(&self, replication: &Replication) -> Vec<Vec<HostId>> {
+        (0..PROBES).map(|probe| self.replicas(replication, probe * (u64::MAX / PROBES))).collect()
+    }
+
+    fn reassign(&mut self, transfer: Transfer) {
+        for (name, mut placement) in std::mem::take(&mut self.placements) {
+            let after = self.keyspaces.get(&name).map(|replication| self.probe(replication)).unwrap_or_default();
+            for (probe, (old, new)) in
+                placement.replicas.iter().zip(&after).enumerate().filter(|(_, (old, new))| old != new)
+            {
+                let mut source_lacks = false;
+                for &loser in old.iter().filter(|host| !new.contains(host)) {
+                    source_lacks |= placement.missing.remove(&(probe, loser));
+                    placement.outdated.insert((loser, probe));
+                }
+                for &gainer in new.iter().filter(|host| !old.contains(host)) {
+                    if source_lacks || matches!(transfer, Transfer::Nothing) {
+                        placement.missing.insert((probe, gainer));
+                    }
+                    if placement.outdated.remove(&(gainer, probe)) && is_users(&name) {
+                        self.resurrected.insert(name.clone());
+                    }
+                }
+                if new.len() < old.len() && is_users(&name) {
+                    self.thinned.insert(name.clone());
+                }
+            }
+            placement.replicas = after;
+            self.placements.insert(name, placement);
+        }
+    }
+
+    /// Cassandra's placement: walk the ring from `key`, and take a rack twice only if there are too few racks.
+    fn replicas(&self, replication: &Replication, key: u64) -> Vec<HostId> {
+        let (before, after) = self.tokens.split_at(self.tokens.partition_point(|(token, ..)| *token < key));
+        let walk = || after.iter().chain(before);
+        let mut chosen = Vec::new();
+        let Replication::PerDatacenter(factors) = replication else {
+            let wanted = if let Replication::Simple(factor) = replication {
+                self.size().min(*factor as usize)
+            } else {
+                self.size()
+            };
+            for (_, host, _) in walk() {
+                if chosen.len() == wanted {
+                    break;
+                }
+                chosen.extend(Some(host).filter(|host| !chosen.contains(*host)));
+            }
+            return chosen;
+        };
+        for (datacenter, &factor) in factors {
+            let wanted = chosen.len() + self.nodes_in(datacenter).min(factor as usize);
+            let racks = self.racks.keys().filter(|rack| rack.datacenter == *datacenter).count();
+            let (mut repeats, mut taken) = ((factor as usize).saturating_sub(racks), Vec::new());
+            for (_, host, rack) in walk() {
+                if chosen.len() == wanted {
+                    break;
+                }
+                if rack.datacenter != *datacenter || chosen.contains(host) || (taken.contains(&rack) && repeats == 0) {
+                    continue;
+                }
+                repeats -= usize::from(taken.contains(&rack));
+                taken.push(rack);
+                chosen.push(*host);
+            }
+        }
+        chosen
+    }
+}

@@ -1,0 +1,157 @@
+//! The engine's part, on the model: observe through some view, and carry out a step with the engine's preconditions.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ringwright_planner::{
+    HostId, Ledger, Observation, Slot,
+    observation::{CallState, PodView, RackView},
+    step::{Action, Call},
+};
+
+use crate::{
+    Invariant, World,
+    model::{
+        Job,
+        kube::{Kube, version},
+    },
+};
+
+/// What one operator process remembers: its calls, by serial number.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Memory(pub BTreeMap<u64, Result<Job, &'static str>>);
+
+impl World {
+    /// The Kubernetes objects come from `view`, which may be old. The nodes always answer afresh.
+    pub(crate) fn observe(&self, view: &Kube, memory: &Memory) -> Observation {
+        let mut seen = Observation::default();
+        (seen.now, seen.surveyed) = (self.now(), true);
+        seen.racks = view.racks.iter().map(|(rack, set)| (rack.clone(), set.value.clone())).collect();
+        seen.claims = (*view.claims).clone();
+        seen.roster = view.roster.as_ref().map(|roster| Arc::clone(&roster.value));
+
+        let mut sites = self.nodes.sites.iter().peekable();
+        let asked = |(slot, pod): (&Slot, &crate::model::kube::Versioned<PodView>)| {
+            let mut pod = pod.value.clone();
+            while sites.next_if(|(other, _)| *other < slot).is_some() {}
+            let site = sites.next_if(|(other, _)| *other == slot).map(|(_, site)| site);
+            let answers =
+                |process: &crate::model::Process| process.pod == pod.uid && Some(process.address) == pod.address;
+            if let Some(site) = site.filter(|site| site.process.as_ref().is_some_and(answers)) {
+                (pod.launcher, pod.node) = (self.nodes.launcher_state(site), self.nodes.status(site));
+                pod.ring = pod.node.as_ref().and_then(|_| self.nodes.view(slot));
+            }
+            (slot.clone(), pod)
+        };
+        seen.pods = view.pods.iter().map(asked).collect();
+        let answered = seen.pods.values().any(|pod| pod.node.as_ref().is_some_and(|node| node.serving));
+        seen.keyspaces = answered.then(|| Arc::clone(&self.nodes.ring.keyspaces));
+
+        for (&serial, call) in &memory.0 {
+            let state = match call.map(|job| self.nodes.result(job)) {
+                Ok(None) => CallState::Running,
+                Ok(Some(Ok(()))) => CallState::Succeeded,
+                Ok(Some(Err(error))) => CallState::Failed(error.clone()),
+                Err(error) => CallState::Failed(error.to_owned()),
+            };
+            seen.calls.insert(serial, state);
+        }
+        seen
+    }
+
+    /// Compare-and-swap. Returns whether the ledger in `view` was the stored one.
+    pub(crate) fn store(&mut self, view: &Kube, ledger: Ledger) -> bool {
+        let current = version(view.ledger.as_ref()) == version(self.kube.ledger.as_ref());
+        // The API server gives no new version to a write that changes nothing.
+        if current && self.kube.ledger.as_ref().is_none_or(|stored| *stored.value != ledger) {
+            let version = self.kube.ledger.as_ref().map_or(self.kube.clock << 32, |stored| stored.version) + 1;
+            self.kube.ledger = Some(crate::model::kube::Versioned { value: Arc::new(ledger), version });
+        }
+        current
+    }
+
+    /// Returns whether it was carried out. `late` says that a deposed leader sends it.
+    pub(crate) fn carry_out(&mut self, view: &Kube, action: &Action, memory: &mut Memory, late: bool) -> bool {
+        let same_rack = |rack| version(view.racks.get(rack)) == version(self.kube.racks.get(rack));
+        let same_pod =
+            |slot| view.pods.contains_key(slot) && version(view.pods.get(slot)) == version(self.kube.pods.get(slot));
+        match action {
+            Action::PublishRoster(roster) if version(view.roster.as_ref()) == version(self.kube.roster.as_ref()) => {
+                self.kube.roster = Some(self.kube.stamp(Arc::new(roster.clone())));
+            }
+            Action::ApplyRack { rack, replicas } if same_rack(rack) => {
+                let wanted = view.goal.rack(rack).cloned().unwrap_or_default();
+                let mut set = RackView::default();
+                set.storage = self.kube.racks.get(rack).map_or(wanted.storage, |present| present.value.storage.clone());
+                (set.replicas, set.revision) = (*replicas, wanted.revision);
+                self.kube.put_rack(rack, set);
+                self.meddled.remove(rack);
+            }
+            Action::ScaleRack { rack, replicas } if same_rack(rack) => {
+                self.kube.edit_rack(rack, |set| (set.replicas, set.synced) = (*replicas, false));
+                self.meddled.remove(rack);
+            }
+            Action::DeleteRack(rack) if same_rack(rack) => {
+                Arc::make_mut(&mut self.kube.racks).remove(rack);
+                self.stir();
+            }
+            Action::GiveTicket { slot, ticket } if same_pod(slot) => {
+                let ticket = Arc::new(ticket.clone());
+                self.kube.edit_pod(slot, |pod| pod.ticket = Some(Arc::clone(&ticket)));
+                self.nodes.hand_ticket(slot, Some(ticket));
+            }
+            Action::RecreatePod { slot, .. } | Action::RestartPod { slot, .. } if same_pod(slot) => {
+                self.take_down(slot, late)
+            }
+            Action::DeleteClaim(proof)
+                if self.kube.claims.get(proof.slot()).is_some_and(|all| all.contains(proof.claim())) =>
+            {
+                self.delete_claims(proof.slot(), |claim| claim == proof.claim());
+            }
+            Action::Call { slot, host, serial, call } => {
+                let job = self.send(view, slot, *host, call);
+                memory.0.insert(*serial, job);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// A call goes to whoever has the address now, and only if that is still the same host.
+    fn send(&mut self, view: &Kube, slot: &Slot, host: HostId, call: &Call) -> Result<Job, &'static str> {
+        let address = view.pods.get(slot).and_then(|pod| pod.value.address);
+        let is_there = |site: &crate::model::Site| {
+            site.disk.host == Some(host) && site.process.as_ref().map(|p| p.address) == address
+        };
+        let (found, _) =
+            self.nodes.sites.iter().find(|(_, site)| is_there(site)).ok_or("that host is not at this address")?;
+        Ok(self.nodes.begin(&found.clone(), call))
+    }
+
+    fn take_down(&mut self, slot: &Slot, late: bool) {
+        if self.serves(slot) {
+            // A deposed leader cannot know of faults that came after its decision.
+            if let Some(other) = self.down_partner(slot).filter(|other| !late || self.stopped.contains(other)) {
+                self.nodes
+                    .accidents
+                    .push((Invariant::OneReplicaDown, format!("{slot} was stopped while {other} was down")));
+            }
+            self.stopped.insert(slot.clone());
+        }
+        self.delete_pod(slot);
+    }
+
+    /// A member that is down, and shares a range with the member in `slot`.
+    fn down_partner(&self, slot: &Slot) -> Option<Slot> {
+        let (ring, host) = (&self.nodes.ring, self.nodes.sites.get(slot)?.disk.host?);
+        let shared = ring
+            .placements
+            .values()
+            .flat_map(|placement| &placement.replicas)
+            .filter(|replicas| replicas.contains(&host));
+        shared
+            .flatten()
+            .filter_map(|partner| ring.entries.get(partner))
+            .find(|entry| !entry.alive)
+            .map(|entry| entry.slot.clone())
+    }
+}

@@ -1,0 +1,126 @@
+//! The steps of a change: what the planner does on the model when nothing goes wrong.
+
+use std::{collections::BTreeMap, fmt};
+
+use ringwright_planner::{Block, BlockReason, Ledger, RackId, Slot, step::Milestone};
+
+use crate::{Failure, Invariant, Scenario, World, scenario::Origin, start};
+
+/// What a change would do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// What was taken for granted, for people.
+    pub assumptions: Vec<String>,
+    /// Every rack's size before and after.
+    pub racks: Vec<RackChange>,
+    /// The steps, without bookkeeping.
+    pub steps: Vec<PlannedStep>,
+    /// What would be refused.
+    pub blocked: Vec<Block>,
+}
+
+/// One rack's members before and after.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RackChange {
+    /// The rack.
+    pub rack: RackId,
+    /// Its members now.
+    pub before: usize,
+    /// Its members once the steps are taken.
+    pub after: usize,
+}
+
+/// A step as an administrator would name it. It prints as its action and slot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PlannedStep {
+    /// What happens.
+    pub action: Milestone,
+    /// Where.
+    pub slot: Slot,
+    /// Counts from 1. Steps of one wave run together.
+    pub wave: usize,
+    /// Why: the same words that the status and events will have.
+    pub reason: String,
+}
+
+impl fmt::Display for PlannedStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.action, self.slot)
+    }
+}
+
+impl Scenario {
+    /// The steps that the operator takes when nothing goes wrong.
+    ///
+    /// # Errors
+    /// If even that breaks an invariant.
+    pub fn plan(&self) -> Result<Plan, Failure> {
+        let mut sim = self.start();
+        sim.hurried = true;
+        let before = sim.world().members();
+        let mut blocked = Vec::new();
+        match (sim.settle(), silent_pod(sim.world())) {
+            (Ok(outcome), _) => blocked.extend(outcome.blocked),
+            // A real pod that does not answer is taken to stay silent, so the operator would go on waiting for it.
+            (Err(failure), Some(block)) if failure.invariant == Invariant::Converges => blocked.push(block),
+            (Err(failure), _) => return Err(failure),
+        }
+
+        let mut sizes: BTreeMap<RackId, (usize, usize)> = BTreeMap::new();
+        for (name, datacenter) in &self.goal.datacenters {
+            sizes.extend(datacenter.racks.keys().map(|rack| (RackId::new(name.clone(), rack.clone()), (0, 0))));
+        }
+        before.into_keys().for_each(|slot| sizes.entry(slot.rack).or_default().0 += 1);
+        sim.world().members().into_keys().for_each(|slot| sizes.entry(slot.rack).or_default().1 += 1);
+        let racks = sizes.into_iter().map(|(rack, (before, after))| RackChange { rack, before, after }).collect();
+
+        let mut steps = sim.outcome().steps.clone();
+        // A node's claims go one by one, but as one step.
+        steps.dedup_by(|next, last| {
+            next.action == Milestone::DeleteVolume && (next.action, &next.slot) == (last.action, &last.slot)
+        });
+        steps.iter_mut().zip(1..).for_each(|(step, wave)| step.wave = wave);
+        Ok(Plan { assumptions: self.assumptions(), racks, steps, blocked })
+    }
+
+    /// What the scenario takes for granted, for people.
+    pub fn assumptions(&self) -> Vec<String> {
+        let mut all = Vec::new();
+        match &self.origin {
+            Origin::Nothing => all.push("the cluster does not exist yet, and has left no volumes behind".to_owned()),
+            Origin::Settled(goal) => {
+                all.push("the cluster matches the old manifest, every member is up, and nothing is owed".to_owned());
+                if self.keyspaces.is_empty() {
+                    let replication = start::assumed_replication(goal);
+                    all.push(format!(
+                        "no keyspace was stated, so there is one, `{}`, replicated as {replication}",
+                        start::ASSUMED_KEYSPACE
+                    ));
+                }
+                all.push(match self.load {
+                    0 => "the nodes' loads are unknown, so free space is not checked".to_owned(),
+                    load => format!("each node holds {load} bytes"),
+                });
+            }
+            Origin::Observed(state) => {
+                all.push("loads and keyspaces stay as they were seen, and what did not answer stays silent".to_owned());
+                if state.1.keyspaces.is_none() && state.0.as_ref().is_some_and(Ledger::may_hold_data) {
+                    all.push("no member listed its keyspaces, so their replication is not checked".to_owned());
+                }
+            }
+        }
+        all.extend(
+            self.keyspaces.iter().map(|(name, replication)| format!("keyspace {name} is replicated as {replication}")),
+        );
+        all.push("new pods can be scheduled, and Cassandra accepts their configuration".to_owned());
+        all
+    }
+}
+
+fn silent_pod(world: &World) -> Option<Block> {
+    let (slot, why) = world.stuck.iter().find(|(slot, _)| world.pod(slot).is_some())?;
+    Some(Block::new(BlockReason::MemberDown, format!("{slot} does not answer: {why}; nothing changes until it does")))
+}

@@ -1,0 +1,288 @@
+//! One run: the planner and the model take turns, and every turn is checked.
+
+use std::{collections::VecDeque, fmt};
+
+use ringwright_planner::{Block, Ledger, Next, Step, step::Action};
+
+use crate::{
+    Coverage, Fault, Injection, Invariant, PlannedStep, Scenario, StepKind, World, fault::Blindness,
+    invariants::Verdict, model::kube::Kube, operator::Memory, world::TICK,
+};
+
+/// How many earlier views a stale read can come from.
+const PAST_VIEWS: usize = 40;
+/// An idle wait doubles this often before it counts as endless, which outlasts any back-off or cool-down.
+const IDLE_WAITS: u32 = 22;
+const TRACE_LINES: usize = 25;
+
+/// How a run ended, with every invariant kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Why the spec was not reached. Empty if it was.
+    pub blocked: Vec<Block>,
+    /// The steps taken, repeats included.
+    pub steps: Vec<PlannedStep>,
+    /// What the operator did in each of its passes.
+    pub passes: Vec<StepKind>,
+    /// The faults that struck.
+    pub coverage: Coverage,
+}
+
+/// A broken invariant, and the story of how.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The promise.
+    pub invariant: Invariant,
+    /// How it was broken.
+    pub detail: String,
+    /// The faults that bring it about, for [`Scenario::run`].
+    pub faults: Vec<Injection>,
+    /// The last steps and faults before it.
+    pub trace: Vec<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "violated \"{}\": {}", self.invariant, self.detail)?;
+        self.trace.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
+        let replay = |one: &Injection| format!("Fault::{}.at({}).with_seed({})", one.fault, one.pass, one.seed);
+        write!(f, "\nfaults: [{}]", self.faults.iter().map(replay).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// Tests print errors with `Debug`, and the trace is what they should show.
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// A run in progress, which a test can stop, disturb and go on with.
+#[derive(Clone)]
+pub struct Sim {
+    scenario: Scenario,
+    pub(crate) world: World,
+    pub(crate) memory: Memory,
+    pub(crate) blindness: Vec<Blindness>,
+    pub(crate) past: VecDeque<Kube>,
+    /// Whether the world finishes all that it has begun between two passes. The steps are the same, and come sooner.
+    pub(crate) hurried: bool,
+    /// Actions that deposed leaders are about to send, and at which pass.
+    late: Vec<(usize, Kube, Action)>,
+    pub(crate) faults: Vec<Injection>,
+    outcome: Outcome,
+    trace: VecDeque<String>,
+    idle_waits: u32,
+    /// Whether the last pass found nothing to do, with nothing under way.
+    at_rest: bool,
+    waiting_for: Option<String>,
+}
+
+impl Sim {
+    pub(crate) fn new(scenario: Scenario, world: World) -> Self {
+        Self {
+            scenario,
+            world,
+            memory: Memory::default(),
+            blindness: Vec::new(),
+            past: VecDeque::new(),
+            hurried: false,
+            late: Vec::new(),
+            faults: Vec::new(),
+            outcome: Outcome::default(),
+            trace: VecDeque::new(),
+            idle_waits: 0,
+            at_rest: false,
+            waiting_for: None,
+        }
+    }
+
+    /// The truth.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// The stored ledger.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.world.kube.ledger.as_ref().map(|ledger| &*ledger.value)
+    }
+
+    /// The run so far, with the blocks of the latest pass.
+    pub fn outcome(&self) -> &Outcome {
+        &self.outcome
+    }
+
+    /// Runs until `reached` holds.
+    ///
+    /// # Errors
+    /// If an invariant is broken, or the run ends first.
+    pub fn run_until(&mut self, mut reached: impl FnMut(&Self) -> bool) -> Result<(), Failure> {
+        self.run(&mut reached)?;
+        if reached(self) {
+            Ok(())
+        } else {
+            Err(self.failure((Invariant::Converges, "the awaited state never came".to_owned())))
+        }
+    }
+
+    /// Runs until nothing more happens.
+    ///
+    /// # Errors
+    /// If an invariant is broken.
+    pub fn settle(&mut self) -> Result<Outcome, Failure> {
+        self.run(&mut |_| false)?;
+        let verdict = match (&self.outcome.blocked[..], &self.waiting_for) {
+            ([], Some(reason)) => Err((Invariant::Converges, format!("it waits for ever: {reason}"))),
+            ([], None) => self.world.check_settled(),
+            (blocked, _) => blocked.iter().try_for_each(|block| self.world.check_block(block)),
+        };
+        verdict.map(|()| self.outcome.clone()).map_err(|broken| self.failure(broken))
+    }
+
+    fn run(&mut self, reached: &mut dyn FnMut(&Self) -> bool) -> Result<(), Failure> {
+        let nodes = self.world.nodes.sites.len() + usize::try_from(self.world.goal().size()).unwrap_or(0);
+        let budget = self.outcome.passes.len() + 3000 + 100 * nodes;
+        (self.at_rest, self.idle_waits) = (false, 0);
+        while !reached(self) && !self.at_rest {
+            self.pass().map_err(|broken| self.failure(broken))?;
+            if self.outcome.passes.len() > budget {
+                return Err(self.failure((Invariant::Converges, "it never comes to rest".to_owned())));
+            }
+        }
+        Ok(())
+    }
+
+    fn failure(&self, (invariant, detail): (Invariant, String)) -> Failure {
+        Failure { invariant, detail, faults: self.faults.clone(), trace: self.trace.iter().cloned().collect() }
+    }
+
+    fn tell(&mut self, what: &str) {
+        if self.trace.len() == TRACE_LINES {
+            self.trace.pop_front();
+        }
+        self.trace.push_back(format!("{:>4}  {what}", self.outcome.passes.len()));
+    }
+
+    fn check(&self) -> Verdict {
+        self.world.check()?;
+        self.scenario
+            .invariants
+            .iter()
+            .try_for_each(|(name, holds)| holds(&self.world).map_err(|why| (Invariant::Custom(name.clone()), why)))
+    }
+
+    fn pass(&mut self) -> Verdict {
+        let number = self.outcome.passes.len();
+        let mut view = self.world.kube.clone();
+        if !self.hurried {
+            self.past.truncate(PAST_VIEWS - 1);
+            self.past.push_front(view.clone());
+        }
+        self.blindness.iter().for_each(|blind| blind.distort_objects(&mut view));
+        let mut seen = self.world.observe(&view, &self.memory);
+        self.blindness.iter().for_each(|blind| blind.distort_answers(&mut seen));
+        let decision = (self.scenario.planner)(&view.goal, view.ledger.as_ref().map(|ledger| &*ledger.value), &seen);
+        let kind = StepKind::of(&decision.next, &self.world);
+        let due: Vec<_> =
+            self.faults.iter().filter(|one| one.pass == number && kind.admits(one.fault)).copied().collect();
+        let was_disturbed = !due.is_empty() || !self.blindness.is_empty() || !self.late.is_empty();
+        self.blindness.retain_mut(|blind| {
+            blind.passes.checked_sub(1).inspect(|left| blind.passes = *left).is_some_and(|left| left > 0)
+        });
+
+        self.outcome.blocked = decision.blocked;
+        self.waiting_for = None;
+        let acted = match decision.next {
+            Next::Act(step) => self.take(view, *step, &due, kind),
+            Next::Wait(reason) => self.waiting_for.replace(reason).is_some(),
+            _ => false,
+        };
+        self.check()?;
+        self.send_late_actions(number)?;
+        for Injection { fault, seed, .. } in due {
+            if let Some(what) = self.strike(fault, seed) {
+                self.outcome.coverage.note(fault, kind);
+                self.tell(&format!("FAULT: {what}"));
+            }
+        }
+        self.outcome.passes.push(kind);
+
+        // The world moves while the operator waits, and now and then between two of its steps too.
+        let mut busy = true;
+        if !acted || (number % 3 == 2 && !self.hurried) {
+            let pause = TICK * (1 << self.idle_waits.saturating_sub(1));
+            busy = self.world.advance(pause);
+            self.check()?;
+        }
+        let mut patience = 50;
+        while self.hurried && busy && patience > 0 {
+            (busy, patience) = (self.world.advance(TICK), patience - 1);
+        }
+        self.idle_waits = if acted || busy || was_disturbed { 0 } else { self.idle_waits + 1 };
+        self.at_rest = self.idle_waits >= if self.waiting_for.is_some() { IDLE_WAITS } else { 2 };
+        if self.hurried { self.check() } else { Ok(()) }
+    }
+
+    /// Returns whether anything was stored.
+    fn take(&mut self, view: Kube, step: Step, due: &[Injection], kind: StepKind) -> bool {
+        let Step { ledger, action, reason, .. } = step;
+        self.memory.0.retain(|serial, _| ledger.attempts.iter().any(|attempt| attempt.call == *serial));
+        if !self.world.store(&view, ledger) {
+            return false;
+        }
+        let Some(action) = action else {
+            self.tell(&reason);
+            return true;
+        };
+        let cut_short = due.iter().find(|one| matches!(one.fault, Fault::CrashMidStep | Fault::LateStep));
+        if let Some(Injection { fault, pass, seed }) = cut_short.copied() {
+            self.memory.0.clear();
+            self.outcome.coverage.note(fault, kind);
+            self.tell(&format!(
+                "FAULT: the operator {} before this: {reason}",
+                if fault == Fault::LateStep { "freezes" } else { "dies" }
+            ));
+            if fault == Fault::LateStep {
+                self.late.push((pass + fastrand::Rng::with_seed(seed).usize(1..40), view, action));
+            }
+            return true;
+        }
+        if !self.world.carry_out(&view, &action, &mut self.memory, false) {
+            return false;
+        }
+        self.tell(&reason);
+        if let Action::Call { serial, .. } = &action
+            && due.iter().any(|one| one.fault == Fault::LostReply)
+        {
+            self.memory.0.insert(*serial, Err("timed out"));
+            self.outcome.coverage.note(Fault::LostReply, kind);
+            self.tell("FAULT: the reply is lost");
+        }
+        if let Some((action, slot)) = action.milestone() {
+            self.outcome.steps.push(PlannedStep {
+                action,
+                slot: slot.clone(),
+                wave: self.outcome.steps.len() + 1,
+                reason,
+            });
+        }
+        true
+    }
+
+    fn send_late_actions(&mut self, number: usize) -> Verdict {
+        for (_, view, action) in self.late.extract_if(.., |(at, ..)| *at <= number).collect::<Vec<_>>() {
+            let landed = self.world.carry_out(&view, &action, &mut Memory::default(), true);
+            self.tell(if landed {
+                "the deposed leader's action arrives"
+            } else {
+                "the deposed leader's write is rejected"
+            });
+            self.check()?;
+        }
+        Ok(())
+    }
+}

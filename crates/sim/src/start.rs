@@ -1,0 +1,220 @@
+//! Builds the world that a scenario starts in.
+
+use std::{net::Ipv6Addr, sync::Arc};
+
+use ringwright_planner::{
+    Goal, HostId, Keyspaces, Ledger, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source, Timestamp, Uid,
+    launch::{Identity, LauncherState, Marker, Role, Volume},
+    ledger::{Change, Member},
+    observation::{ClaimView, Mode, NodeStatus, PeerState, PodView, RackView},
+    split_racks,
+};
+
+use crate::{
+    Scenario, World,
+    model::{Disk, Entry, Phase, Process, Site},
+    scenario::Origin,
+    world::DEFAULT_VOLUME,
+};
+
+const EPOCH: Timestamp = Timestamp(1_000_000_000_000);
+pub(crate) const ASSUMED_KEYSPACE: &str = "assumed";
+
+pub(crate) fn assumed_replication(goal: &Goal) -> Replication {
+    Replication::per_datacenter(
+        goal.datacenters.iter().map(|(name, datacenter)| (name.clone(), datacenter.size().min(3) as u32)),
+    )
+}
+
+pub(crate) fn world(scenario: &Scenario) -> World {
+    let mut keyspaces = scenario.keyspaces.clone();
+    match &scenario.origin {
+        Origin::Nothing => {
+            let mut seen = Observation::default();
+            seen.now = EPOCH;
+            restore(scenario, None, &seen, keyspaces)
+        }
+        Origin::Settled(goal) => {
+            if keyspaces.is_empty() {
+                keyspaces.insert(ASSUMED_KEYSPACE.into(), assumed_replication(goal));
+            }
+            let (ledger, seen) = settled(goal, scenario.load);
+            restore(scenario, Some(&ledger), &seen, keyspaces)
+        }
+        Origin::Observed(state) => restore(scenario, state.0.as_ref(), &state.1, keyspaces),
+    }
+}
+
+/// What would be seen of a healthy cluster that matches `goal`.
+fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
+    let mut pins = goal.pins.clone();
+    pins.settings = goal.default_settings.clone().into_iter().chain(pins.settings).collect();
+    let identity = Identity::new(Uid::new("cluster"), pins);
+    let mut ledger = Ledger::new(Source::new(identity.id.clone(), EPOCH, 1), Some(identity.clone()));
+    let mut seen = Observation::default();
+    seen.now = EPOCH;
+    for (name, datacenter) in &goal.datacenters {
+        let shares = datacenter.total.map(|total| split_racks(total, datacenter.racks.len() as u32));
+        for (index, (rack_name, wanted)) in datacenter.racks.iter().enumerate() {
+            let (rack, mut set) = (RackId::new(name.clone(), rack_name.clone()), RackView::default());
+            set.replicas = shares.as_ref().map_or(wanted.size, |shares| shares[index]);
+            (set.revision, set.storage, set.synced) = (wanted.revision.clone(), wanted.storage.clone(), true);
+            let free = wanted.volume_bytes.unwrap_or(DEFAULT_VOLUME).saturating_sub(load);
+            for slot in (0..set.replicas).map(|ordinal| rack.slot(ordinal)) {
+                let pod = add_member(&mut ledger, &mut seen, &slot, &identity);
+                pod.revision = set.revision.clone();
+                pod.node.iter_mut().for_each(|node| node.load = Some(load));
+                pod.launcher.iter_mut().for_each(|launcher| launcher.free_bytes = Some(free));
+            }
+            seen.racks.extend((set.replicas > 0).then_some((rack, set)));
+        }
+    }
+    if goal.pins.authentication {
+        (ledger.auth.secured, ledger.auth.replication) = (true, Some(assumed_replication(goal)));
+        seen.keyspaces = Some(Arc::new(Keyspaces::from([(SYSTEM_AUTH.into(), assumed_replication(goal))])));
+    }
+    ledger.last_start = Some(Timestamp(0));
+    seen.roster = Some(Arc::new(ledger.roster()));
+    (ledger, seen)
+}
+
+fn add_member<'a>(ledger: &mut Ledger, seen: &'a mut Observation, slot: &Slot, identity: &Identity) -> &'a mut PodView {
+    let number = ledger.members.len() as u128 + 1;
+    let (host, uid) = (HostId::from_u128(number), Uid::new(format!("first-{slot}")));
+    let claim = ClaimView::new(format!("data-{slot}").into(), uid.clone(), false);
+    let mut member = Member::new(host);
+    (member.address, member.started) = (Some(Ipv6Addr::from((0xfd00_u128 << 112) | number).into()), Some(Timestamp(0)));
+    member.claims = Arc::new([(claim.name.clone(), uid.clone())].into());
+
+    let mut launcher =
+        LauncherState::new(uid.clone(), uid.clone(), Volume::Marked(Marker::new(identity.clone(), Role::Member(host))));
+    launcher.started = member.started;
+    let mut node = NodeStatus::default();
+    (node.host, node.mode, node.serving) = (Some(host), Mode::Normal, true);
+    seen.claims.insert(slot.clone(), [claim].into());
+    let pod = seen.pods.entry(slot.clone()).or_default();
+    (pod.uid, pod.address, pod.launcher, pod.node) = (uid, member.address, Some(launcher), Some(node));
+    ledger.members.insert(slot.clone(), member);
+    pod
+}
+
+/// The world in which `seen` would be seen. What did not answer is taken to stay silent.
+fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, stated: Keyspaces) -> World {
+    let mut goal = (*scenario.goal).clone();
+    goal.source = ledger.map_or_else(|| Source::new(Uid::new("cluster"), EPOCH, 0), |ledger| ledger.source.clone());
+    goal.source.generation += 1;
+    let mut world = World::new(goal, seen.now, scenario.seed);
+    let kube = &mut world.kube;
+    kube.ledger = ledger.map(|ledger| kube.stamp(Arc::new(ledger.clone())));
+    kube.roster = seen.roster.clone().map(|roster| kube.stamp(roster));
+    kube.claims = Arc::new(seen.claims.clone());
+    seen.racks.iter().for_each(|(rack, set)| kube.put_rack(rack, set.clone()));
+    world.nodes.secured = ledger.is_some_and(|ledger| ledger.auth.secured);
+
+    for (slot, pod) in &seen.pods {
+        let mut object = pod.clone();
+        (object.launcher, object.node, object.ring, object.silence) = (None, None, None, None);
+        world.kube.put_pod(slot, object);
+        if pod.launcher.is_none() && !pod.terminating {
+            world.stuck.extend(pod.problem.clone().or(pod.silence.clone()).map(|why| (slot.clone(), why)));
+        }
+    }
+    for slot in seen.claims.keys() {
+        restore_site(&mut world, slot, ledger, seen.pods.get(slot));
+        world.meddled.extend((!world.kube.wants_pod(slot)).then(|| slot.rack.clone()));
+    }
+    restore_absentees(&mut world, ledger, seen);
+
+    let observed = seen.keyspaces.iter().flat_map(|keyspaces| (**keyspaces).clone());
+    let keyspaces: Keyspaces =
+        (*world.nodes.ring.keyspaces).clone().into_iter().chain(observed).chain(stated).collect();
+    keyspaces.into_iter().for_each(|(name, replication)| world.nodes.define_keyspace(name, replication));
+    world.nodes.spread_gossip();
+    world
+}
+
+fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Option<&PodView>) {
+    let (launcher, node) = (pod.and_then(|pod| pod.launcher.as_ref()), pod.and_then(|pod| pod.node.as_ref()));
+    let member = ledger.and_then(|ledger| ledger.members.get(slot));
+    let unread = || Some(Volume::Marked(Marker::new(ledger?.cluster.clone()?, Role::Member(member?.host))));
+    let mut disk = Disk::empty(
+        launcher.and_then(|launcher| launcher.free_bytes).unwrap_or_else(|| world.volume_bytes(&slot.rack)),
+    );
+    disk.volume = launcher.map(|launcher| launcher.volume.clone()).or_else(unread).unwrap_or(Volume::Empty);
+    disk.load = node.and_then(|node| node.load).unwrap_or(0);
+    if let Volume::Marked(marker) = &disk.volume {
+        disk.host = marker.role.host().or(node.and_then(|node| node.host)).or(member.map(|member| member.host));
+    }
+    let has_left = ledger.is_some_and(|ledger| {
+        disk.host.is_some_and(|host| ledger.retired.contains(&host))
+            || matches!(&ledger.change, Some(Change::Departure { slot: leaver, left: true, .. }) if leaver == slot)
+    });
+    let mode = node.map(|node| node.mode);
+    let (phase, state) = match mode {
+        _ if has_left => (Phase::Decommissioned, PeerState::Left),
+        Some(Mode::Decommissioned) => (Phase::Decommissioned, PeerState::Left),
+        Some(Mode::Normal | Mode::DecommissionFailed) => (Phase::Normal, PeerState::Normal),
+        Some(Mode::Leaving) => (Phase::Leaving, PeerState::Leaving),
+        Some(Mode::Joining) if member.is_none() => (Phase::Bootstrapping, PeerState::Joining),
+        _ if member.is_some() || matches!(&disk.volume, Volume::Marked(marker) if marker.role != Role::Joining) => {
+            (Phase::Gated("starting"), PeerState::Normal)
+        }
+        _ => (Phase::Gated("starting"), PeerState::Joining),
+    };
+    let is_running = !matches!(phase, Phase::Gated(_));
+    let address = pod.and_then(|pod| pod.address).filter(|_| is_running).or(member.and_then(|member| member.address));
+    if let Some(host) = disk.host.filter(|_| is_running || state == PeerState::Normal) {
+        let address = address.unwrap_or(Ipv6Addr::UNSPECIFIED.into());
+        let entry = Entry {
+            slot: slot.clone(),
+            address,
+            state,
+            alive: is_running && state != PeerState::Left,
+            heard: world.now(),
+        };
+        (disk.bootstrapped, disk.decommissioned) = (entry.is_owner(), state == PeerState::Left);
+        if entry.is_owner() {
+            world.nodes.seat(host, slot);
+        }
+        world.nodes.ring.entries.insert(host, entry);
+    }
+    let due = matches!(phase, Phase::Leaving | Phase::Bootstrapping).then(|| world.nodes.in_ticks(1));
+    let process = pod.zip(launcher).filter(|(pod, _)| !pod.terminating).and_then(|(pod, launcher)| {
+        let (run, started) = (launcher.run.clone(), launcher.started.filter(|_| is_running));
+        Some(Process {
+            pod: pod.uid.clone(),
+            address: pod.address?,
+            run,
+            ticket: pod.ticket.clone(),
+            started,
+            phase,
+            due,
+            jobs: Vec::new(),
+        })
+    });
+    world.nodes.sites.insert(slot.clone(), Site { disk, process });
+}
+
+/// Token owners that are on none of the volumes.
+fn restore_absentees(world: &mut World, ledger: Option<&Ledger>, seen: &Observation) {
+    let members = ledger
+        .iter()
+        .flat_map(|ledger| &ledger.members)
+        .map(|(slot, member)| (slot.clone(), member.host, member.address));
+    let peers = seen.pods.values().filter_map(|pod| pod.ring.as_ref()).take(1).flat_map(|ring| &ring.peers);
+    let strangers = peers
+        .filter(|peer| peer.owner)
+        .map(|peer| (RackId::new("unknown", "unknown").slot(0), peer.host, Some(peer.address)));
+    for (slot, host, address) in members.chain(strangers) {
+        if !world.nodes.ring.entries.contains_key(&host) {
+            let address = address.unwrap_or(Ipv6Addr::UNSPECIFIED.into());
+            world.nodes.seat(host, &slot);
+            world.wiped.insert(host);
+            world
+                .nodes
+                .ring
+                .entries
+                .insert(host, Entry { slot, address, state: PeerState::Normal, alive: false, heard: seen.now });
+        }
+    }
+}

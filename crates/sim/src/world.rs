@@ -1,0 +1,242 @@
+//! The model's truth, and what Kubernetes' own controllers do to it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, Ipv6Addr},
+    sync::Arc,
+    time::Duration,
+};
+
+use ringwright_planner::{
+    Goal, HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
+    observation::{ClaimView, PeerState, PodView},
+};
+
+use crate::model::{Disk, Nodes, kube::Kube};
+
+pub(crate) const TICK: Duration = Duration::from_secs(1);
+/// The size of a volume for which the goal states none.
+pub(crate) const DEFAULT_VOLUME: u64 = 1 << 40;
+
+/// What is really so, whatever the operator believes. Invariants read this.
+#[derive(Clone, Debug)]
+pub struct World {
+    pub(crate) kube: Kube,
+    pub(crate) nodes: Nodes,
+    /// Racks whose workers are away, and until when.
+    pub(crate) dark: BTreeMap<RackId, Timestamp>,
+    /// Slots whose pods cannot run, and why.
+    pub(crate) stuck: BTreeMap<Slot, String>,
+    /// The address that a slot's next pod gets, instead of an unused one.
+    pub(crate) next_address: BTreeMap<Slot, IpAddr>,
+    /// Hosts whose data a fault has destroyed.
+    pub(crate) wiped: BTreeSet<HostId>,
+    /// Racks whose StatefulSet somebody else has changed, until the operator sets it right.
+    pub(crate) meddled: BTreeSet<RackId>,
+    /// Members that the operator has taken down.
+    pub(crate) stopped: BTreeSet<Slot>,
+    /// The clock of the API server when its controllers last found nothing to do.
+    quiet_at: Option<u64>,
+}
+
+impl World {
+    pub(crate) fn new(goal: Goal, now: Timestamp, seed: u64) -> Self {
+        Self {
+            kube: Kube::new(goal),
+            nodes: Nodes::new(now, TICK, seed),
+            dark: BTreeMap::new(),
+            stuck: BTreeMap::new(),
+            next_address: BTreeMap::new(),
+            wiped: BTreeSet::new(),
+            meddled: BTreeSet::new(),
+            stopped: BTreeSet::new(),
+            quiet_at: None,
+        }
+    }
+
+    /// The spec as it stands.
+    pub fn goal(&self) -> &Goal {
+        &self.kube.goal
+    }
+
+    /// The model's time.
+    pub fn now(&self) -> Timestamp {
+        self.nodes.now
+    }
+
+    /// The nodes that own tokens.
+    pub fn members(&self) -> BTreeMap<Slot, HostId> {
+        self.nodes.ring.owners().map(|(host, entry)| (entry.slot.clone(), host)).collect()
+    }
+
+    /// The replicated keyspaces.
+    pub fn keyspaces(&self) -> &Keyspaces {
+        &self.nodes.ring.keyspaces
+    }
+
+    /// Whether the node in `slot` takes requests.
+    pub fn serves(&self, slot: &Slot) -> bool {
+        self.nodes.process(slot).is_some_and(|process| process.serves())
+    }
+
+    /// What the node whose data is in `slot` last told the ring.
+    pub fn state(&self, slot: &Slot) -> Option<PeerState> {
+        Some(self.nodes.ring.entries.get(&self.nodes.sites.get(slot)?.disk.host?)?.state)
+    }
+
+    /// When Cassandra was started in the present container of `slot`.
+    pub fn started(&self, slot: &Slot) -> Option<Timestamp> {
+        self.nodes.process(slot)?.started
+    }
+
+    /// The pod in `slot`, as Kubernetes knows it.
+    pub fn pod(&self, slot: &Slot) -> Option<&PodView> {
+        self.kube.pods.get(slot).map(|pod| &pod.value)
+    }
+
+    /// The UID of the data claim in `slot`, unless there is none or it is being deleted.
+    pub fn claim(&self, slot: &Slot) -> Option<&Uid> {
+        self.kube.claims.get(slot)?.first().filter(|claim| !claim.terminating).map(|claim| &claim.uid)
+    }
+
+    /// The bytes of data in `slot`.
+    pub fn load(&self, slot: &Slot) -> Option<u64> {
+        self.nodes.sites.get(slot).map(|site| site.disk.load)
+    }
+
+    pub(crate) fn volume_bytes(&self, rack: &RackId) -> u64 {
+        self.kube.goal.rack(rack).and_then(|rack| rack.volume_bytes).unwrap_or(DEFAULT_VOLUME)
+    }
+
+    /// Has the controllers look again after a change that is not in any object.
+    pub(crate) fn stir(&mut self) {
+        self.quiet_at = None;
+    }
+
+    pub(crate) fn delete_pod(&mut self, slot: &Slot) {
+        self.kube.edit_pod(slot, |pod| pod.terminating = true);
+        self.nodes.detach(slot);
+    }
+
+    pub(crate) fn delete_claims(&mut self, slot: &Slot, doomed: impl Fn(&ClaimView) -> bool) {
+        if let Some(claims) = Arc::make_mut(&mut self.kube.claims).get_mut(slot) {
+            Arc::make_mut(claims).iter_mut().for_each(|claim| claim.terminating |= doomed(claim));
+        }
+        self.stir();
+    }
+
+    pub(crate) fn wipe(&mut self, slot: &Slot) {
+        self.nodes.crash(slot, 1);
+        let free = self.volume_bytes(&slot.rack);
+        if let Some(site) = self.nodes.sites.get_mut(slot) {
+            self.wiped.extend(std::mem::replace(&mut site.disk, Disk::empty(free)).host);
+        }
+    }
+
+    /// Lets `pause` go by. Returns whether more will happen without anyone's help.
+    pub(crate) fn advance(&mut self, pause: Duration) -> bool {
+        let now = self.now().after(pause);
+        if self.dark.values().any(|until| *until <= now) {
+            self.dark.retain(|_, until| *until > now);
+            self.stir();
+        }
+        let changed = self.quiet_at != Some(self.kube.clock);
+        if changed {
+            let before = self.kube.clock;
+            self.run_kubelets();
+            self.collect_claims();
+            self.run_stateful_sets();
+            self.quiet_at = Some(before);
+        }
+        let roster = self.kube.roster.as_ref().map(|roster| &*roster.value);
+        let busy = self.nodes.advance(now, roster);
+        let nodes = &self.nodes;
+        self.stopped.retain(|slot| !nodes.process(slot).is_some_and(|process| process.serves()));
+        busy || self.quiet_at != Some(self.kube.clock) || !self.dark.is_empty()
+    }
+
+    fn run_kubelets(&mut self) {
+        let needs_work = |pod: &PodView| pod.terminating || pod.address.is_none();
+        let due =
+            self.kube.pods.iter().filter(|(slot, pod)| needs_work(&pod.value) && !self.dark.contains_key(&slot.rack));
+        for (slot, pod) in due.map(|(slot, pod)| (slot.clone(), pod.value.clone())).collect::<Vec<_>>() {
+            let problem = self.stuck.get(&slot).cloned();
+            if pod.terminating {
+                Arc::make_mut(&mut self.kube.pods).remove(&slot);
+                self.kube.clock += 1;
+            } else if problem.is_none() && self.kube.roster.is_some() {
+                let is_free = |address: &IpAddr| self.kube.pods.values().all(|pod| pod.value.address != Some(*address));
+                let unused = Ipv6Addr::from((0xfd00_5151_u128 << 96) | u128::from(self.kube.clock)).into();
+                let address = self.next_address.remove(&slot).filter(is_free).unwrap_or(unused);
+                self.kube.edit_pod(&slot, |pod| (pod.address, pod.problem) = (Some(address), None));
+                self.nodes.attach(&slot, pod.uid, address, self.volume_bytes(&slot.rack));
+            } else if pod.problem != problem {
+                self.kube.edit_pod(&slot, |pod| pod.problem = problem);
+            }
+        }
+    }
+
+    /// A claim that is being deleted goes once no pod uses it.
+    fn collect_claims(&mut self) {
+        let is_due = |slot: &Slot, claims: &[ClaimView]| {
+            claims.iter().any(|claim| claim.terminating) && !self.kube.pods.contains_key(slot)
+        };
+        let due: Vec<_> = self
+            .kube
+            .claims
+            .iter()
+            .filter(|(slot, claims)| is_due(slot, claims))
+            .map(|(slot, _)| slot.clone())
+            .collect();
+        for slot in due {
+            let claims = Arc::make_mut(&mut self.kube.claims);
+            let kept: Arc<[_]> = claims
+                .remove(&slot)
+                .iter()
+                .flat_map(|all| all.iter())
+                .filter(|claim| !claim.terminating)
+                .cloned()
+                .collect();
+            if kept.is_empty() {
+                self.nodes.destroy_volume(&slot);
+            } else {
+                claims.insert(slot, kept);
+            }
+            self.kube.clock += 1;
+        }
+    }
+
+    fn run_stateful_sets(&mut self) {
+        for (rack, set) in Arc::clone(&self.kube.racks).iter() {
+            let set = &set.value;
+            if !set.synced {
+                self.kube.edit_rack(rack, |set| set.synced = true);
+            }
+            if self.kube.pods.range(rack.slot(0)..rack.slot(set.replicas)).count() < set.replicas as usize {
+                let missing: Vec<_> =
+                    (0..set.replicas).map(|n| rack.slot(n)).filter(|slot| !self.kube.pods.contains_key(slot)).collect();
+                missing.iter().for_each(|slot| self.create_pod(slot, &set.revision));
+            }
+        }
+        let mut surplus = Vec::new();
+        let mut next = self.kube.pods.keys().next();
+        while let Some(Slot { rack, .. }) = next {
+            let replicas = self.kube.racks.get(rack).map_or(0, |set| set.value.replicas);
+            let beyond = self.kube.pods.range(rack.slot(replicas)..rack.slot(u32::MAX));
+            surplus.extend(beyond.filter(|(_, pod)| !pod.value.terminating).map(|(slot, _)| slot.clone()));
+            next = self.kube.pods.range(rack.slot(u32::MAX)..).map(|(slot, _)| slot).next();
+        }
+        surplus.iter().for_each(|slot| self.delete_pod(slot));
+    }
+
+    fn create_pod(&mut self, slot: &Slot, revision: &Name) {
+        let serial = self.kube.clock;
+        if !self.kube.claims.contains_key(slot) {
+            let claim = ClaimView::new(format!("data-{slot}").into(), Uid::new(format!("claim-{serial}")), false);
+            Arc::make_mut(&mut self.kube.claims).insert(slot.clone(), [claim].into());
+        }
+        let mut pod = PodView::default();
+        (pod.uid, pod.revision) = (Uid::new(format!("pod-{serial}")), revision.clone());
+        self.kube.put_pod(slot, pod);
+    }
+}
