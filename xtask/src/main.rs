@@ -17,7 +17,6 @@ Usage: cargo xtask <task>
   test [--require-lab]          Run every check; with the option, a machine that cannot run the lab fails
   demo                          Show the operator at work in the lab
   e2e [ARG...]                  Run end-to-end scenarios
-  bench [ARG...]                Run benchmarks
   lab check|up|load|exec|down   Manage a three-worker Kubernetes cluster on this machine";
 
 fn main() -> ExitCode {
@@ -28,7 +27,7 @@ fn main() -> ExitCode {
         ["test"] => suite::run(false),
         ["test", "--require-lab"] => suite::run(true),
         ["lab", "exec" | "down", ..] => Binaries::existing().and_then(hand_over),
-        ["lab" | "demo" | "e2e" | "bench", ..] => Binaries::build().and_then(hand_over),
+        ["lab" | "demo" | "e2e", ..] => Binaries::build().and_then(hand_over),
         _ => usage(&words),
     };
     match outcome {

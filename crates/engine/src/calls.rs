@@ -90,7 +90,20 @@ impl Errand {
                 Ok(())
             }
             Call::SecureLogins => self.roles.secure(address, &self.login().await?).await,
-            Call::ReplicateAuth(replication) => self.roles.replicate(address, &self.login().await?, &replication).await,
+            Call::ReplicateAuth { from, members, to } => {
+                let superuser = self.login().await?;
+                let (keyspaces, ring) =
+                    futures::try_join!(self.nodes.keyspaces(&self.target), self.nodes.ring(&self.target))?;
+                if keyspaces.get(SYSTEM_AUTH) != Some(&from)
+                    || ring.peers.iter().filter(|peer| peer.owner).count() != members
+                {
+                    return Err(NodeError::NotSent {
+                        node: address,
+                        detail: "the ring has changed since this was decided".into(),
+                    });
+                }
+                self.roles.replicate(address, &superuser, &to).await
+            }
             _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
         }
     }

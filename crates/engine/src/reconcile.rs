@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use ringwright_api::CassandraCluster;
+use ringwright_api::{CassandraCluster, MAX_LIVE_NODES};
 use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, Step, decide};
 
 use crate::{
@@ -84,7 +84,13 @@ impl<'a> Pass<'a> {
             .logins()
             .filter(|login| !login.is_due(pass.logins_in_use()))
             .find_map(|login| login.credentials().err());
-        pass.goal.refusal = pass.goal.refusal.take().or(unusable);
+        let too_large = (pass.goal.size() > MAX_LIVE_NODES).then(|| {
+            Block::new(
+                BlockReason::InvalidSpec,
+                format!("spec.datacenters: the operator runs at most {MAX_LIVE_NODES} nodes in a cluster; use fewer"),
+            )
+        });
+        pass.goal.refusal = pass.goal.refusal.take().or(too_large).or(unusable);
         Ok(pass)
     }
 

@@ -5,11 +5,16 @@ use std::{process::ExitCode, time::Instant};
 use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
 
-use crate::{histories, lab, scenarios};
+use crate::{
+    histories, lab,
+    rig::{self, disruption::Disruption},
+    scenarios,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Simulator,
+    Rig,
     Lab,
 }
 
@@ -27,6 +32,24 @@ const SCENARIOS: &[Scenario] = &[
         place: Place::Simulator,
         about: "100,000 seeded random histories on the simulator",
         run: |sample| Box::pin(async move { histories::run(sample) }),
+    },
+    Scenario {
+        name: "crash-points",
+        place: Place::Rig,
+        about: "create, grow and shrink, with the real binary killed after each write and node command in turn",
+        run: |sample| Box::pin(rig::disruption::run(Disruption::Crash, sample)),
+    },
+    Scenario {
+        name: "stale-reads",
+        place: Place::Rig,
+        about: "the same, with an old view of the API server after each",
+        run: |sample| Box::pin(rig::disruption::run(Disruption::StaleView, sample)),
+    },
+    Scenario {
+        name: "resource",
+        place: Place::Rig,
+        about: "invalid specs, name clashes, look-alike pods and both kinds of deletion",
+        run: |_| Box::pin(rig::resource::run()),
     },
     Scenario {
         name: "scale",

@@ -186,6 +186,8 @@ pub struct Roster {
     pub seeds: Vec<Slot>,
     /// Each member's last address.
     pub addresses: Vec<(HostId, IpAddr)>,
+    /// Where a joining node may have become a member, unseen so far.
+    pub reserved: Vec<IpAddr>,
     /// Hosts that must never start again.
     pub retired: Vec<HostId>,
 }
@@ -282,7 +284,8 @@ pub fn start_rule(
         return Err("this node has left the ring");
     }
     // Cassandra would take this for that member's new identity and drop its tokens. For a joiner the operator checks.
-    if host.is_some() && roster.addresses.iter().any(|&(other, last)| last == address && Some(other) != host) {
+    let is_taken = roster.addresses.iter().any(|&(other, last)| last == address && Some(other) != host);
+    if host.is_some() && (is_taken || roster.reserved.contains(&address)) {
         return Err("the pod has another member's last address");
     }
     match (marker.role, grant) {

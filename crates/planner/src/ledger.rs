@@ -35,6 +35,8 @@ pub struct Ledger {
     pub members: BTreeMap<Slot, Member>,
     /// The topology change in flight.
     pub change: Option<Change>,
+    /// The addresses that the joining node has been allowed to use. It may own tokens at any of them.
+    pub joiner_addresses: Vec<IpAddr>,
     /// The restart in flight.
     pub restart: Option<Restart>,
     /// Members that may hold data which they no longer own.
@@ -196,6 +198,7 @@ impl Ledger {
             cluster,
             members: BTreeMap::new(),
             change: None,
+            joiner_addresses: Vec::new(),
             restart: None,
             cleanups: BTreeSet::new(),
             auth: Auth::default(),
@@ -233,6 +236,7 @@ impl Ledger {
             cluster: self.cluster.as_ref().map(|identity| identity.id.clone()),
             seeds: seeds.flat_map(|slots| slots.iter().take(SEEDS_PER_DATACENTER)).map(|&slot| slot.clone()).collect(),
             addresses: self.members.values().filter_map(|member| Some((member.host, member.address?))).collect(),
+            reserved: self.joiner_addresses.clone(),
             retired: self.retired.clone(),
         }
     }
@@ -255,6 +259,17 @@ impl Ledger {
 
     pub(crate) fn retire(&mut self, host: HostId) {
         remember(&mut self.retired, host);
+    }
+
+    pub(crate) fn reserve(&mut self, address: IpAddr) {
+        remember(&mut self.joiner_addresses, address);
+    }
+
+    /// Ends the change in flight.
+    pub(crate) fn end_change(&mut self) {
+        self.change = None;
+        self.joiner_addresses.clear();
+        self.forget(&Work::RetryJoin);
     }
 
     pub(crate) fn discard(&mut self, claim: Uid) {

@@ -114,8 +114,16 @@ pub enum Call {
     Cleanup(Vec<Name>),
     /// Run a full repair of `system_auth`.
     RepairAuth,
-    /// Alter `system_auth`.
-    ReplicateAuth(Replication),
+    /// Alter `system_auth`, but only if it and the ring are still as they were seen. Sent late, this could ask for
+    /// more replicas than there are nodes, and then nobody could log in to undo it.
+    ReplicateAuth {
+        /// The replication that was seen.
+        from: Replication,
+        /// The number of token owners that was seen.
+        members: usize,
+        /// The new replication.
+        to: Replication,
+    },
     /// Create the superuser, then disable the `cassandra` role.
     SecureLogins,
 }
@@ -167,7 +175,7 @@ impl Action {
                     Call::Decommission { .. } => Milestone::Decommission,
                     Call::Cleanup(_) => Milestone::Cleanup,
                     Call::RepairAuth => Milestone::Repair,
-                    Call::ReplicateAuth(_) => Milestone::AlterKeyspace,
+                    Call::ReplicateAuth { .. } => Milestone::AlterKeyspace,
                     Call::SecureLogins => Milestone::SecureLogins,
                 },
                 slot,

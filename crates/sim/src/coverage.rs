@@ -97,7 +97,7 @@ impl StepKind {
                 Call::Decommission { .. } => Self::Decommission,
                 Call::Cleanup(_) => Self::Cleanup,
                 Call::RepairAuth => Self::Repair,
-                Call::ReplicateAuth(_) => Self::AlterKeyspace,
+                Call::ReplicateAuth { .. } => Self::AlterKeyspace,
                 _ => Self::SecureLogins,
             },
             _ => Self::Record,

@@ -58,7 +58,26 @@ impl History {
         };
         let replication =
             if random.u8(..6) == 0 { Replication::Simple(factors[0].1) } else { Replication::per_datacenter(factors) };
-        Self { scenario: scenario.with_keyspace("app", replication).with_seed(seed), faults: faults(random, passes) }
+        let mut history = Self {
+            scenario: scenario.with_keyspace("app", replication).with_seed(seed),
+            faults: faults(random, passes),
+        };
+        if random.bool() {
+            history.aim(random);
+        }
+        history
+    }
+
+    /// Adds a fault at a kind of step chosen evenly, since faults at random times hardly ever meet the rare kinds.
+    fn aim(&mut self, random: &mut Rng) {
+        let Ok(Outcome { passes, .. }) = self.run() else { return };
+        let mut kinds = passes.clone();
+        kinds.sort();
+        kinds.dedup();
+        let Some(kind) = random.choice(kinds) else { return };
+        let fault = random.choice(Fault::ALL.iter().filter(|fault| kind.admits(**fault)).collect::<Vec<_>>());
+        let pass = random.choice((0..passes.len()).filter(|pass| passes[*pass] == kind).collect::<Vec<_>>());
+        self.faults.extend(fault.zip(pass).map(|(fault, pass)| fault.at(pass).with_seed(random.u32(..).into())));
     }
 
     /// Runs it to the end.

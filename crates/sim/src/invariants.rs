@@ -81,6 +81,19 @@ impl Nodes {
         self.check_logins()
     }
 
+    /// What a settled cluster would have done by now.
+    pub fn unfinished_work(&self) -> Option<&'static str> {
+        let is_member = |host| self.ring.entries.get(host).is_some_and(|entry| entry.is_owner());
+        self.ring.placements.iter().find_map(|(name, placement)| {
+            let untidy = &**name != SYSTEM_AUTH && placement.outdated.iter().any(|(host, _)| is_member(host));
+            if placement.missing.is_empty() {
+                untidy.then_some("a cleanup is missing")
+            } else {
+                Some("a repair is missing")
+            }
+        })
+    }
+
     /// A login reads a local quorum, so every possible quorum has to hold the role.
     fn check_logins(&self) -> Verdict {
         let (Some(Replication::PerDatacenter(factors)), Some(placement)) =
@@ -164,15 +177,7 @@ impl World {
             "a departed node's volume remains",
         )?;
         holds(self.nodes.secured || !goal.pins.authentication, "the default role can log in")?;
-        for (name, placement) in &ring.placements {
-            holds(placement.missing.is_empty(), "a repair is missing")?;
-            let is_member = |host| ring.entries.get(host).is_some_and(|entry| entry.is_owner());
-            holds(
-                &**name == SYSTEM_AUTH || !placement.outdated.iter().any(|(host, _)| is_member(host)),
-                "a cleanup is missing",
-            )?;
-        }
-        Ok(())
+        self.nodes.unfinished_work().map_or(Ok(()), |what| holds(false, what))
     }
 
     /// Whether the obstacle that `block` names really exists.

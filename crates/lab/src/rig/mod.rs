@@ -1,7 +1,14 @@
 //! A real Kubernetes control plane on loopback, with no kubelet or scheduler. It needs no root.
 
+mod cql;
+pub(crate) mod disruption;
+mod jolokia;
+mod kubelet;
+mod operator;
 pub mod proxy;
 mod read;
+pub(crate) mod resource;
+mod snapshot;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};

@@ -54,5 +54,10 @@ pub async fn await_successor(killed: Pid) -> Result<()> {
 
 /// Frees the two cores for the next scenario.
 pub fn remove(cluster: &Handle) -> Result<()> {
-    run_line(&format!("kubectl delete namespace {} --timeout 180s", cluster.namespace)).map(drop)
+    let namespace = &cluster.namespace;
+    run_line(&format!(
+        "kubectl --namespace {namespace} delete cassandraclusters --all --cascade=foreground --timeout 180s"
+    ))?;
+    // With pods still there, the namespace's controller would sleep for half of their grace period.
+    run_line(&format!("kubectl delete namespace {namespace} --wait=false")).map(drop)
 }

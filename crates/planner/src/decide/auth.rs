@@ -95,7 +95,8 @@ impl<'a> Pass<'a> {
         self.await_health(None)?;
         let Some(via) = self.gateway(Some(current)) else { return Continue(()) };
         let reason = format!("replicating system_auth as {next}, so that logins work with {} node(s)", staying.total());
-        self.call(reason, work, via.slot, via.member.host, Call::ReplicateAuth(next))
+        let call = Call::ReplicateAuth { from: current.clone(), members: self.members.len(), to: next };
+        self.call(reason, work, via.slot, via.member.host, call)
     }
 
     fn owe_repairs(&self, current: &Replication) -> Flow {

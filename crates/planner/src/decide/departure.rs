@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use super::{Flow, Pass, health::trouble, wait};
 use crate::{
-    Block, BlockReason, HostId, Slot, Uid,
+    Block, BlockReason, HostId, Ledger, Slot, Uid,
     capacity::Forecast,
     launch::{Grant, Role, Volume},
     ledger::{Change, Work},
@@ -33,7 +33,7 @@ impl<'a> Pass<'a> {
             return self.record(format!("{slot} is already leaving"), |ledger| ledger.change = state(true, false));
         }
         if !sent && self.shape.in_rack(&slot.rack) <= target.in_rack(&slot.rack) {
-            return self.record(format!("{slot} stays: it was never told to leave"), |ledger| ledger.change = None);
+            return self.record(format!("{slot} stays: it was never told to leave"), Ledger::end_change);
         }
         let counted = views.iter().any(|(_, ring)| ring.has_owner(host));
         if !counted && views.iter().any(|(_, ring)| !ring.peers.is_empty()) {
@@ -160,7 +160,7 @@ impl<'a> Pass<'a> {
             }
         }
         self.delete_discarded()?;
-        self.record(format!("{slot} is gone"), |ledger| ledger.change = None)
+        self.record(format!("{slot} is gone"), Ledger::end_change)
     }
 
     /// Discarded claims that still exist.

@@ -46,6 +46,10 @@ impl<'a> Pass<'a> {
         if pod.ticket.as_ref().is_some_and(|ticket| ticket.run == launcher.run && has_leave(&ticket.grant)) {
             return wait(format!("{slot} is starting"));
         }
+        // The roster has the address before Cassandra uses it, so that no member can start there afterwards.
+        if let Some(address) = pod.address.filter(|address| !self.ledger.joiner_addresses.contains(address)) {
+            return self.record(format!("{slot} will join at {address}"), |ledger| ledger.reserve(address));
+        }
         self.admit(slot, resumed, target)
     }
 
@@ -131,10 +135,9 @@ impl<'a> Pass<'a> {
         self.record(format!("{slot} has joined as host {host}"), |ledger| {
             ledger.members.insert(slot.clone(), self.refreshed(slot, pod, &Member::new(host)));
             ledger.cleanups.extend(donors);
-            ledger.forget(&Work::RetryJoin);
             // A cleanup that began before this join cannot have dropped what the join took over.
             ledger.attempts.retain(|attempt| !matches!(attempt.work, Work::Cleanup(_)));
-            ledger.change = None;
+            ledger.end_change();
         })
     }
 

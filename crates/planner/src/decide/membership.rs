@@ -35,7 +35,8 @@ impl<'a> Pass<'a> {
     /// `member` with what its pod shows now. The caller has made sure that the pod holds that member's volume.
     pub(super) fn refreshed(&self, slot: &Slot, pod: &PodView, member: &Member) -> Member {
         let mut member = member.clone();
-        if pod.node.as_ref().is_some_and(|node| node.host == Some(member.host)) {
+        // Until it serves, its peers may still know it by the old address.
+        if pod.node.as_ref().is_some_and(|node| node.host == Some(member.host) && node.serving) {
             member.address = pod.address.or(member.address);
         }
         member.started = member.started.max(pod.launcher.as_ref().and_then(|launcher| launcher.started));
@@ -87,7 +88,9 @@ impl<'a> Pass<'a> {
                 return self.record(format!("{slot} holds host {host}, which is a member"), |ledger| {
                     ledger.members.insert(slot.clone(), self.refreshed(slot, pod, &Member::new(host)));
                     ledger.cleanups.extend(self.members.iter().map(|known| known.member.host));
-                    ledger.change.take_if(|change| change.slot() == slot);
+                    if ledger.change.as_ref().is_some_and(|change| change.slot() == slot) {
+                        ledger.end_change();
+                    }
                 });
             }
         }

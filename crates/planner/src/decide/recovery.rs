@@ -38,7 +38,7 @@ pub(super) fn open(goal: &Goal, seen: &Observation) -> Next {
 /// Turns a ledger that took the cluster for new into one that looks at the volumes first.
 pub(super) fn begin(ledger: &mut Ledger) {
     ledger.cluster = None;
-    ledger.change = None;
+    ledger.end_change();
 }
 
 pub(super) fn recover(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Decision {

@@ -93,14 +93,15 @@ impl Pass<'_> {
     }
 
     fn address_clash(&self, slot: &Slot, pod: &PodView) -> Option<String> {
-        let address = pod.address?;
         // Only a launcher that answers from that address proves that the pod has it.
-        let launcher = pod.launcher.as_ref()?;
-        let wanted = self.ledger.members.contains_key(slot) || self.ledger.joiner() == Some(slot);
-        let holder =
-            self.others(Some(self.seen.pods.get_key_value(slot)?.0)).find(|k| k.member.address == Some(address))?;
-        (wanted && launcher.started.is_none())
-            .then(|| format!("has the last address of {}, and needs another", holder.slot))
+        let address =
+            pod.address.filter(|_| pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_none()))?;
+        let joiner = self.ledger.joiner();
+        let member = self.members.iter().find(|known| known.slot != slot && known.member.address == Some(address));
+        let reserver = joiner.filter(|joiner| *joiner != slot && self.ledger.joiner_addresses.contains(&address));
+        let holder = member.map(|known| known.slot).or(reserver)?;
+        let wanted = self.ledger.members.contains_key(slot) || joiner == Some(slot);
+        wanted.then(|| format!("has the last address of {holder}, and needs another"))
     }
 
     /// A pod keeps a deleted claim alive for as long as it exists.

@@ -115,6 +115,13 @@ impl Nodes {
 
     /// `None` if Cassandra refuses to start.
     fn start(&mut self, slot: &Slot, start: &Start) -> Option<()> {
+        // A ring lives only on its members' disks.
+        if matches!(start, Start::Found { .. }) && self.sites.values().all(|site| !site.disk.bootstrapped) {
+            for (host, entry) in std::mem::take(&mut self.ring.entries).iter().filter(|(_, entry)| entry.is_owner()) {
+                self.ring.leave(*host, &entry.slot.rack);
+            }
+            self.ring.thinned.clear();
+        }
         let fresh = HostId::from_u128(self.random.u128(..));
         let Site { disk, process } = self.sites.get_mut(slot).filter(|site| !site.disk.decommissioned)?;
         let (host, address, bootstrapped) =
@@ -125,16 +132,24 @@ impl Nodes {
             if self.ring.owners().all(|(_, entry)| !entry.alive)
                 && !matches!(start, Start::Join { .. } if !bootstrapped)
             {
-                self.accidents.push((
-                    Invariant::HandOver,
-                    format!("{slot} started on the address of {other}, which loses its tokens"),
-                ));
+                if self.moved_unseen.contains(&address) {
+                    self.unguarded_clashes += 1;
+                } else {
+                    self.accidents.push((
+                        Invariant::HandOver,
+                        format!("{slot} started on the address of {other}, which loses its tokens"),
+                    ));
+                }
             }
             return None;
         }
         let known = self.ring.entries.get(&host).map(|entry| entry.state);
         match start {
             _ if bootstrapped && known.is_some_and(|state| matches!(state, PeerState::Normal | PeerState::Leaving)) => {
+                if *start == Start::Member && self.ring.entries.get(&host).is_some_and(|entry| entry.address != address)
+                {
+                    self.moved_unseen.insert(address);
+                }
                 self.announce(slot, PeerState::Normal);
                 self.enter(slot, Phase::Normal, None);
             }

@@ -1,6 +1,6 @@
 //! What Cassandra 5.0 does when it is told to.
 
-use ringwright_planner::{Replication, Slot, observation::PeerState, step::Call};
+use ringwright_planner::{Replication, SYSTEM_AUTH, Slot, observation::PeerState, step::Call};
 
 use super::{Job, Nodes, Phase, cassandra::STREAM_TICKS};
 
@@ -24,8 +24,13 @@ impl Nodes {
                 self.enter(slot, phase, Some(1));
                 None
             }
-            (Call::ReplicateAuth(replication), Some(Phase::Normal | Phase::LeaveFailed)) => {
-                Some(self.alter(replication))
+            (Call::ReplicateAuth { from, members, to }, Some(Phase::Normal | Phase::LeaveFailed)) => {
+                let unchanged = self.ring.keyspaces.get(SYSTEM_AUTH) == Some(from) && self.ring.size() == *members;
+                Some(if unchanged {
+                    self.alter(to)
+                } else {
+                    Err("the ring has changed since this was decided".to_owned())
+                })
             }
             (Call::SecureLogins, Some(Phase::Normal | Phase::LeaveFailed)) => {
                 self.secured = true;
@@ -72,7 +77,7 @@ impl Nodes {
         Ok(())
     }
 
-    fn alter(&mut self, replication: &Replication) -> Result<(), String> {
+    pub fn alter(&mut self, replication: &Replication) -> Result<(), String> {
         if self.is_moving() {
             return Err("Cannot alter RF while some endpoints are not in normal state".to_owned());
         }

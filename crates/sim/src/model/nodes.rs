@@ -1,7 +1,7 @@
 //! Volumes, and the launchers on them. The launchers run the real start rule.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     net::IpAddr,
     sync::Arc,
     time::Duration,
@@ -103,6 +103,10 @@ pub struct Nodes {
     pub now: Timestamp,
     /// Things that happened and never should have.
     pub accidents: Vec<(Invariant, String)>,
+    /// Addresses that members have restarted at by themselves, and that no roster has held yet.
+    pub(super) moved_unseen: BTreeSet<IpAddr>,
+    /// How often a member started at one of those with no peer up to object. See [`crate::Outcome`].
+    pub(crate) unguarded_clashes: usize,
     pub(crate) tick: Duration,
     /// Until then, every rack but the first hears gossip as late as it can.
     pub(crate) slow_gossip_until: Timestamp,
@@ -129,6 +133,8 @@ impl Nodes {
             secured: false,
             now,
             accidents: Vec::new(),
+            moved_unseen: BTreeSet::new(),
+            unguarded_clashes: 0,
             tick,
             slow_gossip_until: Timestamp(0),
             failing_cleanups: 0,
@@ -192,6 +198,8 @@ impl Nodes {
     /// Lets everything happen that is due by `now`. Returns whether more will happen without anyone's help.
     pub fn advance(&mut self, now: Timestamp, roster: Option<&Roster>) -> bool {
         self.now = now;
+        self.moved_unseen
+            .retain(|address| roster.is_none_or(|roster| roster.addresses.iter().all(|(_, known)| known != address)));
         let is_active = |site: &Site| {
             site.process
                 .as_ref()

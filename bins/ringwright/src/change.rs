@@ -1,0 +1,156 @@
+//! The arguments that `plan` and `verify` share, and the scenarios that they describe.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use ringwright_api::{CassandraCluster, names::Names};
+use ringwright_planner::{Goal, Replication};
+use ringwright_sim::Scenario;
+
+use crate::{
+    exit::Stop,
+    keyspace::Keyspace,
+    state::State,
+    validate::{load, size_warning},
+};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Output {
+    Table,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The manifest to change to; `-` is standard input.
+    #[arg(long, value_name = "FILE")]
+    to: PathBuf,
+    /// Start from a healthy cluster that matches this manifest. With no source, the start is nothing.
+    #[arg(long, value_name = "FILE", group = "source")]
+    from: Option<PathBuf>,
+    /// Start from the real cluster, read through the kubeconfig's API server.
+    #[arg(long, group = "source")]
+    live: bool,
+    /// Start from what --save-state kept.
+    #[arg(long, value_name = "FILE", group = "source")]
+    state: Option<PathBuf>,
+    /// Keep what --live saw in this file.
+    #[arg(long, value_name = "FILE", requires = "live", conflicts_with_all = ["from", "state"])]
+    save_state: Option<PathBuf>,
+    /// The namespace of manifests that name none.
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// A keyspace's replication, or NAME=RF for SimpleStrategy. It can be repeated.
+    #[arg(long, value_name = "NAME=DC:RF,...")]
+    keyspace: Vec<Keyspace>,
+    /// The output's format.
+    #[arg(long, short, value_enum, default_value = "table")]
+    pub output: Output,
+}
+
+/// The change to one cluster.
+pub struct Change {
+    pub names: Names,
+    pub scenario: Scenario,
+    /// What was assumed, beyond what the scenario knows of.
+    pub notes: Vec<String>,
+}
+
+/// A manifest without a namespace goes wherever it is applied, so it matches any.
+fn is_same(cluster: &CassandraCluster, namespace: Option<&str>, name: &str) -> bool {
+    let apart = cluster.metadata.namespace.as_deref().zip(namespace).is_some_and(|(one, other)| one != other);
+    cluster.names().resource() == name && !apart
+}
+
+fn title(cluster: &CassandraCluster) -> String {
+    format!("{}/{}", cluster.names().namespace(), cluster.names().resource())
+}
+
+impl Args {
+    fn load(&self, file: &Path) -> Result<Vec<CassandraCluster>, Stop> {
+        let mut clusters = load(file)?;
+        for cluster in &mut clusters {
+            cluster.metadata.namespace = cluster.metadata.namespace.take().or(self.namespace.clone());
+        }
+        Ok(clusters)
+    }
+
+    pub async fn changes(&self) -> Result<Vec<Change>, Stop> {
+        if self.to == Path::new("-") && [&self.from, &self.state].into_iter().flatten().any(|file| *file == self.to) {
+            return Err(Stop::BadInput(anyhow!("only one file can come from standard input")));
+        }
+        let mut targets = self.load(&self.to)?;
+        let sources = self.from.as_deref().map(|file| self.load(file)).transpose()?;
+        let state = match &self.state {
+            Some(file) => Some(State::read(file).map_err(Stop::BadInput)?),
+            None if self.live => Some(State::live(&mut targets).await.map_err(Stop::Unknown)?),
+            None => None,
+        };
+        if let Some((state, file)) = state.as_ref().zip(self.save_state.as_ref()) {
+            state.save(file).map_err(Stop::BadInput)?;
+        }
+        self.check_keyspaces(targets.iter().chain(sources.iter().flatten())).map_err(Stop::BadInput)?;
+        let change = |target| self.change(target, &targets, sources.as_deref(), state.as_ref());
+        targets.iter().map(change).collect::<Result<_>>().map_err(Stop::BadInput)
+    }
+
+    /// A misspelt datacenter would make a keyspace demand nothing, and the plan look safe.
+    fn check_keyspaces<'a>(&self, clusters: impl Iterator<Item = &'a CassandraCluster>) -> Result<()> {
+        let mut known: Vec<_> =
+            clusters.flat_map(|cluster| &cluster.spec.datacenters).map(|datacenter| &*datacenter.name).collect();
+        known.sort_unstable();
+        known.dedup();
+        for (index, Keyspace { name, replication }) in self.keyspace.iter().enumerate() {
+            ensure!(
+                self.keyspace[..index].iter().all(|earlier| earlier.name != *name),
+                "--keyspace {name} is given twice"
+            );
+            let Replication::PerDatacenter(factors) = replication else { continue };
+            if let Some(stranger) = factors.keys().find(|datacenter| !known.contains(&&***datacenter)) {
+                anyhow::bail!(
+                    "--keyspace {name} names datacenter `{stranger}`, but the manifests have {}",
+                    known.join(", ")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn change(
+        &self,
+        target: &CassandraCluster,
+        targets: &[CassandraCluster],
+        sources: Option<&[CassandraCluster]>,
+        state: Option<&State>,
+    ) -> Result<Change> {
+        let mut scenario = Scenario::new(target.goal());
+        let mut notes: Vec<_> = size_warning(target).into_iter().collect();
+        if let Some(sources) = sources {
+            let matches = |one: &CassandraCluster, other: &CassandraCluster| {
+                is_same(one, other.metadata.namespace.as_deref(), other.names().resource())
+            };
+            let found: Vec<Goal> =
+                sources.iter().filter(|source| matches(target, source)).map(CassandraCluster::goal).collect();
+            ensure!(found.len() <= 1, "{} matches several clusters of --from; give it a namespace", title(target));
+            for dropped in sources.iter().filter(|source| !targets.iter().any(|target| matches(target, source))) {
+                notes.push(format!(
+                    "{} is only in --from, and is left as it is; a new name is a new cluster",
+                    title(dropped)
+                ));
+            }
+            scenario = found.into_iter().fold(scenario, Scenario::starting_from);
+        }
+        if let Some(state) = state {
+            let found: Vec<_> =
+                state.clusters.iter().filter(|seen| is_same(target, Some(&seen.namespace), &seen.name)).collect();
+            let [seen] = found[..] else {
+                anyhow::bail!("the saved state has {} clusters that could be {}", found.len(), title(target))
+            };
+            scenario = scenario.starting_from_observation(seen.ledger.clone(), seen.observation.clone());
+        }
+        for Keyspace { name, replication } in &self.keyspace {
+            scenario = scenario.with_keyspace(name.clone(), replication.clone());
+        }
+        Ok(Change { names: target.names(), scenario, notes })
+    }
+}

@@ -1,0 +1,217 @@
+//! Disrupts the real binary after each of its writes and node commands in turn. Each run must end as an undisturbed
+//! one does.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Service;
+use ringwright_planner::Replication;
+use serde_json::json;
+
+use super::{
+    kubelet::Kubelet,
+    operator::{Operator, Rig},
+    proxy::{Moment, Proxy, Verdict},
+    snapshot::{self, Snapshot},
+};
+use crate::handle::{Handle, until};
+
+/// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
+const PHASES: [(&str, u32); 3] = [("create", 2), ("grow", 4), ("shrink", 2)];
+const PARALLEL_RUNS: usize = 5;
+const SAMPLE_STRIDE: usize = 13;
+/// Long enough for a new process to start, list everything, and try to act on what it sees.
+const STALE_FOR: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Disruption {
+    Crash,
+    StaleView,
+}
+
+/// Counts the operator's writes and commands, and goes off at one of them.
+#[derive(Default)]
+struct Trigger {
+    at: Option<usize>,
+    writes: usize,
+    commands: usize,
+    went_off: bool,
+    /// The API server's state after each write so far.
+    moments: Vec<Moment>,
+}
+
+struct Run {
+    disruption: Disruption,
+    trigger: Mutex<Trigger>,
+    operator: Operator,
+}
+
+impl Run {
+    fn trigger(&self) -> MutexGuard<'_, Trigger> {
+        self.trigger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// With old views, every other run keeps its process, which then only loses that reply and its watches' news.
+    fn kills(&self, at: usize) -> bool {
+        self.disruption == Disruption::Crash || at.is_multiple_of(2)
+    }
+
+    fn count(&self, note: impl FnOnce(&mut Trigger)) -> Verdict {
+        let mut trigger = self.trigger();
+        note(&mut trigger);
+        let Some(at) = trigger.at.filter(|at| *at == trigger.writes + trigger.commands) else { return Verdict::Reply };
+        if self.kills(at) {
+            self.operator.kill();
+        }
+        trigger.went_off = true;
+        Verdict::DropReply
+    }
+
+    async fn recover(&self, proxy: &Proxy, at: usize) -> Result<()> {
+        let moments = self.trigger().moments.clone();
+        // A few writes ago, before the edit that began this phase, or half a lifetime ago.
+        let back = [4, at + 2, moments.len() / 2][at / 2 % 3];
+        if let Some(moment) =
+            moments.get(moments.len().saturating_sub(back)).filter(|_| self.disruption == Disruption::StaleView)
+        {
+            proxy.rewind(*moment);
+        }
+        if self.kills(at) {
+            self.operator.start()?;
+        }
+        if self.disruption == Disruption::StaleView {
+            tokio::time::sleep(STALE_FOR).await;
+            proxy.thaw();
+        }
+        Ok(())
+    }
+}
+
+/// How one phase of one run went.
+struct Ending {
+    state: Snapshot,
+    writes: usize,
+    commands: usize,
+    disrupted: bool,
+}
+
+async fn one_run(rig: &Rig, disruption: Disruption, at: Option<usize>, expected: &[Ending]) -> Result<Vec<Ending>> {
+    let client = rig.plane.client();
+    let mut cluster = Handle::new(&client, "run").await?;
+    let run =
+        Arc::new(Run { disruption, trigger: Mutex::default(), operator: Operator::new(&rig.logs, &cluster.namespace) });
+    let (on_write, on_command) = (Arc::downgrade(&run), Arc::downgrade(&run));
+    let hook = move |write: &super::proxy::Write| {
+        on_write.upgrade().map_or(Verdict::Reply, |run| {
+            run.count(|trigger| {
+                trigger.writes += 1;
+                trigger.moments.extend(write.moment);
+            })
+        })
+    };
+    let proxy = Proxy::start(client.clone(), Arc::new(hook)).await?;
+    let mut kubelet = Kubelet::start(&client, &cluster.namespace, cluster.name(), move || {
+        on_command.upgrade().into_iter().for_each(|run| _ = run.count(|trigger| trigger.commands += 1));
+    });
+    kubelet.cassandra.nodes().define_keyspace("app".into(), Replication::per_datacenter([("dc1", 2)]));
+    proxy.write_kubeconfig(&run.operator.kubeconfig)?;
+    run.operator.start()?;
+    cluster.manifest["spec"]["datacenters"][0]["racks"] = json!([{"name": "a"}, {"name": "b"}]);
+
+    let mut endings = Vec::new();
+    for (index, (phase, size)) in PHASES.into_iter().enumerate() {
+        let moments = std::mem::take(&mut run.trigger().moments);
+        *run.trigger() = Trigger { at, moments, ..Trigger::default() };
+        cluster.set_size(size);
+        cluster.apply().await?;
+        let ending = finish(&run, &proxy, &cluster, &mut kubelet, expected.get(index)).await;
+        endings.push(
+            ending
+                .with_context(|| format!("{phase}, disrupted at {at:?}; the log is {}", run.operator.log.display()))?,
+        );
+    }
+    // The range of Service addresses is small.
+    run.operator.kill();
+    cluster.api::<Service>().delete_collection(&Default::default(), &Default::default()).await?;
+    Ok(endings)
+}
+
+async fn finish(
+    run: &Run,
+    proxy: &Proxy,
+    cluster: &Handle,
+    kubelet: &mut Kubelet,
+    expected: Option<&Ending>,
+) -> Result<Ending> {
+    let (mut disrupted, mut last_seen) = (false, String::new());
+    let settled = until("the undisturbed end state", Duration::from_secs(120), async || {
+        kubelet.check()?;
+        let went_off = {
+            let mut trigger = run.trigger();
+            trigger.at.filter(|_| std::mem::take(&mut trigger.went_off))
+        };
+        if let Some(at) = went_off {
+            disrupted = true;
+            run.recover(proxy, at).await?;
+        }
+        let ready = cluster.status().await?.and_then(|status| status.condition("Ready").cloned());
+        last_seen = format!("{:?}", ready.as_ref().map(|ready| &ready.message));
+        if ready.is_none_or(|ready| ready.status != "True") {
+            return Ok(None);
+        }
+        // The Ready event, and Kubernetes' own tidying, come just after the status.
+        tokio::time::sleep(Duration::from_millis(if expected.is_some() { 200 } else { 2000 })).await;
+        let state = snapshot::take(cluster, &kubelet.cassandra).await?;
+        let differences = expected.map(|expected| snapshot::differences(&expected.state, &state)).unwrap_or_default();
+        last_seen = differences.join("\n");
+        let mut trigger = run.trigger();
+        let is_final = differences.is_empty() && !trigger.went_off;
+        trigger.at.take_if(|_| is_final);
+        Ok(is_final.then_some((state, trigger.writes, trigger.commands)))
+    });
+    let (state, writes, commands) = settled.await.with_context(|| format!("last seen: {last_seen}"))?;
+    kubelet.check()?;
+    Ok(Ending { state, writes, commands, disrupted })
+}
+
+pub async fn run(disruption: Disruption, sample: bool) -> Result<()> {
+    let rig = Rig::start(if disruption == Disruption::Crash { "crash-points" } else { "stale-reads" }).await?;
+    let undisturbed = one_run(&rig, disruption, None, &[]).await?;
+    for (Ending { state, .. }, (phase, size)) in undisturbed.iter().zip(PHASES) {
+        let value = |path: &str| state.get(path).map_or("", String::as_str);
+        let is_right = value("/owners") == size.to_string()
+            && value("/onlyTheSecretLogsIn") == "true"
+            && value("/unfinished") == "null";
+        ensure!(
+            is_right && value("/resource/shop/status/lastNodeStartedAt") == "set",
+            "the undisturbed {phase} ended wrongly: {state:#?}"
+        );
+    }
+
+    // How many statuses are written depends on timing, so the runs go on until one ends before its turn has come.
+    let longest = undisturbed.iter().map(|ending| ending.writes + ending.commands).max().unwrap_or(0);
+    let exhausted = std::cell::Cell::new(false);
+    let points = (1..longest * 2)
+        .step_by(if sample { SAMPLE_STRIDE } else { 1 })
+        .take_while(|at| *at <= longest || !exhausted.get());
+    let runs = futures::stream::iter(points)
+        .map(|at| one_run(&rig, disruption, Some(at), &undisturbed))
+        .buffer_unordered(PARALLEL_RUNS);
+    let runs: Vec<_> = runs
+        .inspect_ok(|endings| exhausted.set(exhausted.get() || endings.iter().all(|ending| !ending.disrupted)))
+        .try_collect()
+        .await?;
+
+    for (index, ((phase, _), Ending { writes, commands, .. })) in PHASES.iter().zip(&undisturbed).enumerate() {
+        let disrupted = runs.iter().filter(|endings| endings[index].disrupted).count();
+        println!(
+            "   {phase}: {writes} writes and {commands} node commands undisturbed; disrupted at {disrupted} points, each with the same end"
+        );
+        ensure!(disrupted > 0, "nothing was disrupted");
+    }
+    Ok(())
+}

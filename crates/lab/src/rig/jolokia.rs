@@ -1,0 +1,138 @@
+//! A simulated node's HTTP ports: the launcher's `/state`, and the part of Jolokia that the operator uses.
+
+use std::time::Duration;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    http::{HeaderMap, StatusCode, header::AUTHORIZATION},
+    routing::{get, post},
+};
+use base64::Engine as _;
+use ringwright_planner::{
+    Replication,
+    launch::LauncherState,
+    observation::{Mode, Peer, PeerState},
+    step::Call,
+};
+use serde_json::{Value, json};
+
+use super::kubelet::Node;
+
+pub fn routes(node: Node) -> Router {
+    Router::new().route("/state", get(state)).route("/jolokia/", post(bulk)).with_state(node)
+}
+
+async fn state(State(node): State<Node>) -> Result<Json<LauncherState>, StatusCode> {
+    let nodes = node.cassandra.nodes();
+    nodes
+        .sites
+        .get(&node.slot)
+        .and_then(|site| nodes.launcher_state(site))
+        .map(Json)
+        .ok_or(StatusCode::SERVICE_UNAVAILABLE)
+}
+
+async fn bulk(
+    State(node): State<Node>,
+    headers: HeaderMap,
+    Json(requests): Json<Vec<Value>>,
+) -> Result<Json<Vec<Value>>, StatusCode> {
+    let expected = format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(&node.management));
+    if headers.get(AUTHORIZATION).is_none_or(|given| *given != expected) {
+        return Err(StatusCode::UNAUTHORIZED);
+    }
+    let mut replies = Vec::new();
+    for request in requests {
+        let value = match (request["attribute"].as_str(), request["operation"].as_str()) {
+            (Some(attribute), _) => read(&node, attribute).ok_or_else(|| format!("no attribute {attribute}")),
+            (_, operation) => execute(&node, operation.unwrap_or_default(), &request["arguments"]).await,
+        };
+        replies.push(value.map_or_else(
+            |error| json!({"status": 500, "error": error}),
+            |value| json!({"status": 200, "value": value}),
+        ));
+    }
+    Ok(Json(replies))
+}
+
+fn read(node: &Node, attribute: &str) -> Option<Value> {
+    let nodes = node.cassandra.nodes();
+    let (status, ring) = (nodes.status(nodes.sites.get(&node.slot)?)?, nodes.view(&node.slot)?);
+    let endpoint = |peer: &Peer| format!("{}:7000", peer.address);
+    let endpoints = |chosen: fn(&&Peer) -> bool| ring.peers.iter().filter(chosen).map(endpoint).collect::<Value>();
+    Some(match attribute {
+        "OperationMode" => json!(match status.mode {
+            Mode::JoiningFailed => "JOINING_FAILED".to_owned(),
+            Mode::DecommissionFailed => "DECOMMISSION_FAILED".to_owned(),
+            mode => format!("{mode:?}").to_uppercase(),
+        }),
+        "LocalHostId" => json!(status.host),
+        "NativeTransportRunning" => json!(status.serving),
+        "SchemaVersion" => json!(status.schema),
+        "Decommissioning" => json!(status.decommissioning),
+        "Count" => json!(status.load),
+        "Compactions" => json!(Vec::from_iter(status.cleaning.then(|| json!({"taskType": "Cleanup"})))),
+        "CurrentStreams" => json!([]),
+        "NonLocalStrategyKeyspaces" => json!(nodes.ring.keyspaces.keys().collect::<Vec<_>>()),
+        "JoiningNodesWithPort" => endpoints(|peer| peer.state == PeerState::Joining),
+        "LiveNodesWithPort" => endpoints(|peer| peer.alive),
+        "EndpointWithPortToHostId" => ring
+            .peers
+            .iter()
+            .filter(|peer| peer.state != PeerState::Left)
+            .map(|peer| (endpoint(peer), json!(peer.host)))
+            .collect(),
+        "AllEndpointStatesWithPort" => {
+            let status = |peer: &Peer| {
+                if peer.state == PeerState::Joining {
+                    "BOOT".to_owned()
+                } else {
+                    format!("{:?}", peer.state).to_uppercase()
+                }
+            };
+            let entry = |peer: &Peer| {
+                format!("/{}\n  HOST_ID:2:{}\n  STATUS_WITH_PORT:3:{},1\n", endpoint(peer), peer.host, status(peer))
+            };
+            json!(ring.peers.iter().map(entry).collect::<String>())
+        }
+        _ => return None,
+    })
+}
+
+async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Value, String> {
+    let command = |call: Call| {
+        let job = node.cassandra.nodes().begin(&node.slot, &call);
+        (node.cassandra.on_command)();
+        job
+    };
+    let result = |job| node.cassandra.nodes().result(job).cloned();
+    let finish = async |job| loop {
+        match result(job) {
+            Some(result) => return result,
+            None => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+    };
+    let text = |index: usize| arguments[index].as_str().unwrap_or_default();
+    match operation.split('(').next().unwrap_or_default() {
+        "decommission" => {
+            finish(command(Call::Decommission { force: arguments[0] == true })).await.map(|()| Value::Null)
+        }
+        "forceKeyspaceCleanup" => finish(command(Call::Cleanup(vec![text(1).into()]))).await.map(|()| json!(0)),
+        "repairAsync" => Ok(json!(command(Call::RepairAuth))),
+        "getParentRepairStatus" => Ok(match result(arguments[0].as_u64().unwrap_or(0)) {
+            None => json!(["IN_PROGRESS"]),
+            Some(Ok(())) => json!(["COMPLETED"]),
+            Some(Err(error)) => json!(["FAILED", error]),
+        }),
+        "getKeyspaceReplicationInfo" => match node.cassandra.nodes().ring.keyspaces.get(text(0)) {
+            Some(Replication::Simple(factor)) => Ok(json!(format!("SimpleStrategy {{replication_factor={factor}}}"))),
+            Some(factors) => Ok(json!(format!(
+                "NetworkTopologyStrategy {{{}}}",
+                factors.to_string().replace(':', "=").replace(',', ", ")
+            ))),
+            None => Err("no such keyspace".to_owned()),
+        },
+        _ => Err(format!("no operation {operation}")),
+    }
+}

@@ -1,0 +1,97 @@
+//! The real binary on the rig, behind its own proxy.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, CustomResourceExt, api::PostParams};
+use ringwright_api::CassandraCluster;
+use tempfile::TempDir;
+
+use super::ControlPlane;
+use crate::{
+    cache,
+    handle::{operator_binary, until},
+};
+
+/// A control plane with the CRD installed.
+pub struct Rig {
+    pub plane: ControlPlane,
+    /// The operators' logs, which are kept until the next run.
+    pub logs: PathBuf,
+    _data: TempDir,
+}
+
+impl Rig {
+    pub async fn start(name: &str) -> Result<Self> {
+        let (data, logs) = (TempDir::new()?, cache::root().join("rig").join(name));
+        cache::remove(&logs)?;
+        std::fs::create_dir_all(&logs)?;
+        let plane = ControlPlane::start(data.path()).await?;
+        Api::<CustomResourceDefinition>::all(plane.client())
+            .create(&PostParams::default(), &CassandraCluster::crd())
+            .await?;
+        let clusters = Api::<CassandraCluster>::all(plane.client());
+        until("the CRD", Duration::from_secs(30), async || Ok(clusters.list(&Default::default()).await.ok())).await?;
+        Ok(Self { plane, logs, _data: data })
+    }
+}
+
+/// An operator for one namespace. It is killed when this is dropped.
+pub struct Operator {
+    namespace: String,
+    pub kubeconfig: PathBuf,
+    pub log: PathBuf,
+    process: Mutex<Option<Child>>,
+}
+
+impl Operator {
+    pub fn new(logs: &Path, namespace: &str) -> Self {
+        let file = |extension| logs.join(namespace).with_extension(extension);
+        Self {
+            namespace: namespace.to_owned(),
+            kubeconfig: file("kubeconfig"),
+            log: file("log"),
+            process: Mutex::new(None),
+        }
+    }
+
+    pub fn start(&self) -> Result<()> {
+        let log = File::options().create(true).append(true).open(&self.log)?;
+        let mut command = Command::new(operator_binary()?);
+        command
+            .args(["run", "--namespace", &self.namespace])
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("TOKIO_WORKER_THREADS", "1");
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()
+            .context("cannot run the operator")?;
+        self.kill();
+        *self.process.lock().unwrap_or_else(PoisonError::into_inner) = Some(child);
+        Ok(())
+    }
+
+    /// Sends SIGKILL, and returns once the process is gone.
+    pub fn kill(&self) {
+        if let Some(mut child) = self.process.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            // Either fails only if it is gone already.
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+impl Drop for Operator {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,105 @@
+//! The objects, ring and status of a cluster, with times and IDs blanked out so that two runs can be compared.
+
+use std::{collections::BTreeMap, net::IpAddr, sync::PoisonError};
+
+use anyhow::Result;
+use k8s_openapi::{
+    api::{
+        apps::v1::StatefulSet,
+        core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
+    },
+    jiff::Timestamp,
+};
+use kube::{ResourceExt, api::ListParams};
+use ringwright_api::CassandraCluster;
+use ringwright_planner::HostId;
+use serde_json::{Value, json};
+
+use super::kubelet::Cassandra;
+use crate::handle::Handle;
+
+/// Every value, by its path.
+pub type Snapshot = BTreeMap<String, String>;
+
+/// Counters of how often something was written or tried, and Kubernetes' own bookkeeping.
+const UNCOMPARED: [&str; 4] = ["resourceVersion", "managedFields", "generation", "lastCall"];
+/// These differ from run to run, but must be set in both or in neither.
+const BLANKED: [&str; 5] = ["started", "lastStart", "created", "run", "password"];
+
+pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
+    let mut all = json!({
+        "resource": list::<CassandraCluster>(cluster).await?,
+        "statefulSets": list::<StatefulSet>(cluster).await?,
+        "pods": list::<Pod>(cluster).await?,
+        "claims": list::<PersistentVolumeClaim>(cluster).await?,
+        "configMaps": list::<ConfigMap>(cluster).await?,
+        "services": list::<Service>(cluster).await?,
+        "secrets": list::<Secret>(cluster).await?,
+    });
+    let superuser = cluster.superuser().await?;
+    let only_superuser = BTreeMap::from([(superuser.username().to_owned(), superuser.expose_password().to_owned())]);
+    all["onlyTheSecretLogsIn"] =
+        json!(*cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner) == only_superuser);
+    let nodes = cassandra.nodes();
+    all["keyspaces"] = json!(nodes.ring.keyspaces);
+    all["unfinished"] = json!(nodes.unfinished_work());
+    for (slot, site) in &nodes.sites {
+        let state = site.disk.host.and_then(|host| nodes.ring.entries.get(&host)).map(|entry| entry.state);
+        let process = site.process.as_ref().map(|process| format!("{:?}", process.phase));
+        all["ring"][slot.to_string()] = json!({"state": state, "process": process, "volume": site.disk.volume});
+    }
+    all["owners"] = json!(nodes.ring.size());
+
+    let mut snapshot = Snapshot::new();
+    flatten(&all, "", &cluster.namespace, &mut snapshot);
+    Ok(snapshot)
+}
+
+async fn list<K>(cluster: &Handle) -> Result<Value>
+where
+    K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    K: Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
+{
+    Ok(cluster
+        .api::<K>()
+        .list(&ListParams::default())
+        .await?
+        .iter()
+        .map(|object| (object.name_any(), json!(object)))
+        .collect())
+}
+
+fn flatten(value: &Value, path: &str, namespace: &str, into: &mut Snapshot) {
+    let key = path.rsplit('/').next().unwrap_or_default();
+    match value {
+        _ if UNCOMPARED.contains(&key) || (path.starts_with("/statefulSets") && key == "status") => {}
+        _ if BLANKED.contains(&key) && !value.is_null() => drop(into.insert(path.to_owned(), "set".to_owned())),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, field)| flatten(field, &format!("{path}/{name}"), namespace, into))
+        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| flatten(item, &format!("{path}/{index}"), namespace, into)),
+        Value::String(text) => match serde_json::from_str::<Value>(text) {
+            Ok(document) if document.is_object() => flatten(&document, path, namespace, into),
+            _ => {
+                let varies = text.parse::<HostId>().is_ok()
+                    || text.parse::<IpAddr>().is_ok()
+                    || text.parse::<Timestamp>().is_ok();
+                into.insert(
+                    path.to_owned(),
+                    if varies { "set".to_owned() } else { text.replace(namespace, "NAMESPACE") },
+                );
+            }
+        },
+        other => drop(into.insert(path.to_owned(), other.to_string())),
+    }
+}
+
+/// The first few values that differ.
+pub fn differences(expected: &Snapshot, found: &Snapshot) -> Vec<String> {
+    let paths = expected.keys().chain(found.keys().filter(|path| !expected.contains_key(*path)));
+    let differing = paths.filter(|path| expected.get(*path) != found.get(*path));
+    differing.take(8).map(|path| format!("{path}: {:?} instead of {:?}", found.get(path), expected.get(path))).collect()
+}
