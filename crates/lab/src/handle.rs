@@ -15,6 +15,8 @@ use ringwright_api::{CassandraCluster, CassandraClusterStatus};
 use ringwright_node::Credentials;
 use serde_json::{Value, json};
 
+/// Marks the namespaces that scenarios make.
+pub const SCENARIO_LABEL: &str = "ringwright.dev/scenario";
 const MANIFEST: &str = include_str!("../../../fixtures/lab/cluster.yaml");
 
 /// The operator's binary, which `cargo xtask` builds.
@@ -49,7 +51,7 @@ pub struct Handle {
 impl Handle {
     /// Makes a new namespace, at the `restricted` Pod Security level. The cluster is not applied yet.
     pub async fn new(client: &Client, prefix: &str) -> Result<Self> {
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted", SCENARIO_LABEL: prefix});
         let namespace: Namespace =
             serde_json::from_value(json!({"metadata": {"generateName": format!("{prefix}-"), "labels": labels}}))?;
         let namespace = Api::all(client.clone()).create(&PostParams::default(), &namespace).await?.name_any();

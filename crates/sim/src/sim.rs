@@ -219,7 +219,7 @@ impl Sim {
         // The world moves while the operator waits, and now and then between two of its steps too.
         let mut busy = true;
         if !acted || (number % 3 == 2 && !self.hurried) {
-            let pause = TICK * (1 << self.idle_waits.saturating_sub(1));
+            let pause = if acted || was_disturbed { TICK } else { TICK * (1 << self.idle_waits.saturating_sub(1)) };
             busy = self.world.advance(pause);
             self.check()?;
         }

@@ -88,7 +88,7 @@ fn execute(node: &Node, statement: &str) -> Result<(), String> {
     let mut logins = node.cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner);
     match statement.split('\'').collect::<Vec<_>>()[..] {
         ["CREATE ROLE IF NOT EXISTS ", role, _, password, ""] => {
-            drop(logins.entry(role.to_owned()).or_insert_with(|| password.to_owned()))
+            logins.entry(role.to_owned()).or_insert_with(|| password.to_owned());
         }
         ["ALTER ROLE cassandra WITH SUPERUSER = false AND LOGIN = false"] => drop(logins.remove("cassandra")),
         [

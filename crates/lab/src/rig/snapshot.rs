@@ -77,6 +77,10 @@ fn flatten(value: &Value, path: &str, namespace: &str, into: &mut Snapshot) {
         Value::Object(fields) => {
             fields.iter().for_each(|(name, field)| flatten(field, &format!("{path}/{name}"), namespace, into))
         }
+        // The StatefulSet controller lists a pod's claims in no fixed order.
+        Value::Array(items) if key == "volumes" => {
+            items.iter().for_each(|item| flatten(item, &format!("{path}/{}", item["name"]), namespace, into));
+        }
         Value::Array(items) => items
             .iter()
             .enumerate()

@@ -12,7 +12,7 @@ use crate::lab;
 /// A line that Cassandra logs when it begins a step, and the step's name in a plan.
 const LOGGED_STEPS: [(&str, &str); 3] = [
     ("LEAVING: sleeping", "decommission"),
-    ("Starting CLEANUP on system_auth", "cleanup"),
+    ("Starting Cleanup on system_auth", "cleanup"),
     ("Starting repair command", "repair"),
 ];
 

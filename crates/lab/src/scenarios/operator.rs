@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     command::{run, run_line},
-    handle::{Handle, operator_binary, until},
+    handle::{Handle, SCENARIO_LABEL, operator_binary, until},
     lab,
 };
 
@@ -27,6 +27,9 @@ pub async fn install() -> Result<Client> {
         run_line(&format!("kubectl rollout restart {DEPLOYMENT}"))?;
     }
     run_line(&format!("kubectl rollout status --timeout 120s {DEPLOYMENT}"))?;
+    // A scenario that fails leaves its cluster to be looked at, until the next one needs the cores.
+    let leftovers = run_line(&format!("kubectl get namespaces --selector {SCENARIO_LABEL} --output name"))?;
+    leftovers.lines().filter_map(|line| line.strip_prefix("namespace/")).try_for_each(remove_namespace)?;
     lab::client().await
 }
 
@@ -54,10 +57,13 @@ pub async fn await_successor(killed: Pid) -> Result<()> {
 
 /// Frees the two cores for the next scenario.
 pub fn remove(cluster: &Handle) -> Result<()> {
-    let namespace = &cluster.namespace;
+    remove_namespace(&cluster.namespace)
+}
+
+fn remove_namespace(namespace: &str) -> Result<()> {
     run_line(&format!(
         "kubectl --namespace {namespace} delete cassandraclusters --all --cascade=foreground --timeout 180s"
     ))?;
     // With pods still there, the namespace's controller would sleep for half of their grace period.
-    run_line(&format!("kubectl delete namespace {namespace} --wait=false")).map(drop)
+    run_line(&format!("kubectl delete namespace {namespace} --wait=false --ignore-not-found")).map(drop)
 }

@@ -1,0 +1,203 @@
+//! The checks can fail: each test wraps the planner in a classic mistake, and `verify` has to catch it.
+
+mod common;
+
+use std::sync::Arc;
+
+use common::*;
+use ringwright_sim::{
+    Invariant, Scenario,
+    planner::{
+        Decision, Goal, Ledger, Next, Observation, Replication, decide,
+        launch::{Grant, Volume},
+        ledger::Change,
+        observation::{Mode, NodeStatus, PeerState},
+        step::Action,
+    },
+};
+
+/// Alters what the real planner is told.
+type Lie = fn(&mut Ledger, &mut Observation);
+/// Alters the action that it chose.
+type Slip = fn(&Goal, &mut Ledger, &mut Option<Action>);
+
+fn planted(lie: Lie, slip: Slip) -> impl Fn(&Goal, Option<&Ledger>, &Observation) -> Decision {
+    move |goal, ledger, seen| {
+        let (mut ledger, mut seen) = (ledger.cloned(), seen.clone());
+        ledger.iter_mut().for_each(|ledger| lie(ledger, &mut seen));
+        let mut decision = decide(goal, ledger.as_ref(), &seen);
+        if let Next::Act(step) = &mut decision.next {
+            slip(goal, &mut step.ledger, &mut step.action);
+        }
+        decision
+    }
+}
+
+#[track_caller]
+fn is_caught(scenario: &Scenario, lie: Lie, slip: Slip, by: Invariant) {
+    let verify = |scenario: &Scenario| scenario.verify(100, 0, |_, _| {});
+    assert_eq!(verify(scenario).err(), None, "the real planner has to pass");
+    let failure = verify(&scenario.clone().with_planner(planted(lie, slip))).expect_err("the mistake went unnoticed");
+    assert_eq!(failure.invariant, by, "{failure}");
+    assert!(failure.faults.len() <= 2 && failure.trace.len() <= 25, "{failure}");
+}
+
+const HONEST: Lie = |_, _| {};
+const STEADY: Slip = |_, _, _| {};
+
+/// Makes it look as if the leaver had finished.
+fn pretend_left(ledger: &Ledger, seen: &mut Observation) {
+    let Some(Change::Departure { host, .. }) = &ledger.change else { return };
+    for ring in seen.pods.values_mut().filter_map(|pod| pod.ring.as_mut()) {
+        let theirs = Arc::make_mut(ring).peers.iter_mut().filter(|peer| peer.host == *host);
+        theirs.for_each(|peer| (peer.state, peer.owner) = (PeerState::Left, false));
+    }
+}
+
+#[test]
+fn treating_no_answer_as_departed() {
+    let lie: Lie = |ledger, seen| {
+        if seen.pods.get(&pod(3)).is_none_or(|pod| pod.node.is_none()) {
+            pretend_left(ledger, seen);
+        }
+    };
+    is_caught(&resize(4, 3), lie, STEADY, Invariant::HandOver);
+}
+
+#[test]
+fn treating_an_idle_node_as_finished() {
+    let lie: Lie = |ledger, seen| {
+        let is_idle = seen.pods.values().all(|pod| pod.node.as_ref().is_some_and(|node| !node.decommissioning));
+        if is_idle && matches!(ledger.change, Some(Change::Departure { sent: true, .. })) {
+            pretend_left(ledger, seen);
+        }
+    };
+    is_caught(&resize(4, 3), lie, STEADY, Invariant::HandOver);
+}
+
+#[test]
+fn sorting_ordinals_as_text() {
+    // The pod that sorts last as text is decommissioned, and then the rack is scaled down by one.
+    let slip: Slip = |goal, ledger, action| {
+        let last = ledger.members.iter().max_by_key(|(slot, _)| slot.to_string());
+        match (&mut ledger.change, last) {
+            (Some(Change::Departure { slot, host, .. }), Some((other, member))) => (*slot, *host) = (other.clone(), member.host),
+            (Some(Change::Retirement { slot }), _) => *action = Some(Action::ScaleRack { rack: slot.rack.clone(), replicas: goal.size() as u32 }),
+            _ => {}
+        }
+    };
+    is_caught(&resize(12, 11), HONEST, slip, Invariant::HandOver);
+}
+
+#[test]
+fn jumping_replicas_to_the_target() {
+    let slip: Slip = |goal, _, action| {
+        if let Some(Action::ScaleRack { replicas, .. }) = action {
+            *replicas = goal.size() as u32;
+        }
+    };
+    is_caught(&resize(5, 3), HONEST, slip, Invariant::HandOver);
+}
+
+#[test]
+fn deleting_a_claim_by_name() {
+    // Whatever claim now has the name of one that was retired is taken for it.
+    let lie: Lie = |ledger, seen| {
+        let namesake = seen.claims.get(&pod(3)).filter(|_| !ledger.retired.is_empty() && ledger.members.contains_key(&pod(3)));
+        if let Some(claims) = namesake {
+            ledger.discarded.extend(claims.iter().map(|claim| claim.uid.clone()));
+            ledger.members.remove(&pod(3));
+            ledger.change = Some(Change::Abandonment { slot: pod(3), spare: Vec::new() });
+            seen.racks.values_mut().for_each(|rack| rack.replicas = 3);
+            seen.pods.remove(&pod(3));
+            seen.roster = Some(Arc::new(ledger.roster()));
+        }
+    };
+    is_caught(&resize(4, 3), lie, STEADY, Invariant::ClaimsKept);
+}
+
+#[test]
+fn letting_every_new_node_found_a_ring() {
+    let slip: Slip = |_, _, action| {
+        if let Some(Action::GiveTicket { ticket, .. }) = action
+            && let Grant::Join { allocation_factor, .. } = ticket.grant
+        {
+            ticket.grant = Grant::Found { allocation_factor };
+        }
+    };
+    is_caught(&resize(3, 4), HONEST, slip, Invariant::OneRing);
+}
+
+#[test]
+fn decommissioning_every_surplus_node_at_once() {
+    // While one node leaves, the next is told to as well.
+    let hasty = |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
+        let mut decision = decide(goal, ledger, seen);
+        if let (Next::Act(step), true) = (&mut decision.next, ledger.is_some_and(|ledger| ledger.last_call > 0))
+            && let Some(Action::Call { slot, host, .. }) = &mut step.action
+        {
+            (*slot, *host) = (pod(3), step.ledger.members[&pod(3)].host);
+        }
+        decision
+    };
+    // It does not look whether the first is still at work.
+    let blind = move |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
+        let (mut ledger, mut seen) = (ledger.cloned(), seen.clone());
+        ledger.iter_mut().for_each(|ledger| ledger.attempts.clear());
+        seen.pods.values_mut().filter_map(|pod| pod.node.as_mut()).for_each(|node| node.decommissioning = false);
+        hasty(goal, ledger.as_ref(), &seen)
+    };
+    assert_eq!(resize(5, 3).with_planner(blind).run(&[]).err().map(|failure| failure.invariant), Some(Invariant::OneChange));
+}
+
+#[test]
+fn skipping_the_cleanup() {
+    is_caught(&resize(3, 4), |ledger, _| ledger.cleanups.clear(), STEADY, Invariant::Converges);
+}
+
+#[test]
+fn shrinking_before_the_cleanup() -> Test {
+    let mut sim = resize(3, 4).with_planner(planted(|ledger, _| ledger.cleanups.clear(), STEADY)).start();
+    sim.run_until(is(PeerState::Normal, 3))?;
+    sim.edit(sized(3));
+    assert_eq!(sim.settle().err().map(|failure| failure.invariant), Some(Invariant::NoResurrection));
+    Ok(())
+}
+
+#[test]
+fn forcing_past_a_users_keyspace() {
+    let lie: Lie = |_, seen| seen.keyspaces.iter_mut().for_each(|all| Arc::make_mut(all).retain(|name, _| name.starts_with("system")));
+    is_caught(&resize(3, 2), lie, STEADY, Invariant::HandOver);
+}
+
+#[test]
+fn leaving_system_auth_as_it_is() {
+    let lie: Lie = |ledger, seen| {
+        let enough = Replication::per_datacenter([("dc1", ledger.members.len() as u32 - u32::from(matches!(ledger.change, Some(Change::Departure { .. }))))]);
+        seen.keyspaces.iter_mut().for_each(|all| drop(Arc::make_mut(all).insert("system_auth".into(), enough.clone())));
+    };
+    is_caught(&resize(3, 1).with_keyspace("app", Replication::Simple(1)), lie, STEADY, Invariant::LoginsWork);
+}
+
+#[test]
+fn restarting_the_next_pod_without_waiting_for_the_last() {
+    // Any pod that exists is taken for a healthy member.
+    let lie: Lie = |ledger, seen| {
+        let Some(ring) = seen.pods.values().find_map(|pod| pod.ring.clone()) else { return };
+        let mut ring = (*ring).clone();
+        ring.peers.iter_mut().for_each(|peer| peer.alive = true);
+        for (slot, pod) in &mut seen.pods {
+            let mut node = NodeStatus::default();
+            (node.host, node.mode, node.serving) = (ledger.members.get(slot).map(|member| member.host), Mode::Normal, true);
+            (pod.node, pod.ring) = (Some(node), Some(Arc::new(ring.clone())));
+        }
+    };
+    let scenario = Scenario::new(sized(3).with_revision("new")).starting_from(sized(3));
+    is_caught(&scenario, lie, STEADY, Invariant::OneReplicaDown);
+}
+
+#[test]
+fn blocking_for_a_reason_that_is_not_true() {
+    let lie: Lie = |_, seen| seen.pods.values_mut().filter_map(|pod| pod.launcher.as_mut()).take(1).for_each(|launcher| launcher.volume = Volume::Empty);
+    is_caught(&resize(3, 3), lie, STEADY, Invariant::Converges);
+}
