@@ -22,7 +22,11 @@ fn at_every_pass(scenario: &Scenario, fault: Fault, seeds: u64, check: impl Fn(&
             pass(&mut sim, number)?;
             sim.inject(fault, seed);
             let outcome = sim.settle()?;
-            assert_eq!((&outcome.blocked[..], outcome.coverage.strikes(fault)), (&[][..], 1), "{fault} at pass {number}");
+            assert_eq!(
+                (&outcome.blocked[..], outcome.coverage.strikes(fault)),
+                (&[][..], 1),
+                "{fault} at pass {number}"
+            );
             check(&sim);
         }
     }
@@ -34,7 +38,12 @@ fn no_crash_between_two_writes_leaves_the_last_start_unset_or_stale() -> Test {
     for fault in [Fault::CrashMidStep, Fault::Crash] {
         at_every_pass(&Scenario::new(sized(3)), fault, 1, |sim| {
             let (world, ledger) = (sim.world(), sim.ledger().unwrap());
-            assert!(ledger.members.iter().all(|(slot, member)| member.started.is_some() && member.started == world.started(slot)));
+            assert!(
+                ledger
+                    .members
+                    .iter()
+                    .all(|(slot, member)| member.started.is_some() && member.started == world.started(slot))
+            );
             assert_eq!(ledger.last_start, world.started(&pod(2)));
         })?;
     }
@@ -53,8 +62,12 @@ fn the_cool_down_holds_whenever_the_operator_crashes() -> Test {
 #[test]
 fn a_call_is_resumed_from_what_the_node_shows_after_a_crash_or_a_lost_reply() -> Test {
     for fault in [Fault::CrashMidStep, Fault::Crash, Fault::LostReply] {
-        at_every_pass(&resize(4, 3), fault, 1, |sim| assert_eq!(steps(sim.outcome()), ["decommission dc1-a-3", "deleteVolume dc1-a-3"]))?;
-        at_every_pass(&resize(3, 4), fault, 1, |sim| assert!(steps(sim.outcome()).contains(&"cleanup dc1-a-2".to_owned())))?;
+        at_every_pass(&resize(4, 3), fault, 1, |sim| {
+            assert_eq!(steps(sim.outcome()), ["decommission dc1-a-3", "deleteVolume dc1-a-3"])
+        })?;
+        at_every_pass(&resize(3, 4), fault, 1, |sim| {
+            assert!(steps(sim.outcome()).contains(&"cleanup dc1-a-2".to_owned()))
+        })?;
     }
     Ok(())
 }
@@ -95,7 +108,10 @@ fn old_views_of_a_departed_pod_never_touch_its_successor() -> Test {
         pass(&mut sim, seed as usize % 6)?;
         sim.inject(Fault::StaleView, seed);
         settles_at(&mut sim, 4)?;
-        assert_eq!((sim.world().claim(&pod(3)).cloned(), sim.world().pod(&pod(3)).map(|pod| pod.uid.clone())), successor);
+        assert_eq!(
+            (sim.world().claim(&pod(3)).cloned(), sim.world().pod(&pod(3)).map(|pod| pod.uid.clone())),
+            successor
+        );
     }
     Ok(())
 }
@@ -111,7 +127,9 @@ fn an_older_generation_rolls_nothing_back() -> Test {
         pass(&mut sim, seed as usize % 10)?;
         sim.inject(Fault::Crash, 0);
         sim.inject(Fault::StaleView, seed);
-        assert!(steps(&settles_at(&mut sim, 4)?).iter().all(|step| step.starts_with("join") || step.starts_with("cleanup")));
+        assert!(
+            steps(&settles_at(&mut sim, 4)?).iter().all(|step| step.starts_with("join") || step.starts_with("cleanup"))
+        );
     }
     Ok(())
 }
@@ -160,7 +178,9 @@ fn a_restored_resource_starts_every_member_before_any_is_decommissioned() -> Tes
         }
         sim.run_until(is(PeerState::Leaving, 4))?;
         assert!(sim.world().members() == members && members.keys().all(|slot| sim.world().serves(slot)));
-        assert!(!steps(&settles_at(&mut sim, 3)?).iter().any(|step| step.starts_with("found") || step.starts_with("join")));
+        assert!(
+            !steps(&settles_at(&mut sim, 3)?).iter().any(|step| step.starts_with("found") || step.starts_with("join"))
+        );
     }
     Ok(())
 }
@@ -215,7 +235,10 @@ fn members_at_each_others_address_get_new_ones_although_no_peer_can_object() -> 
     let mut sim = resize(2, 2).start();
     sim.swap_addresses(&pod(0), &pod(1));
     let outcome = settles_at(&mut sim, 2)?;
-    assert_eq!((steps(&outcome), outcome.unguarded_address_clashes), (vec!["restart dc1-a-0".into(), "restart dc1-a-1".into()], 0));
+    assert_eq!(
+        (steps(&outcome), outcome.unguarded_address_clashes),
+        (vec!["restart dc1-a-0".into(), "restart dc1-a-1".into()], 0)
+    );
     Ok(())
 }
 
@@ -226,7 +249,9 @@ fn a_join_that_finished_unseen_is_resumed_and_then_decommissioned() -> Test {
     assert_eq!(sim.ledger().map(|ledger| ledger.members.len()), Some(3));
     sim.evict(&pod(3));
     sim.edit(sized(3));
-    assert!(steps(&settles_at(&mut sim, 3)?).ends_with(&["decommission dc1-a-3".into(), "deleteVolume dc1-a-3".into()]));
+    assert!(
+        steps(&settles_at(&mut sim, 3)?).ends_with(&["decommission dc1-a-3".into(), "deleteVolume dc1-a-3".into()])
+    );
     Ok(())
 }
 

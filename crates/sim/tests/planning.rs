@@ -55,7 +55,10 @@ fn a_blocked_datacenter_holds_up_no_other() -> Test {
 
 #[test]
 fn a_second_rack_is_blocked_if_a_full_copy_would_not_fit() -> Test {
-    let goal = |nodes, racks: &[&str]| Goal::new().with_datacenter("dc1", DatacenterGoal::spread(nodes, racks.iter().copied()).with_volume_bytes(100 * GIB));
+    let goal = |nodes, racks: &[&str]| {
+        Goal::new()
+            .with_datacenter("dc1", DatacenterGoal::spread(nodes, racks.iter().copied()).with_volume_bytes(100 * GIB))
+    };
     let plan = Scenario::new(goal(24, &["a", "b"])).starting_from(goal(12, &["a"])).with_load(60 * GIB).plan()?;
     assert!(plan.steps.is_empty() && plan.blocked[0].message.contains("add a new datacenter"), "{plan:?}");
     Ok(())

@@ -81,8 +81,12 @@ fn sorting_ordinals_as_text() {
     let slip: Slip = |goal, ledger, action| {
         let last = ledger.members.iter().max_by_key(|(slot, _)| slot.to_string());
         match (&mut ledger.change, last) {
-            (Some(Change::Departure { slot, host, .. }), Some((other, member))) => (*slot, *host) = (other.clone(), member.host),
-            (Some(Change::Retirement { slot }), _) => *action = Some(Action::ScaleRack { rack: slot.rack.clone(), replicas: goal.size() as u32 }),
+            (Some(Change::Departure { slot, host, .. }), Some((other, member))) => {
+                (*slot, *host) = (other.clone(), member.host)
+            }
+            (Some(Change::Retirement { slot }), _) => {
+                *action = Some(Action::ScaleRack { rack: slot.rack.clone(), replicas: goal.size() as u32 })
+            }
             _ => {}
         }
     };
@@ -103,7 +107,8 @@ fn jumping_replicas_to_the_target() {
 fn deleting_a_claim_by_name() {
     // Whatever claim now has the name of one that was retired is taken for it.
     let lie: Lie = |ledger, seen| {
-        let namesake = seen.claims.get(&pod(3)).filter(|_| !ledger.retired.is_empty() && ledger.members.contains_key(&pod(3)));
+        let namesake =
+            seen.claims.get(&pod(3)).filter(|_| !ledger.retired.is_empty() && ledger.members.contains_key(&pod(3)));
         if let Some(claims) = namesake {
             ledger.discarded.extend(claims.iter().map(|claim| claim.uid.clone()));
             ledger.members.remove(&pod(3));
@@ -147,7 +152,10 @@ fn decommissioning_every_surplus_node_at_once() {
         seen.pods.values_mut().filter_map(|pod| pod.node.as_mut()).for_each(|node| node.decommissioning = false);
         hasty(goal, ledger.as_ref(), &seen)
     };
-    assert_eq!(resize(5, 3).with_planner(blind).run(&[]).err().map(|failure| failure.invariant), Some(Invariant::OneChange));
+    assert_eq!(
+        resize(5, 3).with_planner(blind).run(&[]).err().map(|failure| failure.invariant),
+        Some(Invariant::OneChange)
+    );
 }
 
 #[test]
@@ -166,14 +174,19 @@ fn shrinking_before_the_cleanup() -> Test {
 
 #[test]
 fn forcing_past_a_users_keyspace() {
-    let lie: Lie = |_, seen| seen.keyspaces.iter_mut().for_each(|all| Arc::make_mut(all).retain(|name, _| name.starts_with("system")));
+    let lie: Lie = |_, seen| {
+        seen.keyspaces.iter_mut().for_each(|all| Arc::make_mut(all).retain(|name, _| name.starts_with("system")))
+    };
     is_caught(&resize(3, 2), lie, STEADY, Invariant::HandOver);
 }
 
 #[test]
 fn leaving_system_auth_as_it_is() {
     let lie: Lie = |ledger, seen| {
-        let enough = Replication::per_datacenter([("dc1", ledger.members.len() as u32 - u32::from(matches!(ledger.change, Some(Change::Departure { .. }))))]);
+        let enough = Replication::per_datacenter([(
+            "dc1",
+            ledger.members.len() as u32 - u32::from(matches!(ledger.change, Some(Change::Departure { .. }))),
+        )]);
         seen.keyspaces.iter_mut().for_each(|all| drop(Arc::make_mut(all).insert("system_auth".into(), enough.clone())));
     };
     is_caught(&resize(3, 1).with_keyspace("app", Replication::Simple(1)), lie, STEADY, Invariant::LoginsWork);
@@ -188,7 +201,8 @@ fn restarting_the_next_pod_without_waiting_for_the_last() {
         ring.peers.iter_mut().for_each(|peer| peer.alive = true);
         for (slot, pod) in &mut seen.pods {
             let mut node = NodeStatus::default();
-            (node.host, node.mode, node.serving) = (ledger.members.get(slot).map(|member| member.host), Mode::Normal, true);
+            (node.host, node.mode, node.serving) =
+                (ledger.members.get(slot).map(|member| member.host), Mode::Normal, true);
             (pod.node, pod.ring) = (Some(node), Some(Arc::new(ring.clone())));
         }
     };
@@ -198,6 +212,12 @@ fn restarting_the_next_pod_without_waiting_for_the_last() {
 
 #[test]
 fn blocking_for_a_reason_that_is_not_true() {
-    let lie: Lie = |_, seen| seen.pods.values_mut().filter_map(|pod| pod.launcher.as_mut()).take(1).for_each(|launcher| launcher.volume = Volume::Empty);
+    let lie: Lie = |_, seen| {
+        seen.pods
+            .values_mut()
+            .filter_map(|pod| pod.launcher.as_mut())
+            .take(1)
+            .for_each(|launcher| launcher.volume = Volume::Empty)
+    };
     is_caught(&resize(3, 3), lie, STEADY, Invariant::Converges);
 }

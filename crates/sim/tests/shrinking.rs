@@ -64,7 +64,10 @@ fn a_leaver_that_is_evicted_keeps_its_claim_and_decommissions_again() -> Test {
     let mut sim = resize(4, 3).start();
     sim.run_until(is(PeerState::Leaving, 3))?;
     sim.evict(&pod(3));
-    assert_eq!(steps(&settles_at(&mut sim, 3)?), ["decommission dc1-a-3", "decommission dc1-a-3", "deleteVolume dc1-a-3"]);
+    assert_eq!(
+        steps(&settles_at(&mut sim, 3)?),
+        ["decommission dc1-a-3", "decommission dc1-a-3", "deleteVolume dc1-a-3"]
+    );
     Ok(())
 }
 
@@ -88,7 +91,10 @@ fn an_old_left_entry_at_the_leavers_address_is_not_the_leaver() -> Test {
         let Some(address) = seen.pods.get(&pod(3)).and_then(|pod| pod.address) else { return };
         let yesterday = ringwright_sim::planner::HostId::from_u128(999);
         let ghost = ringwright_sim::planner::observation::Peer::new(yesterday, address, PeerState::Left, false, false);
-        seen.pods.values_mut().filter_map(|pod| pod.ring.as_mut()).for_each(|ring| Arc::make_mut(ring).peers.push(ghost));
+        seen.pods
+            .values_mut()
+            .filter_map(|pod| pod.ring.as_mut())
+            .for_each(|ring| Arc::make_mut(ring).peers.push(ghost));
     });
     switch.store(true, Ordering::Relaxed);
     assert_eq!(steps(&settles_at(&mut sim, 3)?), ["decommission dc1-a-3", "deleteVolume dc1-a-3"]);
@@ -99,7 +105,8 @@ fn an_old_left_entry_at_the_leavers_address_is_not_the_leaver() -> Test {
 fn a_large_shrink_is_one_whole_departure_after_another() -> Test {
     let racks = ["a", "b", "c"];
     let outcome = Scenario::new(spread(3, &racks)).starting_from(spread(6, &racks)).run(&[])?;
-    let expected = ["c", "b", "a"].map(|rack| [format!("decommission dc1-{rack}-1"), format!("deleteVolume dc1-{rack}-1")]);
+    let expected =
+        ["c", "b", "a"].map(|rack| [format!("decommission dc1-{rack}-1"), format!("deleteVolume dc1-{rack}-1")]);
     assert_eq!(steps(&outcome), expected.concat());
     Ok(())
 }
@@ -138,7 +145,11 @@ fn a_departure_that_was_never_sent_is_withdrawn_when_the_size_goes_back_up() -> 
 #[test]
 fn the_final_size_is_checked_before_the_first_step() -> Test {
     let racks = ["a", "b", "c"];
-    for (from, to, reason) in [(3, 2, BlockReason::ReplicationFactor), (6, 2, BlockReason::ReplicationFactor), (3, 0, BlockReason::InvalidSpec)] {
+    for (from, to, reason) in [
+        (3, 2, BlockReason::ReplicationFactor),
+        (6, 2, BlockReason::ReplicationFactor),
+        (3, 0, BlockReason::InvalidSpec),
+    ] {
         let scenario = Scenario::new(spread(to, &racks)).starting_from(spread(from, &racks));
         let outcome = scenario.with_keyspace("orders", Replication::per_datacenter([("dc1", 3)])).run(&[])?;
         assert_eq!((reasons(&outcome), steps(&outcome)), (vec![reason], vec![]));
@@ -177,7 +188,10 @@ fn a_broken_decommission_is_reported_and_retried_with_back_off() -> Test {
     }
     pass(&mut sim, 3)?;
     let blocked = &sim.outcome().blocked;
-    assert!(blocked[0].reason == BlockReason::OperationFailing && blocked[0].message.contains("Stream failed"), "{blocked:?}");
+    assert!(
+        blocked[0].reason == BlockReason::OperationFailing && blocked[0].message.contains("Stream failed"),
+        "{blocked:?}"
+    );
     for (gap, least) in sent.windows(2).map(|pair| pair[1] - pair[0]).zip([1000, 2000, 4000, 8000, 16_000]) {
         assert!(gap >= least, "{sent:?}");
     }
@@ -187,7 +201,8 @@ fn a_broken_decommission_is_reported_and_retried_with_back_off() -> Test {
 #[test]
 fn a_running_decommission_is_not_sent_again_although_its_mode_says_failed() -> Test {
     let (mut sim, switch) = spoilt(resize(4, 3), |seen| {
-        let leaving = seen.pods.values_mut().filter_map(|pod| pod.node.as_mut()).filter(|node| node.mode == Mode::Leaving);
+        let leaving =
+            seen.pods.values_mut().filter_map(|pod| pod.node.as_mut()).filter(|node| node.mode == Mode::Leaving);
         leaving.for_each(|node| node.mode = Mode::DecommissionFailed);
     });
     switch.store(true, Ordering::Relaxed);
@@ -204,8 +219,16 @@ fn a_shrink_is_blocked_only_while_space_is_short() -> Test {
         sim.set_free_bytes(&pod(1), 5 * GIB);
         let outcome = sim.settle()?;
         assert_eq!((reasons(&outcome), steps(&outcome)), (vec![BlockReason::DiskSpace], vec![]));
-        assert!(outcome.blocked[0].message.starts_with("dc1-a-1 has 5368709120 bytes (5.0 GiB) free, but needs 13421772800 bytes"));
-        if restores_the_size { sim.edit(sized(4)) } else { sim.set_free_bytes(&pod(1), 13 * GIB) }
+        assert!(
+            outcome.blocked[0]
+                .message
+                .starts_with("dc1-a-1 has 5368709120 bytes (5.0 GiB) free, but needs 13421772800 bytes")
+        );
+        if restores_the_size {
+            sim.edit(sized(4))
+        } else {
+            sim.set_free_bytes(&pod(1), 13 * GIB)
+        }
         settles_at(&mut sim, if restores_the_size { 4 } else { 3 })?;
     }
     Ok(())
@@ -214,7 +237,8 @@ fn a_shrink_is_blocked_only_while_space_is_short() -> Test {
 #[test]
 fn space_is_checked_for_the_whole_shrink_before_its_first_step() -> Test {
     // The first departure would fit; the third would not.
-    let sized = |nodes| Goal::new().with_datacenter("dc1", DatacenterGoal::spread(nodes, ["a"]).with_volume_bytes(100 * GIB));
+    let sized =
+        |nodes| Goal::new().with_datacenter("dc1", DatacenterGoal::spread(nodes, ["a"]).with_volume_bytes(100 * GIB));
     let plan = |to| Scenario::new(sized(to)).starting_from(sized(6)).with_load(55 * GIB).plan();
     assert!(plan(5)?.blocked.is_empty());
     assert_eq!((plan(3)?.blocked[0].reason, plan(3)?.steps), (BlockReason::DiskSpace, vec![]));
@@ -223,7 +247,9 @@ fn space_is_checked_for_the_whole_shrink_before_its_first_step() -> Test {
 
 #[test]
 fn a_missing_load_is_not_zero() -> Test {
-    let (mut sim, switch) = spoilt(resize(4, 3), |seen| seen.pods.values_mut().filter_map(|pod| pod.node.as_mut()).for_each(|node| node.load = None));
+    let (mut sim, switch) = spoilt(resize(4, 3), |seen| {
+        seen.pods.values_mut().filter_map(|pod| pod.node.as_mut()).for_each(|node| node.load = None)
+    });
     switch.store(true, Ordering::Relaxed);
     sim.run_until(|sim| reasons(sim.outcome()) == [BlockReason::DiskSpace])?;
     assert_eq!(steps(sim.outcome()), [""; 0]);
@@ -265,7 +291,10 @@ fn owed_cleanup_is_finished_before_ranges_flow_back() -> Test {
     sim.evict(&pod(1));
     sim.edit(sized(3));
     let cleanups = ["cleanup dc1-a-0", "cleanup dc1-a-0", "cleanup dc1-a-1", "cleanup dc1-a-1", "cleanup dc1-a-2"];
-    assert_eq!(steps(&settles_at(&mut sim, 3)?)[1..], [&cleanups[..], &["decommission dc1-a-3", "deleteVolume dc1-a-3"]].concat());
+    assert_eq!(
+        steps(&settles_at(&mut sim, 3)?)[1..],
+        [&cleanups[..], &["decommission dc1-a-3", "deleteVolume dc1-a-3"]].concat()
+    );
     Ok(())
 }
 
@@ -274,7 +303,10 @@ fn a_pod_that_never_started_is_removed_without_a_decommission() -> Test {
     let mut sim = resize(3, 4).start();
     sim.set_schedulable(&pod(3), false);
     assert_eq!(reasons(&sim.settle()?), [BlockReason::PodCannotStart]);
-    assert!(matches!(sim.ledger().and_then(|ledger| ledger.change.as_ref()), Some(Change::Join { ticketed: false, .. })));
+    assert!(matches!(
+        sim.ledger().and_then(|ledger| ledger.change.as_ref()),
+        Some(Change::Join { ticketed: false, .. })
+    ));
     sim.edit(sized(3));
     assert_eq!(steps(&settles_at(&mut sim, 3)?), ["deleteVolume dc1-a-3"]);
     Ok(())

@@ -1,0 +1,120 @@
+//! The offline commands, run as a user runs them.
+
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+};
+
+use serde_json::{Value, json};
+
+const SIX: &str = include_str!("../../../docs/examples/three-zones.yaml");
+
+/// The exit code, standard output and standard error. `FILE` in `args` is the six-node example.
+fn ringwright(args: &str, input: &str) -> (Option<i32>, String, String) {
+    let args = args.split(' ').map(|arg| if arg == "FILE" { "../../docs/examples/three-zones.yaml" } else { arg });
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ringwright"));
+    command.args(args).env("KUBECONFIG", "no-such-kubeconfig").env_remove("KUBERNETES_SERVICE_HOST");
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("it is built");
+    // A command that refuses its arguments reads nothing.
+    let _ = child.stdin.take().expect("it is piped").write_all(input.as_bytes());
+    let output = child.wait_with_output().expect("it ends");
+    (
+        output.status.code(),
+        String::from_utf8_lossy(&output.stdout).into(),
+        String::from_utf8_lossy(&output.stderr).into(),
+    )
+}
+
+fn sized(nodes: u32) -> String {
+    SIX.replace("size: 6", &format!("size: {nodes}"))
+}
+
+#[test]
+fn the_plan_in_the_manual_is_what_the_command_prints() {
+    let (code, table, _) = ringwright("plan --from FILE --to -", &sized(4));
+    assert_eq!(code, Some(0));
+    assert!(table.contains("decommission") && include_str!("../../../docs/planning.md").contains(&table), "{table}");
+}
+
+#[test]
+fn a_plan_as_json_has_the_documented_shape() {
+    let plan: Value =
+        serde_json::from_str(&ringwright("plan --from FILE --to - -o json -n prod", &sized(5)).1).unwrap();
+    let cluster = &plan["clusters"][0];
+    assert_eq!(
+        (&cluster["name"], &cluster["namespace"], &cluster["blocked"]),
+        (&json!("shop"), &json!("prod"), &json!([]))
+    );
+    let reason = "dc1-c-1 leaves: it is the last pod of the fullest rack";
+    let first = json!({"action": "decommission", "datacenter": "dc1", "rack": "c", "ordinal": 1, "pod": "shop-dc1-c-1", "wave": 1, "reason": reason});
+    assert_eq!(cluster["steps"][0], first);
+    assert!(cluster["assumptions"].to_string().contains("replicated as dc1:3"));
+}
+
+#[test]
+fn the_exit_code_tells_fine_from_blocked_from_bad_from_unknown() {
+    let cases = [
+        ("validate FILE -", sized(3), 0, "is valid: 3 node(s) in 3 rack(s)"),
+        ("plan --from FILE --to - --keyspace orders=dc1:2", sized(2), 0, "decommission"),
+        (
+            "plan --from FILE --to - --keyspace orders=dc1:3",
+            sized(2),
+            1,
+            "Blocked (ReplicationFactor): keyspace orders",
+        ),
+        ("plan --from FILE --to - --keyspace orders=5", sized(4), 1, "keyspace orders keeps 5 replicas"),
+        ("plan --from FILE --to -", SIX.replace("Shop", "Mall"), 1, "cluster_name is fixed at Shop"),
+        ("verify --from FILE --to - --combinations 20", sized(5), 0, "No violation in"),
+        ("verify --from FILE --to - --combinations 20", sized(2), 1, "Blocked (ReplicationFactor)"),
+        (
+            "validate - absent.yaml",
+            SIX.replace("zone:", "zome:"),
+            2,
+            "standard input:22: spec.datacenters[0].racks[0].zome",
+        ),
+        (
+            "plan --from FILE --to - --keyspace orders=dc2:3",
+            sized(2),
+            2,
+            "names datacenter `dc2`, but the manifests have dc1",
+        ),
+        ("plan --to FILE --keyspace orders", String::new(), 2, "write NAME=DC:RF"),
+        ("plan --from - --to -", sized(2), 2, "only one file"),
+        ("plan --to FILE --state -", "{}".to_owned(), 2, "not written by --save-state"),
+        ("plan --to FILE --from FILE --live", String::new(), 2, "cannot be used with"),
+        ("plan --to FILE --live", String::new(), 3, "cannot find a Kubernetes cluster"),
+    ];
+    for (args, input, expected, text) in cases {
+        let (code, out, err) = ringwright(args, &input);
+        assert!(
+            code == Some(expected) && (if expected < 2 { &out } else { &err }).contains(text),
+            "{args}: {code:?}\n{out}\n{err}"
+        );
+    }
+}
+
+#[test]
+fn a_state_that_was_saved_from_a_real_cluster_can_be_planned_from() {
+    let manifest = include_str!("../../../fixtures/lab/cluster.yaml");
+    let plan = |size: &str| {
+        ringwright("plan --state ../../fixtures/formats/state-v1.json --to -", &manifest.replace("size: 3", size))
+    };
+    assert!(plan("size: 3").1.contains("No steps."), "{:?}", plan("size: 3"));
+    assert!(plan("size: 4").1.contains("dc1-a-1 joins"));
+    assert!(plan("size: 2").1.contains("keyspace three keeps 3 replicas"));
+}
+
+#[test]
+fn the_manual_explains_every_reason_for_a_block() {
+    let page = include_str!("../../../docs/blocked.md");
+    let listed: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(listed, ringwright_planner::BlockReason::ALL.iter().map(ToString::to_string).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_manual_shows_the_examples_that_are_tested() {
+    let (_, example) = include_str!("../../../crates/sim/tests/guide.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../../../docs/property-testing.md").contains(example));
+    assert!(include_str!("../../../README.md").contains(include_str!("../../../docs/examples/minimal.yaml")));
+}
