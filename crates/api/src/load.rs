@@ -71,7 +71,7 @@ pub fn load_str(file: &str, text: &str) -> Result<Vec<CassandraCluster>, LoadErr
     check_size(file, text.len())?;
     // Files that were joined with `cat` can have a byte-order mark at the start of any document.
     let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
-    let documents = yaml::parse(&text).map_err(|error| invalid(explain(file, &error)))?;
+    let documents = yaml::parse(&text).map_err(|error| invalid(explain(file, &text, &error)))?;
     let mut found = Found::default();
     documents.iter().for_each(|document| found.visit(file, document));
     match (found.messages.is_empty(), found.clusters.is_empty(), found.lookalike) {
@@ -103,10 +103,14 @@ fn decode(bytes: Vec<u8>) -> Option<String> {
     char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
-fn explain(file: &str, error: &serde_saphyr::Error) -> String {
+fn explain(file: &str, text: &str, error: &serde_saphyr::Error) -> String {
     let place = error.location().map_or_else(|| file.to_owned(), |place| format!("{file}:{}", place.line()));
     let cause: String = error.render_with_formatter(&serde_saphyr::UserMessageFormatter).chars().take(300).collect();
-    format!("{place}: cannot read this as YAML or JSON: {cause}")
+    // Text that was copied from a web page often has these, and they cannot be seen.
+    let invisible = text.lines().position(|line| line.starts_with('\u{a0}') || line.contains(":\u{a0}"));
+    let hint = invisible
+        .map(|index| format!("; line {} has a no-break space, which YAML does not take for a space", index + 1));
+    format!("{place}: cannot read this as YAML or JSON: {cause}{}", hint.unwrap_or_default())
 }
 
 #[derive(Default)]

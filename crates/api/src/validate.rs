@@ -17,6 +17,8 @@ use crate::{
 /// The most nodes that the operator runs in one cluster: the ledger has to fit into a ConfigMap.
 pub const MAX_LIVE_NODES: u64 = 1000;
 const MAX_OFFLINE_NODES: i64 = 5000;
+/// Settings are merged for every rack on every pass, and have to fit into its objects.
+const MAX_SETTINGS_BYTES: usize = 8 << 20;
 const LEAST_HEAP: u64 = 128 << 20;
 
 /// Entries of `cassandra.yaml` that the operator's safety depends on, and what to do instead.
@@ -122,6 +124,12 @@ impl CassandraCluster {
         let mut total = 0;
         for (index, datacenter) in self.spec.datacenters.iter().enumerate() {
             total += check_datacenter(datacenter, &list.item(index), problems);
+        }
+        let shared = json!(self.spec.defaults).to_string().len();
+        let inherited =
+            |dc: &Datacenter| (shared + json!(dc.overrides).to_string().len()) * dc.racks_or_default().len();
+        if self.spec.datacenters.iter().map(inherited).sum::<usize>() > MAX_SETTINGS_BYTES {
+            problems.add(list.clone(), "all racks' settings come to over 8 MiB; shorten `config` and `podTemplate`");
         }
         if total > MAX_OFFLINE_NODES {
             problems.add(list, format!("{total} nodes are over the limit; use at most {MAX_OFFLINE_NODES}"));

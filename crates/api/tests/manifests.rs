@@ -71,6 +71,7 @@ fn a_mistake_gets_its_file_line_field_and_fix() {
         ),
         ("size: 3", "size: 3\n      size: 4", "f.yaml:12: cannot read this as YAML or JSON"),
         ("name: dc1", "name: no", "f.yaml:10: spec.datacenters[0].name: YAML reads this as true or false"),
+        ("kind: ", "kind:\u{a0}", "line 2 has a no-break space"),
         ("100Gi", "100GB", "f.yaml:8: spec.storage.size: `100GB` is not a quantity"),
         ("100Gi", "100", "f.yaml:8: spec.storage.size: `100` is only 100 byte(s); add a unit"),
         ("v1beta1", "v1", "f.yaml:1: apiVersion: write `apiVersion: ringwright.dev/v1beta1`"),
@@ -107,6 +108,9 @@ fn input_past_the_limits_is_refused() {
     for text in [bomb, long_text, "[".repeat(100_000), "- ".repeat(100_000)] {
         assert!(refusal(&text).contains("cannot read this as YAML or JSON"), "{}", &text[..40]);
     }
+    let racks: String = (0..64).map(|n| format!("        - name: r{n}\n")).collect();
+    let heavy = format!("{MINIMAL}      racks:\n{racks}  config: {{cassandraYaml: {{x: {}}}}}", "x".repeat(1 << 20));
+    assert!(refusal(&heavy).contains("over 8 MiB"));
     assert!(
         load_reader("f", std::io::repeat(b'#')).unwrap_err().to_string().contains("larger than the limit of 4 MiB")
     );

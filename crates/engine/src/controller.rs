@@ -185,8 +185,17 @@ async fn serve(
             Pace::Blocked => BLOCKED_POLL,
             Pace::Idle => IDLE_POLL,
         };
+        // A block can quote figures that change all the time. The echo of our own status must not start the next pass.
+        let edited = async {
+            while resource.changed().await.is_ok() {
+                let new = resource.borrow().metadata.clone();
+                if pace != Pace::Blocked || (new.uid, new.generation) != (cluster.uid(), cluster.metadata.generation) {
+                    break;
+                }
+            }
+        };
         tokio::select! {
-            _ = resource.changed() => {}
+            () = edited => {}
             Ok(()) = cached.changed() => {}
             () = calls.ended() => {}
             () = tokio::time::sleep(pause) => {}

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use base64::Engine as _;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use ringwright_api::CassandraCluster;
 use ringwright_node::Credentials;
-use ringwright_planner::{Block, BlockReason};
+use ringwright_planner::{Block, BlockReason, Ledger};
 
-use crate::{Error, objects::Kube, render};
+use crate::{
+    Error,
+    objects::{Kube, Objects},
+    render,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -22,6 +26,24 @@ pub(crate) struct Login {
     pub name: String,
     pub supplied: bool,
     pub secret: Option<Secret>,
+}
+
+/// What to do about a Secret.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    /// It has to be there and usable.
+    Required,
+    Generate,
+    /// The volumes have yet to show whether a password is in use.
+    Unknown,
+}
+
+/// Management credentials by pod name.
+pub(crate) type Keyring = BTreeMap<String, Credentials>;
+
+fn mounted_secret(pod: &Pod) -> Option<&String> {
+    let volume = pod.spec.as_ref()?.volumes.iter().flatten().find(|volume| volume.name == render::MANAGEMENT_VOLUME)?;
+    volume.secret.as_ref()?.secret_name.as_ref()
 }
 
 impl Purpose {
@@ -43,6 +65,10 @@ impl Purpose {
 impl Login {
     pub async fn read(kube: &Kube, cluster: &CassandraCluster, purpose: Purpose) -> Result<Self, Error> {
         let (name, supplied) = purpose.secret(cluster);
+        Self::read_named(kube, purpose, name, supplied).await
+    }
+
+    async fn read_named(kube: &Kube, purpose: Purpose, name: String, supplied: bool) -> Result<Self, Error> {
         // An invalid spec can hold any text, and the name goes into a URL.
         let is_name =
             name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.')) && !name.starts_with('.');
@@ -50,9 +76,33 @@ impl Login {
         Ok(Self { purpose, name, supplied, secret })
     }
 
-    /// Whether it is ours to generate. Once nodes use a password, a new one would only lock us out.
-    pub fn is_due(&self, in_use: bool) -> bool {
-        self.secret.is_none() && !self.supplied && !in_use
+    /// Once nodes use a password, a new one would only lock us out.
+    pub fn need(&self, ledger: Option<&Ledger>, objects: &Objects) -> Need {
+        match (self.purpose, ledger) {
+            _ if self.secret.is_some() || self.supplied => Need::Required,
+            (Purpose::Management, _) if objects.pods.values().any(|pod| mounted_secret(pod) == Some(&self.name)) => {
+                Need::Required
+            }
+            (Purpose::Superuser, Some(ledger)) if ledger.may_hold_data() => Need::Required,
+            (Purpose::Superuser, Some(ledger)) if ledger.cluster.is_none() => Need::Unknown,
+            _ => Need::Generate,
+        }
+    }
+
+    /// The credentials of each pod. One that is yet to be restarted still has the Secret that it was made with.
+    pub async fn keyring(&self, kube: &Kube, objects: &Objects) -> Result<Keyring, Error> {
+        let mut by_secret = BTreeMap::from([(&self.name, self.credentials().ok())]);
+        let mut keyring = Keyring::new();
+        for (name, secret) in objects.pods.iter().filter_map(|(name, pod)| Some((name, mounted_secret(pod)?))) {
+            if !by_secret.contains_key(secret) {
+                by_secret.insert(
+                    secret,
+                    Self::read_named(kube, self.purpose, secret.clone(), true).await?.credentials().ok(),
+                );
+            }
+            keyring.extend(by_secret.get(secret).cloned().flatten().map(|credentials| (name.clone(), credentials)));
+        }
+        Ok(keyring)
     }
 
     pub fn credentials(&self) -> Result<Credentials, Block> {

@@ -22,18 +22,18 @@ use crate::{
 /// The nodes are reached through `pods/proxy`, so a kubeconfig is all that is needed.
 ///
 /// # Errors
-/// If the API server cannot be read, or the cluster has members and its management Secret is unusable.
+/// If the API server cannot be read, or the cluster has pods and its management Secret is unusable.
 pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Option<Ledger>, Observation), Error> {
     let kube = Kube { client, names: cluster.names() };
     let (stored, objects, login) =
         futures::try_join!(store::read(&kube), kube.objects(), Login::read(&kube, cluster, Purpose::Management))?;
     let ledger = stored.map(|stored| stored.ledger);
-    let credentials = match login.credentials() {
-        Err(block) if ledger.as_ref().is_some_and(Ledger::may_hold_data) => return Err(Error::Blocked(block)),
-        credentials => credentials.ok(),
-    };
+    let keyring = login.keyring(&kube, &objects).await?;
+    if keyring.is_empty() && !objects.pods.is_empty() {
+        login.credentials().map_err(Error::Blocked)?;
+    }
     let (nodes, launchers) = (Jolokia::new(PodProxy(kube.clone())), LauncherClient::new(PodProxy(kube.clone())));
-    let asker = Asker { names: &kube.names, nodes: &nodes, launchers: &launchers, credentials };
+    let asker = Asker { names: &kube.names, nodes: &nodes, launchers: &launchers, keyring: &keyring };
     let mut seen = observe::objects(&kube.names, &objects, SystemTime::now().into());
     asker.ask(&mut seen, ledger.as_ref()).await;
     Ok((ledger, seen))

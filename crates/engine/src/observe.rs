@@ -7,15 +7,17 @@ use k8s_openapi::api::{
     apps::v1::StatefulSet,
     core::v1::{ContainerStatus, Pod},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use ringwright_api::names::{self, Names};
-use ringwright_node::{Credentials, Launchers, NodeClient, Target};
+use ringwright_node::{Launchers, NodeClient, Target};
 use ringwright_planner::{
     Ledger, Name, Observation, RackId, Slot, Timestamp, Uid,
     observation::{ClaimView, Mode, PodView, RackView, Ring},
 };
 
 use crate::{
+    credentials::Keyring,
     objects::{Object, Objects},
     render,
 };
@@ -24,6 +26,8 @@ const CONCURRENT_CALLS: usize = 64;
 const ROUTINE_VIEWS: usize = 3;
 /// A new pod is unschedulable for a moment, until its claims exist.
 const SCHEDULING_PATIENCE: Duration = Duration::from_secs(15);
+
+const CREATION_PATIENCE: Duration = Duration::from_secs(180);
 
 fn rack_of(object: &impl Object) -> Option<RackId> {
     let annotations = object.annotations();
@@ -98,12 +102,26 @@ fn problem(pod: &Pod, now: Timestamp) -> Option<String> {
     let status = pod.status.as_ref()?;
     let unscheduled = status.conditions.iter().flatten().find(|c| c.type_ == "PodScheduled" && c.status == "False");
     if let Some(condition) = unscheduled {
-        let since = u64::try_from(condition.last_transition_time.as_ref()?.0.as_millisecond()).ok()?;
-        return condition.message.clone().filter(|_| now >= Timestamp(since).after(SCHEDULING_PATIENCE));
+        return condition
+            .message
+            .clone()
+            .filter(|_| has_lasted(condition.last_transition_time.as_ref(), SCHEDULING_PATIENCE, now));
     }
     // Side containers are the user's business, and one that fails does not stop Cassandra.
     let main = status.container_statuses.iter().flatten().filter(|container| container.name == render::CONTAINER);
-    status.init_container_statuses.iter().flatten().chain(main).find_map(container_problem)
+    let stated = status.init_container_statuses.iter().flatten().chain(main).find_map(container_problem);
+    // A volume that cannot be mounted shows only in events.
+    let is_overdue =
+        status.phase.as_deref() == Some("Pending") && has_lasted(status.start_time.as_ref(), CREATION_PATIENCE, now);
+    stated.or_else(|| {
+        is_overdue.then(|| "its containers are still being created, and the pod's events say why".to_owned())
+    })
+}
+
+fn has_lasted(since: Option<&Time>, patience: Duration, now: Timestamp) -> bool {
+    since
+        .and_then(|since| u64::try_from(since.0.as_millisecond()).ok())
+        .is_some_and(|since| now >= Timestamp(since).after(patience))
 }
 
 fn container_problem(container: &ContainerStatus) -> Option<String> {
@@ -135,14 +153,14 @@ pub(crate) struct Asker<'a> {
     pub names: &'a Names,
     pub nodes: &'a dyn NodeClient,
     pub launchers: &'a dyn Launchers,
-    pub credentials: Option<Credentials>,
+    pub keyring: &'a Keyring,
 }
 
 impl Asker<'_> {
     pub fn target(&self, slot: &Slot, pod: &PodView) -> Option<Target> {
         let mut target = Target::new(pod.address?);
-        target.credentials = self.credentials.clone();
-        target.pod = Some(self.names.pod(slot));
+        let name = self.names.pod(slot);
+        (target.credentials, target.pod) = (self.keyring.get(&name).cloned(), Some(name));
         Some(target)
     }
 

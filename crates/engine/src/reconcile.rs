@@ -8,7 +8,7 @@ use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, St
 use crate::{
     Engine, Error,
     calls::Calls,
-    credentials::{Login, Purpose},
+    credentials::{Keyring, Login, Need, Purpose},
     objects::{Kube, Objects},
     observe::{self, Asker},
     status::{self, Activity},
@@ -36,6 +36,7 @@ pub(crate) struct Pass<'a> {
     pub calls: &'a Calls,
     pub goal: Goal,
     pub stored: Option<Stored>,
+    pub keyring: Keyring,
     pub management: Login,
     pub superuser: Option<Login>,
 }
@@ -78,11 +79,22 @@ impl<'a> Pass<'a> {
         };
         let (stored, management, superuser) =
             futures::try_join!(store::read(kube), Login::read(kube, cluster, Purpose::Management), superuser)?;
-        let mut pass =
-            Self { engine, kube, cluster, objects, calls, goal: cluster.goal(), stored, management, superuser };
+        let keyring = management.keyring(kube, objects).await?;
+        let mut pass = Self {
+            keyring,
+            engine,
+            kube,
+            cluster,
+            objects,
+            calls,
+            goal: cluster.goal(),
+            stored,
+            management,
+            superuser,
+        };
         let unusable = pass
             .logins()
-            .filter(|login| !login.is_due(pass.logins_in_use()))
+            .filter(|login| login.need(pass.ledger(), objects) == Need::Required)
             .find_map(|login| login.credentials().err());
         let too_large = (pass.goal.size() > MAX_LIVE_NODES).then(|| {
             Block::new(
@@ -102,13 +114,9 @@ impl<'a> Pass<'a> {
         self.superuser.iter().chain([&self.management])
     }
 
-    pub fn logins_in_use(&self) -> bool {
-        self.ledger().is_some_and(Ledger::may_hold_data)
-    }
-
     pub fn asker(&self) -> Asker<'_> {
         let (nodes, launchers) = (&*self.engine.nodes, &*self.engine.launchers);
-        Asker { names: &self.kube.names, nodes, launchers, credentials: self.management.credentials().ok() }
+        Asker { names: &self.kube.names, nodes, launchers, keyring: &self.keyring }
     }
 
     async fn run(&mut self) -> Result<Pace, Error> {

@@ -117,7 +117,15 @@ fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blo
         verdict("Progressing", progressing, reason, message),
         verdict("Blocked", block.is_some(), block.as_deref().unwrap_or("NothingRefused"), &obstacles),
         match &health.degraded {
-            Some(why) => verdict("Degraded", true, if is_down { "MemberDown" } else { "RepairOwed" }, why),
+            Some(why) => verdict(
+                "Degraded",
+                true,
+                match ledger {
+                    Some(ledger) if !is_down && !ledger.auth.repairs.is_empty() => "RepairOwed",
+                    _ => "MemberDown",
+                },
+                why,
+            ),
             None => verdict("Degraded", false, "Healthy", ""),
         },
     ]

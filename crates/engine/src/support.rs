@@ -8,7 +8,7 @@ use kube::{Resource, ResourceExt};
 use ringwright_api::{CassandraCluster, WhenDeleted, names};
 use serde_json::json;
 
-use crate::{Error, objects::Object, reconcile::Pass, render, store};
+use crate::{Error, credentials::Need, objects::Object, reconcile::Pass, render, store};
 
 type Write<'a> = BoxFuture<'a, Result<(), Error>>;
 
@@ -67,7 +67,7 @@ impl Pass<'_> {
 
     fn missing(&self) -> Result<Vec<Write<'_>>, Error> {
         let mut writes = Vec::new();
-        for login in self.logins().filter(|login| login.is_due(self.logins_in_use())) {
+        for login in self.logins().filter(|login| login.need(self.ledger(), self.objects) == Need::Generate) {
             writes.push(self.create(login.generate(self.cluster)?));
         }
         let services = render::services(self.cluster).into_iter();

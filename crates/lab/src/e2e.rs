@@ -76,6 +76,12 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::namespaces::run()),
     },
     Scenario {
+        name: "interrupted",
+        place: Place::Lab,
+        about: "a leaver is evicted half-way through its hand-over, at RF 1",
+        run: |_| Box::pin(scenarios::interrupted::run()),
+    },
+    Scenario {
         name: "lifecycle",
         place: Place::Lab,
         about: "two datacenters with awkward names: a bad edit and its fix, a lost ledger, deletion and return",

@@ -11,6 +11,8 @@ pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(5);
 /// The gossip state of 1,000 nodes is about 1 MiB.
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
+const WRONG_CREDENTIALS: &str = "wrong management credentials (a node keeps those that it started with)";
+
 /// Carries a request to a node's port.
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -93,7 +95,7 @@ impl Transport for Http {
         }
         match reply.status() {
             status if status.is_success() => Ok(bytes),
-            reqwest::StatusCode::UNAUTHORIZED => Err(NodeError::refused(node.address, "wrong management credentials")),
+            reqwest::StatusCode::UNAUTHORIZED => Err(NodeError::refused(node.address, WRONG_CREDENTIALS)),
             status => {
                 let text: String = String::from_utf8_lossy(&bytes).chars().take(200).collect();
                 Err(NodeError::refused(node.address, format!("HTTP {status} {text}")))

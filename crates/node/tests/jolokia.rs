@@ -78,9 +78,10 @@ async fn an_empty_or_new_mode_is_unknown() {
 #[tokio::test]
 async fn a_failure_inside_a_successful_reply_is_a_failure() {
     let repair = [r#"[{"status":200,"value":7}]"#, r#"[{"status":200,"value":["FAILED","Endpoint not alive"]}]"#];
+    let done = r#"[{"status":200,"value":null}]"#;
     let cases: [(&[&str], _, _); 3] = [
-        (&[recorded!("decommission-refused")], Operation::Decommission { force: false }, "Not enough live nodes"),
-        (&[r#"[{"status":200,"value":1}]"#], Operation::Cleanup("shop".into()), "was aborted"),
+        (&[done, recorded!("decommission-refused")], Operation::Decommission { force: false }, "Not enough live nodes"),
+        (&[done, r#"[{"status":200,"value":1}]"#], Operation::Cleanup("shop".into()), "was aborted"),
         (&repair, Operation::Repair("shop".into()), "Endpoint not alive"),
     ];
     for (replies, operation, expected) in cases {

@@ -150,7 +150,7 @@ impl<'a> Forecast<'a> {
                 if free < needed {
                     let message = format!(
                         "{} has {} free, but needs {} by the time {leaver} has left; \
-                         free some space, grow its claim, or restore the size",
+                         free some space or grow its claim, or, if no decommission has been sent yet, restore the size",
                         disk.slot,
                         size(free),
                         size(needed)

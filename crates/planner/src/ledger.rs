@@ -257,8 +257,17 @@ impl Ledger {
         self.attempts.retain(|attempt| attempt.work != *work);
     }
 
-    pub(crate) fn retire(&mut self, host: HostId) {
-        remember(&mut self.retired, host);
+    /// Drops the member in `slot`, with all that it owed.
+    pub(crate) fn retire(&mut self, slot: &Slot) -> Option<Member> {
+        let member = self.members.remove(slot)?;
+        remember(&mut self.retired, member.host);
+        self.cleanups.remove(&member.host);
+        self.auth.repairs.remove(&member.host);
+        for work in [Work::Decommission, Work::Cleanup, Work::RepairAuth] {
+            self.forget(&work(member.host));
+        }
+        self.restart.take_if(|restart| restart.slot == *slot);
+        Some(member)
     }
 
     pub(crate) fn reserve(&mut self, address: IpAddr) {

@@ -101,11 +101,31 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
     }
 
     let shape: Shape = ledger.members.keys().collect();
-    let quorum = seen.keyspaces.as_ref().is_some_and(|keyspaces| has_local_quorum(keyspaces, &shape, &down));
+    // A node that answers us may still be cut off from its peers, and each coordinator goes by its own view.
+    let (mut worst_cases, mut cut_off) = (vec![down.clone()], None);
+    for (viewer, ring) in seen.pods.iter().filter_map(|(slot, pod)| Some((slot, pod.ring.as_ref()?))) {
+        let dead: Vec<_> =
+            ring.peers.iter().filter(|peer| peer.owner && !peer.alive).map(|peer| Some(peer.host)).collect();
+        let unheard: Vec<_> = members
+            .iter()
+            .filter(|member| member.state == MemberState::Normal && dead.contains(&member.host))
+            .collect();
+        if let Some(first) = unheard.first() {
+            cut_off.get_or_insert_with(|| format!("{viewer} does not hear from {}", first.slot));
+            let mut down = down.clone();
+            unheard.iter().for_each(|member| down.add(&member.slot.rack));
+            worst_cases.push(down);
+        }
+    }
+    let quorum = seen
+        .keyspaces
+        .as_ref()
+        .is_some_and(|keyspaces| worst_cases.iter().all(|down| has_local_quorum(keyspaces, &shape, down)));
     let mut lost = members.iter().filter(|member| member.state == MemberState::Down);
     let degraded = match (lost.next(), lost.count()) {
         (Some(first), 0) => Some(format!("{} is down", first.slot)),
         (Some(first), more) => Some(format!("{} and {more} more are down", first.slot)),
+        (None, _) if cut_off.is_some() && ledger.restart.is_none() => cut_off,
         (None, _) => (!ledger.auth.repairs.is_empty()).then(|| "a repair of system_auth is owed".to_owned()),
     };
     Report { available: shape.total() > 0 && quorum, members, degraded }

@@ -2,11 +2,13 @@
 
 mod common;
 
+use std::sync::Arc;
+
 use common::*;
 use proptest::{prelude::*, test_runner::RngSeed};
 use ringwright_sim::{
     History, Scenario, StepKind,
-    planner::{BlockReason, DatacenterGoal, Goal, Replication, step::Milestone},
+    planner::{BlockReason, DatacenterGoal, Goal, Replication, decide, report, step::Milestone},
     strategies,
 };
 
@@ -139,4 +141,51 @@ proptest! {
     fn a_plan_lists_the_steps_of_the_run(scenario in strategies::resize(1..=9)) {
         prop_assert_eq!(scenario.plan()?.steps, scenario.run(&[])?.steps);
     }
+}
+
+#[test]
+fn an_edit_is_rolled_out_although_a_call_keeps_failing() -> Test {
+    let mut sim = resize(3, 4).start();
+    sim.fail_cleanups(1000);
+    sim.run_until(|sim| reasons(sim.outcome()) == [BlockReason::OperationFailing])?;
+    sim.edit(sized(4).with_revision("more-heap"));
+    sim.run_until(|sim| sim.outcome().steps.iter().filter(|step| step.action == Milestone::Restart).count() == 4)?;
+    sim.fail_cleanups(0);
+    settles_at(&mut sim, 4).map(drop)
+}
+
+#[test]
+fn a_template_from_which_no_pod_can_be_made_is_reverted() -> Test {
+    let refusing =
+        Scenario::new(sized(3).with_revision("bad")).starting_from(sized(3)).with_planner(|goal, ledger, seen| {
+            let mut seen = seen.clone();
+            seen.pods.retain(|_, pod| &*pod.revision != "bad");
+            decide(goal, ledger, &seen)
+        });
+    let mut sim = refusing.start();
+    sim.run_until(|sim| sim.world().pod(&pod(2)).is_some_and(|pod| &*pod.revision == "bad"))?;
+    sim.edit(sized(3));
+    pass(&mut sim, 4)?;
+    // The pod stood in for one that Kubernetes would have refused.
+    sim.evict(&pod(2));
+    settles_at(&mut sim, 3).map(drop)
+}
+
+#[test]
+fn members_that_cannot_hear_each_other_are_not_available() -> Test {
+    let checked = resize(3, 3).with_planner(|goal, ledger, seen| {
+        let mut split = seen.clone();
+        for pod in split.pods.values_mut() {
+            let own = pod.address;
+            pod.ring
+                .iter_mut()
+                .flat_map(|ring| &mut Arc::make_mut(ring).peers)
+                .for_each(|peer| peer.alive = Some(peer.address) == own);
+        }
+        let (whole, split) = (report(ledger.unwrap(), seen), report(ledger.unwrap(), &split));
+        assert_eq!((whole.available, whole.degraded, split.available), (true, None, false));
+        assert_eq!(split.degraded.as_deref(), Some("dc1-a-0 does not hear from dc1-a-1"));
+        decide(goal, ledger, seen)
+    });
+    checked.run(&[]).map(drop)
 }

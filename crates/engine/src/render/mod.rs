@@ -15,7 +15,7 @@ use ringwright_planner::launch::{CQL_PORT, Roster};
 use serde_json::json;
 
 pub(crate) use self::{
-    pod::CONTAINER,
+    pod::{CONTAINER, MANAGEMENT_VOLUME},
     rack::{config, stateful_set, storage_of},
 };
 

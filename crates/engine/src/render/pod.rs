@@ -11,6 +11,7 @@ use super::rack::annotations;
 use crate::credentials::Purpose;
 
 pub(crate) const CONTAINER: &str = "cassandra";
+pub(crate) const MANAGEMENT_VOLUME: &str = "ringwright-management";
 /// The official image's `cassandra` user and group.
 const USER: i64 = 999;
 /// A busy node needs minutes to flush. An idle one exits at once.
@@ -95,7 +96,7 @@ fn cassandra(settings: &RackSettings) -> Value {
         mount("ringwright-config", mounts::CONFIG),
         mount("ringwright-roster", mounts::ROSTER),
         mount("ringwright-pod", mounts::POD),
-        mount("ringwright-management", mounts::MANAGEMENT),
+        mount(MANAGEMENT_VOLUME, mounts::MANAGEMENT),
         mount("ringwright-tmp", "/tmp"),
     ];
     volume_mounts.extend(settings.storage.volumes.iter().flatten().filter_map(|volume| {
@@ -137,6 +138,6 @@ fn volumes(cluster: &CassandraCluster, rack: &RackId, settings: &RackSettings) -
         {"name": "ringwright-config", "configMap": {"name": names.config(rack, &settings.revision())}},
         {"name": "ringwright-roster", "configMap": {"name": names.roster()}},
         {"name": "ringwright-pod", "downwardAPI": {"items": [ticket]}},
-        {"name": "ringwright-management", "secret": {"secretName": Purpose::Management.secret(cluster).0, "defaultMode": 0o440}},
+        {"name": MANAGEMENT_VOLUME, "secret": {"secretName": Purpose::Management.secret(cluster).0, "defaultMode": 0o440}},
     ])
 }

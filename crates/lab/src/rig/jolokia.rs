@@ -119,6 +119,11 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
             finish(command(Call::Decommission { force: arguments[0] == true })).await.map(|()| Value::Null)
         }
         "forceKeyspaceCleanup" => finish(command(Call::Cleanup(vec![text(1).into()]))).await.map(|()| json!(0)),
+        // The model has no memtables, and never skips a range.
+        "forceKeyspaceFlush" | "truncate" => {
+            (node.cassandra.on_command)();
+            Ok(Value::Null)
+        }
         "repairAsync" => Ok(json!(command(Call::RepairAuth))),
         "getParentRepairStatus" => Ok(match result(arguments[0].as_u64().unwrap_or(0)) {
             None => json!(["IN_PROGRESS"]),

@@ -65,7 +65,7 @@ async fn check_names(cluster: &Handle, status: &CassandraClusterStatus) -> Resul
 }
 
 async fn bad_edit(cluster: &mut Handle) -> Result<()> {
-    println!("   misspelling a setting, and then correcting it");
+    println!("   misspelling a setting, and then correcting it along with new management credentials");
     let (good, before) = (cluster.manifest.clone(), cluster.pods().await?);
     let replaced = async |cluster: &Handle| -> Result<usize> {
         Ok(cluster.pods().await?.iter().filter(|pod| before.iter().all(|old| old.uid() != pod.uid())).count())
@@ -77,6 +77,9 @@ async fn bad_edit(cluster: &mut Handle) -> Result<()> {
     ensure!(replaced(cluster).await? == 1, "the bad edit should reach exactly one pod");
 
     cluster.manifest = good;
+    // Until its restart, each node knows only the old credentials.
+    cluster.supply_secret("rotated", "ops", "a-new-password").await?;
+    cluster.edit(&json!({"management": {"secretName": "rotated"}}));
     cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 8}}}));
     cluster.apply().await?;
     cluster.ready().await?;

@@ -3,6 +3,7 @@
 pub mod demo;
 pub mod down_to_one;
 mod evidence;
+pub mod interrupted;
 pub mod lifecycle;
 pub mod namespaces;
 mod operator;

@@ -76,7 +76,7 @@ pub async fn create_table(session: &Session, keyspace: &str, factor: u32) -> Res
 }
 
 /// Bytes that follow from `id` and do not compress.
-fn value(id: i64, bytes: usize) -> Vec<u8> {
+pub fn value(id: i64, bytes: usize) -> Vec<u8> {
     let mut value = vec![0; bytes];
     fastrand::Rng::with_seed(id.cast_unsigned()).fill(&mut value);
     value

@@ -27,6 +27,9 @@ const LOAD: &str = "org.apache.cassandra.metrics:type=Storage,name=Load";
 /// Streaming can take days. A dead node ends the call much sooner, through TCP keep-alive.
 const WORK_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// Twice Cassandra's own limit.
+const TRUNCATE_DEADLINE: Duration = Duration::from_secs(120);
+
 /// A client for Jolokia agents.
 pub struct Jolokia {
     transport: Box<dyn Transport>,
@@ -67,7 +70,23 @@ impl Jolokia {
         reply
     }
 
+    async fn decommission(&self, node: &Target, force: bool) -> Result<(), NodeError> {
+        // Cassandra skips the ranges that an earlier try has sent. But if the node has restarted since, it has taken
+        // writes to them that their receivers never got.
+        let sent_before = json!(["system", "transferred_ranges_v2"]);
+        self.call(node, "truncate(java.lang.String,java.lang.String)", sent_before, TRUNCATE_DEADLINE).await?;
+        self.call(node, "decommission(boolean)", json!([force]), WORK_DEADLINE).await.map(drop)
+    }
+
     async fn cleanup(&self, node: &Target, keyspace: &Name) -> Result<(), NodeError> {
+        // A cleanup rewrites files only, and the last writes to a range that has moved are still in memory.
+        self.call(
+            node,
+            "forceKeyspaceFlush(java.lang.String,[Ljava.lang.String;)",
+            json!([keyspace, []]),
+            WORK_DEADLINE,
+        )
+        .await?;
         let operation = "forceKeyspaceCleanup(int,java.lang.String,[Ljava.lang.String;)";
         // Cassandra reports an aborted cleanup in its result, not as an error.
         match self.call(node, operation, json!([2, keyspace, []]), WORK_DEADLINE).await?.as_i64() {
@@ -182,9 +201,7 @@ impl NodeClient for Jolokia {
 
     async fn run(&self, node: &Target, operation: &Operation) -> Result<(), NodeError> {
         match operation {
-            Operation::Decommission { force } => {
-                self.call(node, "decommission(boolean)", json!([force]), WORK_DEADLINE).await.map(drop)
-            }
+            Operation::Decommission { force } => self.decommission(node, *force).await,
             Operation::Cleanup(keyspace) => self.cleanup(node, keyspace).await,
             Operation::Repair(keyspace) => self.repair(node, keyspace).await,
         }

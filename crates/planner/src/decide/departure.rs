@@ -129,16 +129,9 @@ impl<'a> Pass<'a> {
         }
         self.await_health_seen(Some(slot))?;
         self.record(format!("every remaining member agrees that {slot} has left"), |ledger| {
-            if let Some(member) = ledger.members.remove(slot) {
+            if let Some(member) = ledger.retire(slot) {
                 member.claims.values().for_each(|claim| ledger.discard(claim.clone()));
             }
-            ledger.retire(host);
-            ledger.cleanups.remove(&host);
-            ledger.auth.repairs.remove(&host);
-            for work in [Work::Decommission(host), Work::Cleanup(host), Work::RepairAuth(host)] {
-                ledger.forget(&work);
-            }
-            ledger.restart.take_if(|restart| restart.slot == *slot);
             ledger.change = Some(Change::Retirement { slot: slot.clone() });
         })
     }

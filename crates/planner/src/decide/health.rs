@@ -13,7 +13,9 @@ use crate::{
 
 /// Why a pod is of no use at present.
 pub(super) fn trouble(pod: Option<&PodView>) -> String {
-    let Some(pod) = pod else { return "its pod does not exist".into() };
+    let Some(pod) = pod else {
+        return "its pod does not exist (if that lasts, its StatefulSet's events say why)".into();
+    };
     let waiting = pod.launcher.as_ref().and_then(|launcher| launcher.waiting.clone());
     match &pod.node {
         _ if pod.terminating => "its pod is stopping".into(),

@@ -26,7 +26,8 @@ impl<'a> Pass<'a> {
         for (slot, host) in lost {
             let message = format!(
                 "the volume of {slot} no longer holds the data of host {host}, so Cassandra is not started on it; \
-                 restore the volume, or run `nodetool removenode {host}` on another member and a new node takes its place"
+                 restore the volume, or run `nodetool removenode {host}` on another member and delete this \
+                 pod's claims and then the pod, and a new node takes its place"
             );
             self.block(BlockReason::VolumeLost, message);
         }
@@ -94,6 +95,7 @@ impl<'a> Pass<'a> {
                 });
             }
         }
+        self.adopt_removal()?;
         if self.ledger.change.is_some() {
             return Continue(());
         }
@@ -110,16 +112,29 @@ impl<'a> Pass<'a> {
         })
     }
 
+    /// A removed host handed nothing over, so it is let go only once its volume has nothing to lose. Any change in
+    /// flight is waiting for it.
+    fn adopt_removal(&self) -> Flow {
+        let is_empty =
+            |known: &&Known| known.pod.and_then(|pod| pod.launcher.as_ref()).is_some_and(|l| l.volume == Volume::Empty);
+        for Known { slot, member, .. } in self.others(self.ledger.leaver()).filter(is_empty) {
+            let views = self.views(None);
+            let said = views.iter().any(|(_, ring)| ring.shows(member.host, PeerState::Removed));
+            if said && views.iter().all(|(_, ring)| !ring.has_owner(member.host)) {
+                return self
+                    .record(format!("{slot} has been removed from the ring"), |ledger| drop(ledger.retire(slot)));
+            }
+        }
+        Continue(())
+    }
+
     fn adopt_departure(&self) -> Flow {
         let views = self.views(None);
-        let peers = views.iter().flat_map(|(_, ring)| &ring.peers);
-        let gone: Vec<_> = peers.filter(|peer| matches!(peer.state, PeerState::Left | PeerState::Removed)).collect();
-        for Known { slot, member, pod, node } in &self.members {
+        let gone: Vec<_> =
+            views.iter().flat_map(|(_, ring)| &ring.peers).filter(|peer| peer.state == PeerState::Left).collect();
+        for Known { slot, member, node, .. } in &self.members {
             let host = member.host;
-            let mut said = gone.iter().filter(|peer| peer.host == host);
-            // A removed host handed nothing over. It is let go only once its volume has nothing to lose.
-            let is_empty = pod.and_then(|pod| pod.launcher.as_ref()).is_some_and(|l| l.volume == Volume::Empty);
-            let left = said.any(|peer| peer.state == PeerState::Left || is_empty);
+            let left = gone.iter().any(|peer| peer.host == host);
             if left || node.is_some_and(|node| matches!(node.mode, Mode::Leaving | Mode::Decommissioned)) {
                 return self.record(format!("{slot} is leaving without having been told to by us"), |ledger| {
                     ledger.change = Some(Change::Departure { slot: (*slot).clone(), host, sent: true, left });

@@ -124,6 +124,10 @@ impl<'a> Pass<'a> {
         }
         self.delete_discarded()?;
         self.finish_restart()?;
+        // An edit may be the cure for a call that keeps failing, so it must not have to wait for that call.
+        if self.ledger.attempts.iter().any(|attempt| self.keeps_failing(&attempt.work)) {
+            self.roll_out()?;
+        }
         self.secure_logins()?;
         self.replicate_auth()?;
         self.trim_racks()?;

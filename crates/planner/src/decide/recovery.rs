@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{health::trouble, step};
+use super::{health::trouble, rollout::holds_deleted_claim, step};
 use crate::{
     Block, BlockReason, Decision, Goal, Ledger, Next, Observation, Pins, RackId, Slot,
     launch::{Identity, Marker, Role, Volume},
@@ -77,12 +77,34 @@ fn read_volumes(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Result<Next
             Some(Volume::Marked(marker)) => marked.push((slot, marker)),
             Some(Volume::Empty | Volume::Gutted(_)) => {}
             Some(Volume::Unmarked) => return Err(foreign(slot)),
-            None => return Ok(Next::Wait(format!("waiting to read the volume of {slot}: {}", trouble(pod)))),
+            None => return Ok(await_launcher(goal, ledger, seen, slot)),
         }
     }
     let rebuilt = rebuild(goal, ledger, &marked)?;
     let reason = format!("found {} member(s) on the volumes", rebuilt.members.len());
     Ok(step(rebuilt, None, reason))
+}
+
+/// If the pod cannot run and the spec has changed, the change may be the cure.
+fn await_launcher(goal: &Goal, ledger: &Ledger, seen: &Observation, slot: &Slot) -> Next {
+    let pod = seen.pods.get(slot);
+    let (wanted, set) = (goal.rack(&slot.rack).map(|rack| &rack.revision), seen.racks.get(&slot.rack));
+    let action = match (wanted.zip(set), pod) {
+        (_, Some(pod)) if pod.problem.is_none() || pod.terminating => None,
+        (Some((wanted, set)), _) if set.revision != *wanted => {
+            Some(Action::ApplyRack { rack: slot.rack.clone(), replicas: set.replicas })
+        }
+        (Some((wanted, set)), Some(pod))
+            if set.synced && pod.revision != *wanted && !holds_deleted_claim(seen, slot) =>
+        {
+            Some(Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() })
+        }
+        _ => None,
+    };
+    match action {
+        Some(action) => step(ledger.clone(), Some(action), format!("{slot} is not running, so it gets the new spec")),
+        None => Next::Wait(format!("waiting to read the volume of {slot}: {}", trouble(pod))),
+    }
 }
 
 fn rebuild(goal: &Goal, ledger: &Ledger, marked: &[(&Slot, &Marker)]) -> Result<Ledger, Block> {

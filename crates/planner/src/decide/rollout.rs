@@ -3,7 +3,12 @@
 use std::ops::ControlFlow::Continue;
 
 use super::{Flow, Pass, health::trouble, wait};
-use crate::{Block, BlockReason, Name, RackId, Slot, ledger::Restart, observation::PodView, step::Action};
+use crate::{Block, BlockReason, Name, Observation, RackId, Slot, ledger::Restart, observation::PodView, step::Action};
+
+/// Whether deleting the slot's pod would let a volume go with it.
+pub(super) fn holds_deleted_claim(seen: &Observation, slot: &Slot) -> bool {
+    seen.claims.get(slot).is_some_and(|claims| claims.iter().any(|claim| claim.terminating))
+}
 
 impl<'a> Pass<'a> {
     fn wanted_revision(&self, rack: &RackId) -> Option<&'a Name> {
@@ -37,12 +42,24 @@ impl<'a> Pass<'a> {
         } else {
             self.ledger.members.contains_key(slot) && pod.problem.is_some() && pod.node.is_none()
         };
-        if !broken || !self.is_outdated(slot, pod) || self.claims(slot).iter().any(|claim| claim.terminating) {
+        if !broken || !self.is_outdated(slot, pod) || holds_deleted_claim(self.seen, slot) {
             return Continue(());
         }
         self.update_template(&slot.rack)?;
         let action = Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() };
         self.act(format!("{slot} is not running, so it gets the new spec first"), action)
+    }
+
+    /// A template can be so bad that Kubernetes makes no pod from it, and then there is none to replace.
+    pub(super) fn update_podless_racks(&self) -> Flow {
+        let is_its_turn = |slot: &&Slot| self.ledger.restart.as_ref().is_none_or(|restart| restart.slot == **slot);
+        let members =
+            self.members.iter().filter(|known| known.pod.is_none()).map(|known| known.slot).filter(is_its_turn);
+        let joiner = self.ledger.joiner().filter(|slot| !self.seen.pods.contains_key(slot));
+        members
+            .chain(joiner)
+            .find(|slot| self.has_old_template(&slot.rack))
+            .map_or(Continue(()), |slot| self.update_template(&slot.rack))
     }
 
     /// Holds everything else until the member that we took down is back, as seen by its peers.

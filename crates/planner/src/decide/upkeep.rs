@@ -89,7 +89,7 @@ impl Pass<'_> {
             }
             self.update_idle_pod(slot, pod)?;
         }
-        Continue(())
+        self.update_podless_racks()
     }
 
     fn address_clash(&self, slot: &Slot, pod: &PodView) -> Option<String> {
