@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use crate::{
     Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, Replication, Slot,
     replication::{Reach, user_keyspaces},
-    topology::{Shape, members_of},
+    topology::{Shape, cursor, members_of},
 };
 
 /// Tokens are never quite even, and streamed files have to be compacted: a quarter more must be free.
@@ -46,12 +46,13 @@ pub(crate) struct Forecast<'a> {
 
 impl<'a> Forecast<'a> {
     pub fn new(ledger: &Ledger, shape: &Shape, seen: &Observation, keyspaces: &'a Keyspaces) -> Self {
-        let disk = |slot: &Slot| {
-            let pod = seen.pods.get(slot);
+        let mut pods = cursor(&seen.pods);
+        let mut disk = |slot: &Slot| {
+            let pod = pods(slot);
             let load = pod.and_then(|pod| pod.node.as_ref()?.load);
             Disk { slot: slot.clone(), load, free: pod.and_then(|pod| pod.launcher.as_ref()?.free_bytes) }
         };
-        let rack = |id| Rack { disks: members_of(ledger, id).map(disk).collect(), received: 0 };
+        let mut rack = |id| Rack { disks: members_of(ledger, id).map(&mut disk).collect(), received: 0 };
         Self { keyspaces, shape: shape.clone(), racks: shape.racks().map(|(id, _)| (id.clone(), rack(id))).collect() }
     }
 

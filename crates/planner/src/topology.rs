@@ -4,7 +4,7 @@
 //! order of a list nor a restart of the operator changes the choice.
 
 use std::{
-    cmp::Reverse,
+    cmp::{Ordering, Reverse},
     collections::{BTreeMap, BTreeSet},
 };
 
@@ -26,7 +26,10 @@ pub(crate) struct Shape(BTreeMap<RackId, u32>);
 impl<'a> FromIterator<&'a Slot> for Shape {
     fn from_iter<I: IntoIterator<Item = &'a Slot>>(slots: I) -> Self {
         let mut shape = Self::default();
-        slots.into_iter().for_each(|slot| shape.add(&slot.rack));
+        let slots: Vec<_> = slots.into_iter().collect();
+        for run in slots.chunk_by(|a, b| a.rack == b.rack) {
+            *shape.0.entry(run[0].rack.clone()).or_default() += u32::try_from(run.len()).unwrap_or(u32::MAX);
+        }
         shape
     }
 }
@@ -125,4 +128,21 @@ pub(crate) fn allocation_factor(present: &Shape, target: &Shape, rack: &RackId) 
     // Cassandra refuses to start when there is more than one rack, but fewer racks than this factor.
     let two_now = present.in_rack(rack) > 0 && present.populated_racks(&rack.datacenter) == 2;
     if two_now || target.populated_racks(&rack.datacenter) == 2 { 2 } else { 3 }
+}
+
+/// Looks up slots that come in ascending order. One walk is much quicker than a search for each.
+pub(crate) fn cursor<'a, V>(map: &'a BTreeMap<Slot, V>) -> impl FnMut(&Slot) -> Option<&'a V> {
+    let mut entries = map.iter();
+    let mut current = entries.next();
+    move |slot| loop {
+        let (key, value) = current?;
+        match key.cmp(slot) {
+            Ordering::Less => current = entries.next(),
+            Ordering::Equal => {
+                current = entries.next();
+                return Some(value);
+            }
+            Ordering::Greater => return None,
+        }
+    }
 }

@@ -30,6 +30,7 @@ impl World {
         seen.roster = view.roster.as_ref().map(|roster| Arc::clone(&roster.value));
 
         let mut sites = self.nodes.sites.iter().peekable();
+        let mut rack_view = None;
         let asked = |(slot, pod): (&Slot, &crate::model::kube::Versioned<PodView>)| {
             let mut pod = pod.value.clone();
             while sites.next_if(|(other, _)| *other < slot).is_some() {}
@@ -38,7 +39,10 @@ impl World {
                 |process: &crate::model::Process| process.pod == pod.uid && Some(process.address) == pod.address;
             if let Some(site) = site.filter(|site| site.process.as_ref().is_some_and(answers)) {
                 (pod.launcher, pod.node) = (self.nodes.launcher_state(site), self.nodes.status(site));
-                pod.ring = pod.node.as_ref().and_then(|_| self.nodes.view(slot));
+                // A rack's nodes hear gossip together.
+                rack_view.take_if(|(rack, _)| *rack != slot.rack);
+                let (_, ring) = rack_view.get_or_insert_with(|| (slot.rack.clone(), self.nodes.view(slot)));
+                pod.ring = pod.node.as_ref().and_then(|_| ring.clone());
             }
             (slot.clone(), pod)
         };

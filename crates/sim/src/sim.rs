@@ -206,7 +206,10 @@ impl Sim {
             Next::Wait(reason) => self.waiting_for.replace(reason).is_some(),
             _ => false,
         };
-        self.check()?;
+        // With no fault to come in between, the check at the end of the pass sees the same.
+        if !self.hurried {
+            self.check()?;
+        }
         self.send_late_actions(number)?;
         for Injection { fault, seed, .. } in due {
             if let Some(what) = self.strike(fault, seed) {

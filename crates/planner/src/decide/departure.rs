@@ -11,7 +11,7 @@ use crate::{
     observation::{ClaimView, Mode, NodeStatus, PeerState},
     replication,
     step::{Action, Call, Discarded},
-    topology::Shape,
+    topology::{Shape, cursor},
 };
 
 impl<'a> Pass<'a> {
@@ -158,11 +158,8 @@ impl<'a> Pass<'a> {
 
     /// Discarded claims that still exist.
     pub(super) fn leftovers(&self) -> impl Iterator<Item = (&'a Slot, &'a ClaimView)> {
-        let mut members = self.ledger.members.keys().peekable();
-        let vacant = self.seen.claims.iter().filter(move |(slot, _)| {
-            while members.next_if(|member| member < slot).is_some() {}
-            members.peek() != Some(slot)
-        });
+        let mut members = cursor(&self.ledger.members);
+        let vacant = self.seen.claims.iter().filter(move |(slot, _)| members(slot).is_none());
         let claims = vacant.flat_map(|(slot, claims)| claims.iter().map(move |claim| (slot, claim)));
         claims.filter(|(_, claim)| self.ledger.discarded.contains(&claim.uid))
     }

@@ -133,7 +133,7 @@ impl<'a> Pass<'a> {
         }
         let donors = self.donors(slot, self.keyspaces()?);
         self.record(format!("{slot} has joined as host {host}"), |ledger| {
-            ledger.members.insert(slot.clone(), self.refreshed(slot, pod, &Member::new(host)));
+            ledger.members.insert(slot.clone(), self.refreshed(self.claims(slot), pod, &Member::new(host)));
             ledger.cleanups.extend(donors);
             // A cleanup that began before this join cannot have dropped what the join took over.
             ledger.attempts.retain(|attempt| !matches!(attempt.work, Work::Cleanup(_)));

@@ -7,7 +7,8 @@ use crate::{
     BlockReason, Slot,
     launch::{Grant, Role, Volume},
     ledger::{Change, Member},
-    observation::{Mode, PeerState, PodView},
+    observation::{ClaimView, Mode, PeerState, PodView},
+    topology::cursor,
 };
 
 impl<'a> Pass<'a> {
@@ -34,7 +35,7 @@ impl<'a> Pass<'a> {
     }
 
     /// `member` with what its pod shows now. The caller has made sure that the pod holds that member's volume.
-    pub(super) fn refreshed(&self, slot: &Slot, pod: &PodView, member: &Member) -> Member {
+    pub(super) fn refreshed(&self, claims: &[ClaimView], pod: &PodView, member: &Member) -> Member {
         let mut member = member.clone();
         // Until it serves, its peers may still know it by the old address.
         if pod.node.as_ref().is_some_and(|node| node.host == Some(member.host) && node.serving) {
@@ -42,7 +43,7 @@ impl<'a> Pass<'a> {
         }
         member.started = member.started.max(pod.launcher.as_ref().and_then(|launcher| launcher.started));
         // A volume restored from a backup has a new claim. A discarded claim can only come from a stale view.
-        for claim in self.claims(slot) {
+        for claim in claims {
             if member.claims.get(&claim.name) != Some(&claim.uid) && !self.ledger.discarded.contains(&claim.uid) {
                 Arc::make_mut(&mut member.claims).insert(claim.name.clone(), claim.uid.clone());
             }
@@ -55,7 +56,7 @@ impl<'a> Pass<'a> {
         let changed = self.members.iter().filter_map(|known| {
             let pod = known.pod?;
             let own = known.node.is_some() || self.role(pod).and_then(Role::host) == Some(known.member.host);
-            let member = own.then(|| self.refreshed(known.slot, pod, known.member))?;
+            let member = own.then(|| self.refreshed(known.claims, pod, known.member))?;
             (member != *known.member).then(|| (known.slot.clone(), member))
         });
         let changed: Vec<_> = changed.collect();
@@ -87,7 +88,7 @@ impl<'a> Pass<'a> {
                 |host: &_| self.members.is_empty() || self.views(None).iter().any(|(_, ring)| ring.has_owner(*host));
             if let Some(host) = host.filter(is_new).filter(is_owner) {
                 return self.record(format!("{slot} holds host {host}, which is a member"), |ledger| {
-                    ledger.members.insert(slot.clone(), self.refreshed(slot, pod, &Member::new(host)));
+                    ledger.members.insert(slot.clone(), self.refreshed(self.claims(slot), pod, &Member::new(host)));
                     ledger.cleanups.extend(self.members.iter().map(|known| known.member.host));
                     if ledger.change.as_ref().is_some_and(|change| change.slot() == slot) {
                         ledger.end_change();
@@ -146,11 +147,8 @@ impl<'a> Pass<'a> {
 
     /// The pods that hold no member.
     pub(super) fn vacant_pods(&self) -> impl Iterator<Item = (&'a Slot, &'a PodView)> + use<'a> {
-        let mut members = self.ledger.members.keys().peekable();
-        self.seen.pods.iter().filter(move |(slot, _)| {
-            while members.next_if(|member| member < slot).is_some() {}
-            members.peek() != Some(slot)
-        })
+        let mut members = cursor(&self.ledger.members);
+        self.seen.pods.iter().filter(move |(slot, _)| members(slot).is_none())
     }
 
     /// Marks a member's volume as a member's, so that it restarts without us.

@@ -19,7 +19,7 @@ use crate::{
     ledger::{Change, Member},
     observation::{ClaimView, NodeStatus, PodView},
     step::Action,
-    topology::Shape,
+    topology::{Shape, cursor},
 };
 
 /// `Break` ends the pass; `Continue` leaves it to the next rule.
@@ -64,6 +64,7 @@ struct Known<'a> {
     slot: &'a Slot,
     member: &'a Member,
     pod: Option<&'a PodView>,
+    claims: &'a [ClaimView],
     /// Its answer about itself. An answer from any other host at its address does not count.
     node: Option<&'a NodeStatus>,
 }
@@ -82,13 +83,11 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     fn new(goal: &'a Goal, ledger: &'a Ledger, cluster: &'a Identity, seen: &'a Observation) -> Self {
-        // Both maps are ordered by slot, so one walk pairs them.
-        let mut pods = seen.pods.iter().peekable();
+        let (mut pods, mut claims) = (cursor(&seen.pods), cursor(&seen.claims));
         let known = |(slot, member): (&'a Slot, &'a Member)| {
-            while pods.next_if(|(other, _)| *other < slot).is_some() {}
-            let pod = pods.next_if(|(other, _)| *other == slot).map(|(_, pod)| pod);
+            let (pod, claims) = (pods(slot), claims(slot).map_or(&[][..], |claims| claims));
             let node = pod.and_then(|pod| pod.node.as_ref()).filter(|node| node.host == Some(member.host));
-            Known { slot, member, pod, node }
+            Known { slot, member, pod, claims, node }
         };
         let members = ledger.members.iter().map(known).collect();
         let shape = ledger.members.keys().collect();
