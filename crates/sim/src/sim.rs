@@ -166,6 +166,10 @@ impl Sim {
     }
 
     fn tell(&mut self, what: &str) {
+        // A loop would push its own cause out of the trace.
+        if self.trace.back().is_some_and(|last| last.ends_with(what)) {
+            return;
+        }
         if self.trace.len() == TRACE_LINES {
             self.trace.pop_front();
         }

@@ -149,7 +149,16 @@ impl World {
             self.quiet_at = Some(before);
         }
         let roster = self.kube.roster.as_ref().map(|roster| &*roster.value);
+        let refused = self.nodes.refusals.clone();
         let busy = self.nodes.advance(now, roster);
+        for slot in refused.keys().chain(self.nodes.refusals.keys()) {
+            let problem = self.nodes.refusals.get(slot).map(|why| why.to_string());
+            if self.nodes.process(slot).is_some()
+                && self.kube.pods.get(slot).is_some_and(|pod| pod.value.problem != problem)
+            {
+                self.kube.edit_pod(slot, |pod| pod.problem = problem);
+            }
+        }
         let nodes = &self.nodes;
         self.stopped.retain(|slot| !nodes.process(slot).is_some_and(|process| process.serves()));
         busy || self.quiet_at != Some(self.kube.clock) || !self.dark.is_empty()

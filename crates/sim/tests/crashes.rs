@@ -3,7 +3,10 @@
 mod common;
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -261,5 +264,26 @@ fn a_founder_that_is_evicted_stays_the_only_founder() -> Test {
     sim.run_until(|sim| sim.outcome().passes.last() == Some(&StepKind::ScaleRack))?;
     sim.evict(&pod(0));
     assert_eq!(steps(&settles_at(&mut sim, 3)?).iter().filter(|step| step.starts_with("found")).count(), 1);
+    Ok(())
+}
+
+#[test]
+fn members_that_swap_addresses_which_were_never_recorded_get_new_ones() -> Test {
+    let away = Arc::new(AtomicBool::new(true));
+    let is_away = Arc::clone(&away);
+    let mut sim = resize(3, 3)
+        .with_planner(move |goal, ledger, seen| {
+            let mut decision = decide(goal, ledger, seen);
+            if is_away.load(Ordering::Relaxed) {
+                decision.next = Next::Stale;
+            }
+            decision
+        })
+        .start();
+    (0..2).for_each(|ordinal| sim.evict(&pod(ordinal)));
+    sim.run_until(|sim| (0..2).all(|ordinal| sim.world().serves(&pod(ordinal))))?;
+    sim.swap_addresses(&pod(0), &pod(1));
+    away.store(false, Ordering::Relaxed);
+    assert!(steps(&settles_at(&mut sim, 3)?).contains(&"restart dc1-a-0".to_owned()));
     Ok(())
 }

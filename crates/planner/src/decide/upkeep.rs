@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow::Continue};
 
-use super::{Flow, Pass, wait};
+use super::{Flow, Pass, rollout::holds_deleted_claim, wait};
 use crate::{RackId, Slot, launch::Volume, observation::PodView, step::Action, topology::members_of};
 
 impl Pass<'_> {
@@ -83,7 +83,11 @@ impl Pass<'_> {
             .iter()
             .filter(|(_, pod)| !pod.terminating && !pod.node.as_ref().is_some_and(|node| node.serving));
         for (slot, pod) in idle {
-            if let Some(why) = self.address_clash(slot, pod).or_else(|| self.lost_claim(slot)) {
+            if let Some(why) = self
+                .address_clash(slot, pod)
+                .or_else(|| self.refused_address(slot, pod))
+                .or_else(|| self.lost_claim(slot))
+            {
                 return self
                     .act(format!("{slot} {why}"), Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() });
             }
@@ -102,6 +106,19 @@ impl Pass<'_> {
         let holder = member.map(|known| known.slot).or(reserver)?;
         let wanted = self.ledger.members.contains_key(slot) || joiner == Some(slot);
         wanted.then(|| format!("has the last address of {holder}, and needs another"))
+    }
+
+    /// Peers can know a member at an address that we never saw it use. Cassandra then exits at every start there.
+    fn refused_address(&self, slot: &Slot, pod: &PodView) -> Option<String> {
+        let address = pod
+            .address
+            .filter(|_| pod.problem.is_some() && pod.launcher.is_none() && !holds_deleted_claim(self.seen, slot))?;
+        let views = self.views(None);
+        let there = views.iter().flat_map(|(_, ring)| &ring.peers).filter(|peer| peer.owner && peer.address == address);
+        let holder = there
+            .filter_map(|peer| self.members.iter().find(|known| known.member.host == peer.host))
+            .find(|known| known.slot != slot)?;
+        Some(format!("cannot start at the address that the ring has for {}, and needs another", holder.slot))
     }
 
     /// A pod keeps a deleted claim alive for as long as it exists.

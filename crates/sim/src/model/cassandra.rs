@@ -84,6 +84,7 @@ impl Nodes {
         let Some(phase) = self.process(slot).map(|process| process.phase.clone()) else { return };
         match phase {
             Phase::Crashed => {
+                self.refusals.remove(slot);
                 let run = Uid::new(format!("run-{}", self.next_serial()));
                 self.process_mut(slot)
                     .into_iter()
@@ -129,19 +130,18 @@ impl Nodes {
         let taken = self.ring.owners().find(|(other, entry)| *other != host && entry.address == address);
         if let Some(other) = taken.map(|(_, entry)| entry.slot.clone()) {
             // Only a live peer can object.
-            if self.ring.owners().all(|(_, entry)| !entry.alive)
-                && !matches!(start, Start::Join { .. } if !bootstrapped)
-            {
-                if self.moved_unseen.contains(&address) {
-                    self.unguarded_clashes += 1;
-                } else {
-                    self.accidents.push((
-                        Invariant::HandOver,
-                        format!("{slot} started on the address of {other}, which loses its tokens"),
-                    ));
-                }
+            if self.ring.owners().any(|(_, entry)| entry.alive) || !bootstrapped {
+                self.refusals.insert(slot.clone(), "a node with this address already exists");
+                return None;
             }
-            return None;
+            if self.moved_unseen.contains(&address) {
+                self.unguarded_clashes += 1;
+            } else {
+                self.accidents.push((
+                    Invariant::HandOver,
+                    format!("{slot} started on the address of {other}, which loses its tokens"),
+                ));
+            }
         }
         let known = self.ring.entries.get(&host).map(|entry| entry.state);
         match start {

@@ -107,6 +107,8 @@ pub struct Nodes {
     pub(super) moved_unseen: BTreeSet<IpAddr>,
     /// How often a member started at one of those with no peer up to object. See [`crate::Outcome`].
     pub(crate) unguarded_clashes: usize,
+    /// Why Cassandra would not start, until the container runs again.
+    pub(crate) refusals: BTreeMap<Slot, &'static str>,
     pub(crate) tick: Duration,
     /// Until then, every rack but the first hears gossip as late as it can.
     pub(crate) slow_gossip_until: Timestamp,
@@ -135,6 +137,7 @@ impl Nodes {
             accidents: Vec::new(),
             moved_unseen: BTreeSet::new(),
             unguarded_clashes: 0,
+            refusals: BTreeMap::new(),
             tick,
             slow_gossip_until: Timestamp(0),
             failing_cleanups: 0,
