@@ -10,7 +10,9 @@ use crate::command::run;
 use crate::{cache, host};
 
 pub const KUBERNETES_VERSION: &str = "1.34.3";
+/// The last that runs on Java 11.
 const JOLOKIA_VERSION: &str = "2.3.0";
+const PROMETHEUS_AGENT_VERSION: &str = "1.0.1";
 
 fn kubernetes_entry() -> String {
     format!("kubernetes-{KUBERNETES_VERSION}")
@@ -30,13 +32,26 @@ pub fn check() -> Result<()> {
 pub fn kubernetes() -> Result<PathBuf> {
     check()?;
     let dir = cache::entry(&kubernetes_entry(), |dir| {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        create.arg(dir.join("env")).args(["etcd", "coredns"]);
+        let mut create = conda_environment(dir);
+        create.args(["etcd", "coredns"]);
         create.args(["server", "node", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}")));
         run(&mut create).map(drop)
     })?;
     Ok(dir.join("env/bin"))
+}
+
+/// A Java 11 development kit, which Cassandra 4.1 needs and Debian no longer has.
+pub fn java_11() -> Result<PathBuf> {
+    let dir = cache::entry("java-11", |dir| run(conda_environment(dir).arg("openjdk=11")).map(drop))?;
+    Ok(dir.join("env/lib/jvm"))
+}
+
+/// A command that installs its further arguments in `dir/env`.
+fn conda_environment(dir: &Path) -> Command {
+    let mut create = Command::new("micromamba");
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    create.arg(dir.join("env"));
+    create
 }
 
 /// The folder that holds Cassandra's jar, named as in its releases, and those it needs to run.
@@ -61,6 +76,17 @@ pub fn jolokia_agent() -> Result<PathBuf> {
         maven(dir, "copy", &format!("-Dartifact=org.jolokia:jolokia-agent-jvm:{JOLOKIA_VERSION}:jar:javaagent"))
     })?;
     Ok(dir.join(format!("lib/jolokia-agent-jvm-{JOLOKIA_VERSION}-javaagent.jar")))
+}
+
+pub fn prometheus_agent() -> Result<PathBuf> {
+    jar("io.prometheus.jmx", "jmx_prometheus_javaagent", PROMETHEUS_AGENT_VERSION)
+}
+
+/// One jar from Maven Central, without those it depends on.
+pub fn jar(group: &str, artifact: &str, version: &str) -> Result<PathBuf> {
+    let name = format!("{artifact}-{version}");
+    let dir = cache::entry(&name, |dir| maven(dir, "copy", &format!("-Dartifact={group}:{artifact}:{version}")))?;
+    Ok(dir.join(format!("lib/{name}.jar")))
 }
 
 fn maven(dir: &Path, goal: &str, option: &str) -> Result<()> {

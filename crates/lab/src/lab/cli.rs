@@ -17,7 +17,7 @@ pub enum Command {
     Up,
     /// Rebuild the operator's image and import it into the running lab.
     Load {
-        /// Also import an image of this Cassandra 5 version.
+        /// Also import an image of this version of Cassandra 4.1 or 5.
         #[arg(long, value_name = "VERSION")]
         cassandra: Option<String>,
     },

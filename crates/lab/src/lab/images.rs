@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::layer::{ARCHIVE, Layer};
 use super::state_dir;
@@ -14,10 +14,12 @@ use crate::{cache, host, tools};
 
 /// Every busybox applet, and the pods' sandbox.
 pub const BUSYBOX_IMAGE: &str = "docker.io/library/busybox:lab";
-/// The operator, the launcher and the Jolokia agent.
+/// The operator, the launcher and the Java agents.
 pub const OPERATOR_IMAGE: &str = "ringwright:lab";
 /// Every lab has the image `cassandra:<this version>`.
 pub const CASSANDRA_VERSION: &str = "5.0.9";
+/// The version of the older release line that scenarios load.
+pub const OLD_CASSANDRA_VERSION: &str = "4.1.10";
 
 pub const OPERATOR_VARIABLE: &str = "RINGWRIGHT_BIN";
 const LAUNCHER_VARIABLE: &str = "RINGWRIGHT_LAUNCHER_BIN";
@@ -25,7 +27,7 @@ const LAUNCHER_VARIABLE: &str = "RINGWRIGHT_LAUNCHER_BIN";
 /// Part of the cached images' names: raise it when their content changes.
 const REVISION: u32 = 1;
 const CASSANDRA_USER: u32 = 999;
-const JAVA_HOME: &str = "/opt/java/openjdk";
+pub(super) const JAVA_HOME: &str = "/opt/java/openjdk";
 const JAVA_MODULES: &str = "java.se,jdk.attach,jdk.crypto.ec,jdk.httpserver,jdk.jcmd,jdk.management,\
     jdk.management.agent,jdk.naming.dns,jdk.naming.rmi,jdk.net,jdk.security.auth,jdk.unsupported,jdk.zipfs";
 /// Loaded at run time, by glibc's resolver or by the native code in Cassandra's jars, so ldd does not name them.
@@ -57,38 +59,47 @@ fn add_busybox<'a>(layer: &Layer, mut applets: impl Iterator<Item = &'a str>) ->
 /// Laid out like the official image, without its scripts and stock configuration.
 pub fn cassandra(version: &str) -> Result<PathBuf> {
     let plain = version.chars().all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '-');
-    ensure!(plain && version.starts_with("5."), "the lab builds images of Cassandra 5 only, not of {version:?}");
+    let known = version.starts_with("4.1.") || version.starts_with("5.");
+    ensure!(plain && known, "the lab builds images of Cassandra 4.1 and 5 only, not of {version:?}");
     let dir = cache::entry(&format!("cassandra-image-{version}-r{REVISION}"), |dir| {
         let layer = Layer::new(dir)?;
-        add_system(&layer)?;
-        add_java(&layer)?;
-        for jar in fs::read_dir(tools::cassandra_jars(version)?)? {
-            let jar = jar?;
-            layer.copy(&jar.path(), Path::new("/opt/cassandra/lib").join(jar.file_name()))?;
-        }
-        for (alias, folder) in
-            [("conf", "/etc/cassandra"), ("data", "/var/lib/cassandra"), ("logs", "/var/log/cassandra")]
-        {
-            layer.folder(folder, CASSANDRA_USER, 0o1777)?;
-            layer.link(&format!("/opt/cassandra/{alias}"), folder)?;
-        }
-        let config = json!({
-            "Env": [
-                format!("PATH=/opt/cassandra/bin:{JAVA_HOME}/bin:/usr/local/bin:/usr/bin:/bin"),
-                format!("JAVA_HOME={JAVA_HOME}"),
-                format!("CASSANDRA_VERSION={version}"),
-                "CASSANDRA_HOME=/opt/cassandra",
-                "CASSANDRA_CONF=/etc/cassandra",
-            ],
-            "Volumes": {"/var/lib/cassandra": {}},
-            "Cmd": ["bash"],
-        });
+        let config = add_cassandra(&layer, version)?;
         layer.pack(&format!("docker.io/library/cassandra:{version}"), &config).map(drop)
     })?;
     Ok(dir.join(ARCHIVE))
 }
 
-fn add_system(layer: &Layer) -> Result<()> {
+/// Returns the image's configuration.
+pub(super) fn add_cassandra(layer: &Layer, version: &str) -> Result<Value> {
+    add_system(layer)?;
+    add_java(layer, &if version.starts_with("4.") { tools::java_11()? } else { java_17()? })?;
+    for jar in fs::read_dir(tools::cassandra_jars(version)?)? {
+        let jar = jar?;
+        layer.copy(&jar.path(), Path::new("/opt/cassandra/lib").join(jar.file_name()))?;
+    }
+    for (alias, folder) in [("conf", "/etc/cassandra"), ("data", "/var/lib/cassandra"), ("logs", "/var/log/cassandra")]
+    {
+        layer.folder(folder, CASSANDRA_USER, 0o1777)?;
+        layer.link(&format!("/opt/cassandra/{alias}"), folder)?;
+    }
+    Ok(json!({
+        "Env": [
+            format!("PATH=/opt/cassandra/bin:{JAVA_HOME}/bin:/usr/local/bin:/usr/bin:/bin"),
+            format!("JAVA_HOME={JAVA_HOME}"),
+            format!("CASSANDRA_VERSION={version}"),
+            "CASSANDRA_HOME=/opt/cassandra",
+            "CASSANDRA_CONF=/etc/cassandra",
+        ],
+        "Volumes": {"/var/lib/cassandra": {}},
+        "Cmd": ["bash"],
+    }))
+}
+
+pub(super) fn java_17() -> Result<PathBuf> {
+    host::java_home().context("Java 17 is not installed")
+}
+
+pub(super) fn add_system(layer: &Layer) -> Result<()> {
     let applets = "cat chmod cp date dd df du env find grep head hostname id kill ln ls mkdir mv ps rm sed sh \
         sleep stat sync tail touch uname wc";
     add_busybox(layer, applets.split_whitespace())?;
@@ -108,9 +119,9 @@ fn add_system(layer: &Layer) -> Result<()> {
     layer.write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
 }
 
-fn add_java(layer: &Layer) -> Result<()> {
+pub(super) fn add_java(layer: &Layer, kit: &Path) -> Result<()> {
     let home = layer.place(JAVA_HOME)?;
-    let mut jlink = Command::new(host::java_home().context("Java 17 is not installed")?.join("bin/jlink"));
+    let mut jlink = Command::new(kit.join("bin/jlink"));
     jlink.args(["--add-modules", JAVA_MODULES, "--strip-debug", "--no-header-files", "--no-man-pages", "--output"]);
     run(jlink.arg(&home))?;
     // The class data archive shortens every start.
@@ -135,6 +146,7 @@ pub fn operator() -> Result<PathBuf> {
     layer.binary(&binary(OPERATOR_VARIABLE)?, "/ringwright")?;
     layer.copy(&binary(LAUNCHER_VARIABLE)?, "/ringwright-launcher")?;
     layer.copy(&tools::jolokia_agent()?, "/jolokia-agent.jar")?;
+    layer.copy(&tools::prometheus_agent()?, "/prometheus-agent.jar")?;
     layer.pack(
         &format!("docker.io/library/{OPERATOR_IMAGE}"),
         &json!({"Entrypoint": ["/ringwright"], "User": "65532:65532"}),

@@ -120,7 +120,14 @@ pub fn load() -> Result<()> {
     import(&images::operator()?)
 }
 
-/// Imports `cassandra:<version>` into the running lab. The image has Java 17, which Cassandra 4 cannot use.
+/// Builds `cassandra:<version>`, with Java 11 for 4.1 and Java 17 for 5. Nothing can be fetched inside the lab, so
+/// a scenario that loads the image has this called before it enters.
+pub fn prepare_cassandra(version: &str) -> Result<()> {
+    check()?;
+    images::cassandra(version).map(drop)
+}
+
+/// Imports `cassandra:<version>` into the running lab. From inside it, that takes [`prepare_cassandra`] first.
 pub fn load_cassandra(version: &str) -> Result<()> {
     ensure_up()?;
     import(&images::cassandra(version)?)

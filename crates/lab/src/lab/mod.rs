@@ -24,8 +24,8 @@ use std::path::PathBuf;
 
 pub use cli::Command;
 pub use entry::{is_inside, run_inside};
-pub use images::{BUSYBOX_IMAGE, CASSANDRA_VERSION, OPERATOR_IMAGE};
-pub use lifecycle::{check, load, load_cassandra};
+pub use images::{BUSYBOX_IMAGE, CASSANDRA_VERSION, OLD_CASSANDRA_VERSION, OPERATOR_IMAGE};
+pub use lifecycle::{check, load, load_cassandra, prepare_cassandra};
 pub use provisioner::STORAGE_CLASS;
 
 use crate::{cache, control_plane};
