@@ -146,7 +146,11 @@ impl Args {
             let [seen] = found[..] else {
                 anyhow::bail!("the saved state has {} clusters that could be {}", found.len(), title(target))
             };
-            scenario = scenario.starting_from_observation(seen.ledger.clone(), seen.observation.clone());
+            let goal = target.with_fragments(&seen.fragments).map_err(anyhow::Error::msg)?.goal();
+            scenario = Scenario::new(goal).starting_from_observation(seen.ledger.clone(), seen.observation.clone());
+        } else {
+            let unread = target.config_map_names().into_iter();
+            notes.extend(unread.map(|name| format!("ConfigMap {name} exists, is valid and has not changed")));
         }
         for Keyspace { name, replication } in &self.keyspace {
             scenario = scenario.with_keyspace(name.clone(), replication.clone());

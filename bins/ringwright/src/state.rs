@@ -3,7 +3,7 @@
 use std::{fs::File, io::Read, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use ringwright_api::CassandraCluster;
+use ringwright_api::{CassandraCluster, Fragments};
 use ringwright_planner::{Ledger, Observation};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub struct Seen {
     pub name: String,
     pub ledger: Option<Ledger>,
     pub observation: Observation,
+    /// The ConfigMaps that the manifest refers to.
+    #[serde(default)]
+    pub fragments: Fragments,
 }
 
 impl State {
@@ -44,7 +47,8 @@ impl State {
             if let Some(why) = observation.pods.values().find_map(|pod| pod.silence.as_ref()).filter(|_| is_blind) {
                 anyhow::bail!("no pod of {namespace}/{name} can be read through pods/proxy: {why}");
             }
-            state.clusters.push(Seen { namespace, name, ledger, observation });
+            let fragments = ringwright_engine::fragments(client.clone(), cluster).await?;
+            state.clusters.push(Seen { namespace, name, ledger, observation, fragments });
         }
         Ok(state)
     }

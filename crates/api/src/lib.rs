@@ -17,6 +17,7 @@
 //! # Ok::<(), ringwright_api::LoadError>(())
 //! ```
 
+mod fragments;
 mod goal;
 mod load;
 mod merge;
@@ -30,6 +31,7 @@ mod status;
 mod validate;
 mod yaml;
 
+pub use fragments::Fragments;
 pub use load::{LoadError, MAX_FILE_BYTES, load_file, load_reader, load_str};
 pub use merge::merge;
 pub use problem::Problem;
@@ -37,7 +39,8 @@ pub use quantity::Quantity;
 pub use rack::{COMMIT_LOG_VOLUME, RackSettings};
 pub use spec::{
     Authentication, Backend, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER,
-    Datacenter, Image, Jvm, Management, Overrides, Rack, Resources, Storage, Volume, WhenDeleted,
+    Datacenter, Image, Jvm, Management, Overrides, Prometheus, PullPolicy, Rack, Resources, Sidecar, Storage, Volume,
+    WhenDeleted,
 };
 pub use status::{CassandraClusterStatus, MemberStatus};
 pub use validate::MAX_LIVE_NODES;

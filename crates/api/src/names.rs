@@ -18,6 +18,8 @@ pub const RACK: &str = "ringwright.dev/rack";
 pub const REVISION: &str = "ringwright.dev/revision";
 /// The annotation with the storage settings that a StatefulSet was created with.
 pub const STORAGE: &str = "ringwright.dev/storage";
+/// The pod annotation with the backend that the pod was made for.
+pub const BACKEND: &str = "ringwright.dev/backend";
 /// The pod annotation that carries a ticket to the launcher.
 pub const TICKET: &str = "ringwright.dev/ticket";
 

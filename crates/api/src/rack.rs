@@ -4,7 +4,9 @@ use ringwright_planner::{Name, RackId};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::{CassandraClusterSpec, Config, Image, Overrides, Resources, Storage, merge, names::digest};
+use crate::{
+    Backend, CassandraClusterSpec, Config, Image, Overrides, Resources, Sidecar, Storage, merge, names::digest,
+};
 
 /// The name of the volume that holds the commit log, where there is a separate one.
 pub const COMMIT_LOG_VOLUME: &str = "commitlog";
@@ -26,6 +28,14 @@ pub struct RackSettings {
     pub allow_shared_workers: bool,
     /// The user's own Secret with the management credentials.
     pub management_secret: Option<String>,
+    /// The backend, unless it is the default.
+    pub backend: Option<Backend>,
+    /// The sidecar, where the backend has one.
+    pub sidecar: Option<Sidecar>,
+    /// Whether metrics are served.
+    pub prometheus: bool,
+    /// Whether the worker's kernel is tuned.
+    pub tune_kernel: bool,
     /// The container's resources.
     pub resources: Resources,
     /// The configuration, without the values that are fixed at creation.
@@ -91,6 +101,10 @@ impl CassandraClusterSpec {
             zone: rack.and_then(|rack| rack.zone.clone()),
             allow_shared_workers: self.allow_shared_workers.unwrap_or(false),
             management_secret: self.management.as_ref().and_then(|management| management.secret_name.clone()),
+            backend: Some(self.backend()).filter(|backend| *backend != Backend::default()),
+            sidecar: self.management.as_ref().and_then(|management| management.sidecar.clone()),
+            prometheus: self.prometheus.as_ref().and_then(|prometheus| prometheus.enabled).unwrap_or(false),
+            tune_kernel: self.tune_kernel.unwrap_or(false),
             resources: merged.resources.unwrap_or_default(),
             config,
             pod_template: merged.pod_template.unwrap_or_default(),

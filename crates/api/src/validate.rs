@@ -7,7 +7,8 @@ use ringwright_planner::RackId;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    COMMIT_LOG_VOLUME, CassandraCluster, ClaimSettings, Config, Datacenter, Overrides, Problem, Quantity, Storage,
+    Backend, COMMIT_LOG_VOLUME, CassandraCluster, ClaimSettings, Config, Datacenter, Overrides, Problem, Quantity,
+    Resources, Storage,
     names::{is_dns_label, is_label_value},
     problem::{Path, Problems, excerpt},
     rack::PINNED_KEYS,
@@ -44,6 +45,14 @@ const MANAGED_KEYS: [(&[&str], &str); 4] = [
         ],
         "remove it",
     ),
+];
+
+const MANAGED_FILES: [&str; 5] = [
+    "cassandra.yaml",
+    "cassandra-rackdc.properties",
+    "cassandra-topology.properties",
+    "jolokia.properties",
+    "triggers",
 ];
 
 /// Properties with which a node would join or leave behind the operator's back, or open JMX to the network.
@@ -102,13 +111,33 @@ impl CassandraCluster {
         if repository.and_then(|name| name.rsplit('/').next()).is_some_and(|last| last.contains([':', '@'])) {
             problems.add(root.at("spec.image.repository"), "this holds a tag or a digest; move that to spec.image.tag");
         }
+        let sidecar = spec.management.as_ref().and_then(|management| management.sidecar.as_ref());
+        match (spec.backend(), sidecar) {
+            (Backend::Icarus, sidecar) if sidecar.is_none_or(|sidecar| sidecar.image.is_none()) => {
+                problems.add(root.at("spec.management.sidecar.image"), "the Icarus backend needs an image; name one");
+            }
+            (Backend::Icarus, _) | (_, None) => {}
+            (_, Some(_)) => problems.add(
+                root.at("spec.management.sidecar"),
+                "only Icarus has a sidecar; set `backend: Icarus`, or remove this",
+            ),
+        }
+        if let Some(resources) = sidecar.and_then(|sidecar| sidecar.resources.as_ref()) {
+            check_resources(resources, &root.at("spec.management.sidecar.resources"), problems);
+        }
         let secrets = [
             (
                 "spec.authentication.superuserSecretName",
                 spec.authentication.as_ref().and_then(|a| a.superuser_secret_name.as_ref()),
             ),
             ("spec.management.secretName", spec.management.as_ref().and_then(|m| m.secret_name.as_ref())),
+            (
+                "spec.management.sidecar.backupSecretName",
+                sidecar.and_then(|sidecar| sidecar.backup_secret_name.as_ref()),
+            ),
         ];
+        let pull_secrets = spec.image.iter().flat_map(|image| image.pull_secrets.iter().flatten());
+        let secrets: Vec<_> = pull_secrets.map(|name| ("spec.image.pullSecrets", Some(name))).chain(secrets).collect();
         for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| !is_object_name(name))) {
             problems.add(root.at(field), "this is not a Secret's name; name one in the cluster's own namespace");
         }
@@ -172,7 +201,7 @@ impl CassandraCluster {
     }
 }
 
-fn is_object_name(name: &str) -> bool {
+pub(crate) fn is_object_name(name: &str) -> bool {
     name.split('.').all(|part| !part.is_empty() && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')))
 }
 
@@ -241,17 +270,21 @@ fn check_overrides(overrides: &Overrides, path: &Path, top: bool, problems: &mut
         check_storage(storage, &path.field("storage"), top, problems);
     }
     if let Some(resources) = &overrides.resources {
-        for (kind, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
-            for (name, amount) in amounts.iter().flatten() {
-                check_quantity(amount, path.at("resources").field(kind).field(name), 0, problems);
-            }
-        }
+        check_resources(resources, &path.field("resources"), problems);
     }
     if let Some(config) = &overrides.config {
         check_config(config, &path.field("config"), top, problems);
     }
     if let Some(template) = &overrides.pod_template {
         check_pod_template(template, &path.field("podTemplate"), problems);
+    }
+}
+
+fn check_resources(resources: &Resources, path: &Path, problems: &mut Problems) {
+    for (kind, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+        for (name, amount) in amounts.iter().flatten() {
+            check_quantity(amount, path.field(kind).field(name), 0, problems);
+        }
     }
 }
 
@@ -304,6 +337,25 @@ fn check_config(config: &Config, path: &Path, top: bool, problems: &mut Problems
             problems.add(path, "write a whole number from 1 to 1536");
         } else if key != "num_tokens" && PINNED_KEYS.contains(&key.as_str()) && !value.is_string() {
             problems.add(path, "this must be text");
+        }
+    }
+    if config.config_map_name.as_ref().is_some_and(|name| !is_object_name(name)) {
+        problems.add(
+            path.field("configMapName"),
+            "this is not a ConfigMap's name; name one in the cluster's own namespace",
+        );
+    }
+    for name in config.files.iter().flat_map(BTreeMap::keys) {
+        let path = path.field("files").field(name);
+        if name.is_empty()
+            || name.starts_with('.')
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        {
+            problems.add(path, "use a file name of letters, digits, dashes, underscores and dots");
+        } else if MANAGED_FILES.contains(&name.as_str()) || name.ends_with(".options") {
+            problems.add(path, "the operator writes this file; use `cassandraYaml` and `jvm`");
+        } else if name.ends_with(".sh") {
+            problems.add(path, "Cassandra's start-up scripts are not run; use `jvm.options`");
         }
     }
     let Some(jvm) = &config.jvm else { return };

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use ringwright_node::{Credentials, NodeClient, NodeError, Operation, Roles, Target};
+use ringwright_node::{Credentials, NodeClient, NodeError, Operation, Roles, Scope, Target};
 use ringwright_planner::{HostId, Ledger, SYSTEM_AUTH, observation::CallState, step::Call};
 use tokio::{sync::Notify, task::AbortHandle};
 
@@ -82,14 +82,20 @@ impl Errand {
         let address = self.target.address;
         match call {
             Call::Decommission { force } => self.command(Operation::Decommission { force }).await,
-            Call::RepairAuth => self.command(Operation::Repair(SYSTEM_AUTH.into())).await,
+            Call::RepairAuth => {
+                self.command(Operation::Repair { scope: Scope::new(SYSTEM_AUTH), primary: false }).await
+            }
             Call::Cleanup(keyspaces) => {
                 for keyspace in keyspaces {
-                    self.command(Operation::Cleanup(keyspace)).await?;
+                    self.command(Operation::Cleanup(Scope::new(keyspace))).await?;
                 }
                 Ok(())
             }
-            Call::SecureLogins => self.roles.secure(address, &self.login().await?).await,
+            Call::SecureLogins => {
+                let superuser = self.login().await?;
+                self.nodes.provide_default_role(&self.target).await?;
+                self.roles.secure(address, &superuser).await
+            }
             Call::ReplicateAuth { from, members, to } => {
                 let superuser = self.login().await?;
                 let (keyspaces, ring) =
@@ -102,7 +108,7 @@ impl Errand {
                         detail: "the ring has changed since this was decided".into(),
                     });
                 }
-                self.roles.replicate(address, &superuser, &to).await
+                self.roles.replicate(address, &superuser, SYSTEM_AUTH, &to).await
             }
             _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
         }
@@ -156,7 +162,7 @@ mod tests {
         let mut nodes = MockNodeClient::new();
         nodes.expect_confirm().times(2).returning(|_, _| Ok(()));
         nodes.expect_run().times(2).returning(|node, operation| match operation {
-            Operation::Cleanup(keyspace) if &**keyspace == "a" => Ok(()),
+            Operation::Cleanup(scope) if &*scope.keyspace == "a" => Ok(()),
             _ => Err(refusal(node)),
         });
         assert!(errand(nodes).run(Call::Cleanup(vec!["a".into(), "b".into(), "c".into()])).await.is_err());

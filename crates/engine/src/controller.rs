@@ -13,12 +13,13 @@ use kube::{
     runtime::{WatchStreamExt, events::Recorder, watcher},
 };
 use ringwright_api::{CassandraCluster, DEFAULT_CONTROLLER};
-use ringwright_node::{Cql, Http, LauncherClient, Launchers, NodeClient, Roles, jolokia::Jolokia};
+use ringwright_node::{Cql, Http, LauncherClient, Launchers, Roles};
 use tokio::{sync::watch, task::JoinSet};
 use tracing::Instrument;
 
 use crate::{
     Error,
+    backends::Backends,
     cache::{Cache, Key, scoped},
     calls::Calls,
     objects::Objects,
@@ -37,7 +38,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 pub struct Engine {
     pub(crate) client: Client,
     pub(crate) launcher_image: String,
-    pub(crate) nodes: Arc<dyn NodeClient>,
+    pub(crate) backends: Backends,
     pub(crate) roles: Arc<dyn Roles>,
     pub(crate) launchers: Arc<dyn Launchers>,
     pub(crate) recorder: Recorder,
@@ -56,7 +57,7 @@ impl Engine {
             recorder: Recorder::new(client.clone(), DEFAULT_CONTROLLER.into()),
             client,
             launcher_image: launcher_image.into(),
-            nodes: Arc::new(Jolokia::new(http.clone())),
+            backends: Backends::new(http.clone()),
             roles: Arc::new(Cql::new()),
             launchers: Arc::new(LauncherClient::new(http)),
             controller_name: DEFAULT_CONTROLLER.to_owned(),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use ringwright_api::CassandraCluster;
+use kube::ResourceExt;
+use ringwright_api::{Backend, CassandraCluster, names};
 use ringwright_node::Credentials;
 use ringwright_planner::{Block, BlockReason, Ledger};
 
@@ -38,8 +39,13 @@ pub(crate) enum Need {
     Unknown,
 }
 
-/// Management credentials by pod name.
-pub(crate) type Keyring = BTreeMap<String, Credentials>;
+/// What it takes to talk to the nodes.
+#[derive(Default)]
+pub(crate) struct Keyring {
+    /// Each pod's backend and management credentials, by its name.
+    pub pods: BTreeMap<String, (Backend, Option<Credentials>)>,
+    pub superuser: Option<Credentials>,
+}
 
 fn mounted_secret(pod: &Pod) -> Option<&String> {
     let volume = pod.spec.as_ref()?.volumes.iter().flatten().find(|volume| volume.name == render::MANAGEMENT_VOLUME)?;
@@ -90,17 +96,24 @@ impl Login {
     }
 
     /// The credentials of each pod. One that is yet to be restarted still has the Secret that it was made with.
-    pub async fn keyring(&self, kube: &Kube, objects: &Objects) -> Result<Keyring, Error> {
+    pub async fn keyring(&self, kube: &Kube, objects: &Objects, superuser: Option<&Self>) -> Result<Keyring, Error> {
         let mut by_secret = BTreeMap::from([(&self.name, self.credentials().ok())]);
-        let mut keyring = Keyring::new();
-        for (name, secret) in objects.pods.iter().filter_map(|(name, pod)| Some((name, mounted_secret(pod)?))) {
+        let mut keyring =
+            Keyring { superuser: superuser.and_then(|login| login.credentials().ok()), ..Keyring::default() };
+        for (pod, secret) in objects.pods.values().filter_map(|pod| Some((pod, mounted_secret(pod)?))) {
             if !by_secret.contains_key(secret) {
                 by_secret.insert(
                     secret,
                     Self::read_named(kube, self.purpose, secret.clone(), true).await?.credentials().ok(),
                 );
             }
-            keyring.extend(by_secret.get(secret).cloned().flatten().map(|credentials| (name.clone(), credentials)));
+            let backend = pod
+                .annotations()
+                .get(names::BACKEND)
+                .and_then(|name| serde_json::from_value(name.as_str().into()).ok());
+            keyring
+                .pods
+                .insert(pod.name_any(), (backend.unwrap_or_default(), by_secret.get(secret).cloned().flatten()));
         }
         Ok(keyring)
     }

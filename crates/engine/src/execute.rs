@@ -99,20 +99,16 @@ impl Pass<'_> {
     }
 
     fn start_call(&self, seen: &Observation, slot: &Slot, host: HostId, serial: u64, call: &Call) -> Result<(), Error> {
-        let target = seen.pods.get(slot).and_then(|pod| self.asker().target(slot, pod));
-        let target = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
+        let asker = self.asker();
+        let target = seen.pods.get(slot).and_then(|pod| asker.target(slot, pod));
+        let (target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
         let superuser = self.superuser.as_ref().and_then(|login| login.credentials().ok());
         let superuser = superuser.ok_or_else(|| NodeError::NotSent {
             node: target.address,
             detail: "the superuser's Secret is unusable".into(),
         });
-        let errand = Errand {
-            nodes: Arc::clone(&self.engine.nodes),
-            roles: Arc::clone(&self.engine.roles),
-            target,
-            host,
-            superuser,
-        };
+        let errand =
+            Errand { nodes: Arc::clone(nodes), roles: Arc::clone(&self.engine.roles), target, host, superuser };
         self.calls.start(serial, errand.run(call.clone()));
         Ok(())
     }

@@ -6,11 +6,12 @@ use async_trait::async_trait;
 use base64::Engine as _;
 use kube::Client;
 use ringwright_api::CassandraCluster;
-use ringwright_node::{LauncherClient, NodeError, Target, Transport, jolokia::Jolokia};
+use ringwright_node::{LauncherClient, NodeError, Target, Transport};
 use ringwright_planner::{Ledger, Observation};
 
 use crate::{
     Error,
+    backends::Backends,
     credentials::{Login, Purpose},
     objects::Kube,
     observe::{self, Asker},
@@ -28,17 +29,18 @@ pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Opti
     let (stored, objects, login) =
         futures::try_join!(store::read(&kube), kube.objects(), Login::read(&kube, cluster, Purpose::Management))?;
     let ledger = stored.map(|stored| stored.ledger);
-    let keyring = login.keyring(&kube, &objects).await?;
-    if keyring.is_empty() && !objects.pods.is_empty() {
+    let keyring = login.keyring(&kube, &objects, None).await?;
+    if keyring.pods.values().all(|(_, credentials)| credentials.is_none()) && !objects.pods.is_empty() {
         login.credentials().map_err(Error::Blocked)?;
     }
-    let (nodes, launchers) = (Jolokia::new(PodProxy(kube.clone())), LauncherClient::new(PodProxy(kube.clone())));
-    let asker = Asker { names: &kube.names, nodes: &nodes, launchers: &launchers, keyring: &keyring };
+    let (backends, launchers) = (Backends::new(PodProxy(kube.clone())), LauncherClient::new(PodProxy(kube.clone())));
+    let asker = Asker { names: &kube.names, backends: &backends, launchers: &launchers, keyring: &keyring };
     let mut seen = observe::objects(&kube.names, &objects, SystemTime::now().into());
     asker.ask(&mut seen, ledger.as_ref()).await;
     Ok((ledger, seen))
 }
 
+#[derive(Clone)]
 struct PodProxy(Kube);
 
 #[async_trait]

@@ -9,12 +9,14 @@
 //! # Ok(()) }
 //! ```
 
+mod backends;
 mod cache;
 mod calls;
 mod controller;
 mod credentials;
 mod error;
 mod execute;
+mod fragments;
 mod inspect;
 mod objects;
 mod observe;
@@ -26,5 +28,6 @@ mod support;
 
 pub use controller::Engine;
 pub use error::Error;
+pub use fragments::fragments;
 pub use inspect::inspect;
 pub use kube;

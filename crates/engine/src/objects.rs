@@ -13,7 +13,10 @@ use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
-use ringwright_api::names::{self, Names};
+use ringwright_api::{
+    CassandraCluster, Fragments,
+    names::{self, Names},
+};
 use ringwright_planner::BlockReason;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -92,6 +95,15 @@ impl Kube {
         let (stateful_sets, pods, claims, config_maps, services) =
             futures::try_join!(self.list(), self.list(), self.list(), self.list(), self.list())?;
         Ok(Objects { stateful_sets, pods, claims, config_maps, services })
+    }
+
+    /// The ConfigMaps that the spec refers to. They are the user's and lack our label, so no watch has them.
+    pub async fn fragments(&self, cluster: &CassandraCluster) -> Result<Fragments, Error> {
+        let mut fragments = Fragments::new();
+        for name in cluster.config_map_names() {
+            fragments.extend(self.get::<ConfigMap>(&name).await?.map(|map| (name, map.data.unwrap_or_default())));
+        }
+        Ok(fragments)
     }
 
     /// Refuses an object that has the name of one of ours, but not our label.

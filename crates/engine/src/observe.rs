@@ -17,6 +17,7 @@ use ringwright_planner::{
 };
 
 use crate::{
+    backends::Backends,
     credentials::Keyring,
     objects::{Object, Objects},
     render,
@@ -151,17 +152,19 @@ fn container_problem(container: &ContainerStatus) -> Option<String> {
 /// Asks the launchers and nodes of one cluster.
 pub(crate) struct Asker<'a> {
     pub names: &'a Names,
-    pub nodes: &'a dyn NodeClient,
+    pub backends: &'a Backends,
     pub launchers: &'a dyn Launchers,
     pub keyring: &'a Keyring,
 }
 
 impl Asker<'_> {
-    pub fn target(&self, slot: &Slot, pod: &PodView) -> Option<Target> {
+    /// Where the pod is, and the client that speaks to it.
+    pub fn target(&self, slot: &Slot, pod: &PodView) -> Option<(Target, &Arc<dyn NodeClient>)> {
         let mut target = Target::new(pod.address?);
         let name = self.names.pod(slot);
-        (target.credentials, target.pod) = (self.keyring.get(&name).cloned(), Some(name));
-        Some(target)
+        let (backend, credentials) = self.keyring.pods.get(&name).cloned().unwrap_or_default();
+        (target.credentials, target.superuser, target.pod) = (credentials, self.keyring.superuser.clone(), Some(name));
+        Some((target, self.backends.get(backend).ok()?))
     }
 
     /// Asks every pod about itself, and a few members about the ring and the keyspaces.
@@ -188,8 +191,8 @@ impl Asker<'_> {
             .filter_map(|slot| seen.pods.get_key_value(slot))
             .chain(seen.pods.iter().filter(serving).take(1));
         let targets: Vec<_> = sources.filter_map(|(slot, pod)| self.target(slot, pod)).collect();
-        for target in targets {
-            if let Ok(keyspaces) = self.nodes.keyspaces(&target).await {
+        for (target, nodes) in targets {
+            if let Ok(keyspaces) = nodes.keyspaces(&target).await {
                 seen.keyspaces = Some(Arc::new(keyspaces));
                 break;
             }
@@ -203,7 +206,7 @@ impl Asker<'_> {
     }
 
     async fn ask_pod(&self, slot: &Slot, pod: &mut PodView) {
-        let Some(target) = self.target(slot, pod) else { return };
+        let Some((target, nodes)) = self.target(slot, pod) else { return };
         match self.launchers.state(&target).await {
             // The address may be another pod's by now, which must get neither our trust nor our password.
             Ok(state) if state.pod != pod.uid => pod.silence = Some("another pod answers at its address".to_owned()),
@@ -211,7 +214,7 @@ impl Asker<'_> {
             Err(error) => pod.silence = Some(error.to_string()),
         }
         if pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some()) {
-            match self.nodes.status(&target).await {
+            match nodes.status(&target).await {
                 Ok(status) => pod.node = Some(status),
                 Err(error) => pod.silence = Some(error.to_string()),
             }
@@ -223,7 +226,7 @@ impl Asker<'_> {
         let reads: Vec<_> = due
             .map(|(slot, pod)| async {
                 let ring = match self.target(slot, pod) {
-                    Some(target) => self.nodes.ring(&target).await.ok(),
+                    Some((target, nodes)) => nodes.ring(&target).await.ok(),
                     None => None,
                 };
                 (pod, ring)

@@ -43,7 +43,16 @@ pub(crate) struct Pass<'a> {
 
 pub(crate) async fn reconcile(engine: &Engine, cluster: &CassandraCluster, objects: &Objects, calls: &Calls) -> Pace {
     let kube = Kube { client: engine.client.clone(), names: cluster.names() };
-    let outcome = match Pass::read(engine, &kube, cluster, objects, calls).await {
+    let resolved = kube.fragments(cluster).await.map(|fragments| cluster.with_fragments(&fragments));
+    let pass = match resolved {
+        Ok(Ok(ref resolved)) => Pass::read(engine, &kube, resolved, objects, calls).await,
+        Ok(Err(ref problem)) => Pass::read(engine, &kube, cluster, objects, calls).await.map(|mut pass| {
+            pass.goal.refusal = Some(Block::new(BlockReason::InvalidSpec, problem));
+            pass
+        }),
+        Err(error) => Err(error),
+    };
+    let outcome = match pass {
         Ok(mut pass) => pass.run().await,
         Err(Error::Blocked(block)) => {
             let status = status::project(cluster, None, &Activity::Halted, &[block], SystemTime::now().into());
@@ -79,7 +88,7 @@ impl<'a> Pass<'a> {
         };
         let (stored, management, superuser) =
             futures::try_join!(store::read(kube), Login::read(kube, cluster, Purpose::Management), superuser)?;
-        let keyring = management.keyring(kube, objects).await?;
+        let keyring = management.keyring(kube, objects, superuser.as_ref()).await?;
         let mut pass = Self {
             keyring,
             engine,
@@ -115,8 +124,8 @@ impl<'a> Pass<'a> {
     }
 
     pub fn asker(&self) -> Asker<'_> {
-        let (nodes, launchers) = (&*self.engine.nodes, &*self.engine.launchers);
-        Asker { names: &self.kube.names, nodes, launchers, keyring: &self.keyring }
+        let (backends, launchers) = (&self.engine.backends, &*self.engine.launchers);
+        Asker { names: &self.kube.names, backends, launchers, keyring: &self.keyring }
     }
 
     async fn run(&mut self) -> Result<Pace, Error> {

@@ -82,6 +82,12 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::interrupted::run()),
     },
     Scenario {
+        name: "backends",
+        place: Place::Lab,
+        about: "grow and shrink through each backend, and through Jolokia on Cassandra 4.1",
+        run: |_| Box::pin(scenarios::backends::run()),
+    },
+    Scenario {
         name: "lifecycle",
         place: Place::Lab,
         about: "two datacenters with awkward names: a bad edit and its fix, a lost ledger, deletion and return",

@@ -10,6 +10,7 @@ use ringwright_planner::{
     HostId, Keyspaces, Name, Replication,
     launch::LauncherState,
     observation::{NodeStatus, Ring},
+    operation::{Operation, OperationKind},
 };
 use secrecy::{ExposeSecret, SecretString};
 
@@ -47,6 +48,8 @@ pub struct Target {
     pub address: IpAddr,
     /// What its management port asks for.
     pub credentials: Option<Credentials>,
+    /// A CQL login, for what a backend cannot do by itself.
+    pub superuser: Option<Credentials>,
     /// Its pod's name, for transports that cannot reach addresses.
     pub pod: Option<String>,
 }
@@ -54,7 +57,7 @@ pub struct Target {
 impl Target {
     /// The node at `address`.
     pub fn new(address: IpAddr) -> Self {
-        Self { address, credentials: None, pod: None }
+        Self { address, credentials: None, superuser: None, pod: None }
     }
 
     /// Adds the management credentials.
@@ -75,24 +78,14 @@ pub struct Capabilities {
     pub peer_liveness: bool,
     /// The keyspaces and their replication.
     pub keyspaces: bool,
-    /// Whether [`Operation::Repair`] can be run.
-    pub repair: bool,
+    /// The work that it can start.
+    pub operations: &'static [OperationKind],
 }
 
-/// Work that a node is asked to do.
+/// Names work that a node has begun, so that another process can wait for it. It means nothing once Cassandra has
+/// restarted, and may then name other work.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Operation {
-    /// Hand over all data and leave the ring.
-    Decommission {
-        /// Skip Cassandra's replication check, for user keyspaces too.
-        force: bool,
-    },
-    /// Drop the data that the node no longer owns in this keyspace.
-    Cleanup(Name),
-    /// Run a full repair of every range of this keyspace that the node holds.
-    Repair(Name),
-}
+pub struct Job(pub String);
 
 /// A node's management interface.
 ///
@@ -113,8 +106,28 @@ pub trait NodeClient: Send + Sync {
     /// The replicated keyspaces.
     async fn keyspaces(&self, node: &Target) -> Result<Keyspaces, NodeError>;
 
-    /// Does the work, on whichever node has that address. Call [`Self::confirm`] first.
-    async fn run(&self, node: &Target, operation: &Operation) -> Result<(), NodeError>;
+    /// The names of the node's snapshots.
+    async fn snapshots(&self, node: &Target) -> Result<Vec<Name>, NodeError>;
+
+    /// Begins the work, on whichever node has that address; call [`Self::confirm`] first. Returns a job to follow, or
+    /// nothing if the work has been done.
+    async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError>;
+
+    /// Waits until `job` ends. If the node no longer knows of it, the outcome is unknown.
+    async fn follow(&self, node: &Target, job: &Job) -> Result<(), NodeError>;
+
+    /// Starts the work, and waits until it ends.
+    async fn run(&self, node: &Target, operation: &Operation) -> Result<(), NodeError> {
+        match self.start(node, operation).await? {
+            Some(job) => self.follow(node, &job).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Makes Cassandra's default role, where the backend keeps Cassandra from doing so and there is no role at all.
+    async fn provide_default_role(&self, _node: &Target) -> Result<(), NodeError> {
+        Ok(())
+    }
 
     /// Fails unless the node at that address is `host`. Addresses are reused, even between clusters.
     async fn confirm(&self, node: &Target, host: HostId) -> Result<(), NodeError> {
@@ -134,11 +147,12 @@ pub trait Roles: Send + Sync {
     /// interruption at any point.
     async fn secure(&self, node: IpAddr, superuser: &Credentials) -> Result<(), NodeError>;
 
-    /// Sets the replication of `system_auth`.
+    /// Sets the replication of `keyspace`. A node with no authentication ignores `superuser`.
     async fn replicate(
         &self,
         node: IpAddr,
         superuser: &Credentials,
+        keyspace: &str,
         replication: &Replication,
     ) -> Result<(), NodeError>;
 }

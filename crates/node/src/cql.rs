@@ -90,6 +90,7 @@ impl Roles for Cql {
         &self,
         node: IpAddr,
         superuser: &Credentials,
+        keyspace: &str,
         replication: &Replication,
     ) -> Result<(), NodeError> {
         let Replication::PerDatacenter(factors) = replication else {
@@ -99,8 +100,9 @@ impl Roles for Cql {
             });
         };
         let factors: String = factors.iter().map(|(name, factor)| format!(", {}: {factor}", literal(name))).collect();
+        let keyspace = keyspace.replace('"', "\"\"");
         let alter =
-            format!("ALTER KEYSPACE system_auth WITH replication = {{'class': 'NetworkTopologyStrategy'{factors}}}");
+            format!("ALTER KEYSPACE \"{keyspace}\" WITH replication = {{'class': 'NetworkTopologyStrategy'{factors}}}");
         execute(node, &login(node, superuser).await?, alter, superuser).await
     }
 }

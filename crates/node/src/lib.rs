@@ -24,7 +24,7 @@ pub mod jolokia;
 #[cfg(feature = "launcher")]
 mod launcher;
 
-pub use client::{Capabilities, Credentials, Launchers, NodeClient, Operation, Roles, Target};
+pub use client::{Capabilities, Credentials, Job, Launchers, NodeClient, Roles, Target};
 #[cfg(feature = "mock")]
 pub use client::{MockLaunchers, MockNodeClient, MockRoles};
 #[cfg(feature = "cql")]
@@ -34,3 +34,4 @@ pub use error::NodeError;
 pub use http::{Http, Transport};
 #[cfg(feature = "launcher")]
 pub use launcher::LauncherClient;
+pub use ringwright_planner::operation::{Operation, OperationKind, Scope};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use axum::{Router, routing::post};
-use ringwright_node::{Credentials, Http, NodeClient, NodeError, Operation, Target, jolokia::Jolokia};
+use ringwright_node::{Credentials, Http, NodeClient, NodeError, Operation, Scope, Target, jolokia::Jolokia};
 use ringwright_planner::{
     HostId, Replication,
     observation::{Mode, PeerState},
@@ -81,8 +81,8 @@ async fn a_failure_inside_a_successful_reply_is_a_failure() {
     let done = r#"[{"status":200,"value":null}]"#;
     let cases: [(&[&str], _, _); 3] = [
         (&[done, recorded!("decommission-refused")], Operation::Decommission { force: false }, "Not enough live nodes"),
-        (&[done, r#"[{"status":200,"value":1}]"#], Operation::Cleanup("shop".into()), "was aborted"),
-        (&repair, Operation::Repair("shop".into()), "Endpoint not alive"),
+        (&[done, r#"[{"status":200,"value":1}]"#], Operation::Cleanup(Scope::new("shop")), "was aborted"),
+        (&repair, Operation::Repair { scope: Scope::new("shop"), primary: false }, "Endpoint not alive"),
     ];
     for (replies, operation, expected) in cases {
         let (jolokia, node) = agent(replies).await;

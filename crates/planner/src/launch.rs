@@ -14,6 +14,12 @@ pub const VERSION: u32 = 1;
 pub const PORT: u16 = 8779;
 /// Where the Jolokia agent listens.
 pub const JOLOKIA_PORT: u16 = 8778;
+/// Where the management API listens.
+pub const MANAGEMENT_API_PORT: u16 = 8080;
+/// Where the Icarus sidecar listens.
+pub const SIDECAR_PORT: u16 = 4567;
+/// Where Cassandra's metrics are served, if that is asked for.
+pub const PROMETHEUS_PORT: u16 = 9404;
 /// Where Cassandra's clients connect.
 pub const CQL_PORT: u16 = 9042;
 

@@ -19,6 +19,7 @@ mod ids;
 pub mod launch;
 pub mod ledger;
 pub mod observation;
+pub mod operation;
 mod replication;
 mod report;
 pub mod step;

@@ -113,6 +113,10 @@ pub struct NodeStatus {
     pub decommissioning: bool,
     /// Whether a cleanup is known to be running. False proves nothing.
     pub cleaning: bool,
+    /// Whether other maintenance is known to be running: a scrub, a rewrite of old files, a garbage collection, a
+    /// major compaction or a rebuild. False proves nothing.
+    #[serde(default)]
+    pub maintaining: bool,
 }
 
 /// Cassandra's operation mode.
@@ -159,7 +163,7 @@ impl Ring {
 }
 
 /// One entry of a ring view.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Peer {
     /// Its identity.
@@ -172,12 +176,21 @@ pub struct Peer {
     pub owner: bool,
     /// Whether the viewer hears from it.
     pub alive: bool,
+    /// Its datacenter, if the viewer told.
+    pub datacenter: Option<Name>,
 }
 
 impl Peer {
     /// Describes a peer.
     pub fn new(host: HostId, address: IpAddr, state: PeerState, owner: bool, alive: bool) -> Self {
-        Self { host, address, state, owner, alive }
+        Self { host, address, state, owner, alive, datacenter: None }
+    }
+
+    /// Adds its datacenter.
+    #[must_use]
+    pub fn in_datacenter(mut self, datacenter: Option<Name>) -> Self {
+        self.datacenter = datacenter;
+        self
     }
 }
 

@@ -94,7 +94,7 @@ fn an_old_left_entry_at_the_leavers_address_is_not_the_leaver() -> Test {
         seen.pods
             .values_mut()
             .filter_map(|pod| pod.ring.as_mut())
-            .for_each(|ring| Arc::make_mut(ring).peers.push(ghost));
+            .for_each(|ring| Arc::make_mut(ring).peers.push(ghost.clone()));
     });
     switch.store(true, Ordering::Relaxed);
     assert_eq!(steps(&settles_at(&mut sim, 3)?), ["decommission dc1-a-3", "deleteVolume dc1-a-3"]);

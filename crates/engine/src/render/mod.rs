@@ -1,5 +1,6 @@
 //! Pure functions from a resource to the Kubernetes objects that are made for it.
 
+mod backend;
 mod pod;
 mod rack;
 

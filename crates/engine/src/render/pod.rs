@@ -7,7 +7,7 @@ use ringwright_planner::{
 };
 use serde_json::{Value, json};
 
-use super::rack::annotations;
+use super::{backend, rack::annotations};
 use crate::credentials::Purpose;
 
 pub(crate) const CONTAINER: &str = "cassandra";
@@ -29,6 +29,9 @@ pub(super) fn template(
     let mut annotations = annotations(rack);
     annotations.insert(names::REVISION.to_owned(), settings.revision().to_string());
     annotations.insert("kubectl.kubernetes.io/default-container".to_owned(), CONTAINER.to_owned());
+    annotations.insert(names::BACKEND.to_owned(), settings.backend.unwrap_or_default().to_string());
+    let pull_secrets: Option<Vec<_>> =
+        settings.image.pull_secrets.as_ref().map(|names| names.iter().map(|name| json!({"name": name})).collect());
     let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
         {"labelSelector": {"matchLabels": names.labels()}, "topologyKey": "kubernetes.io/hostname"},
     ]}});
@@ -38,6 +41,7 @@ pub(super) fn template(
         "spec": {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
+            "imagePullSecrets": pull_secrets,
             "terminationGracePeriodSeconds": GRACE_SECONDS,
             "securityContext": {
                 "runAsNonRoot": true,
@@ -54,6 +58,14 @@ pub(super) fn template(
             "volumes": volumes(cluster, rack, settings),
         },
     });
+    merge(&mut template, &backend::layer(settings));
+    if settings.prometheus {
+        let port = json!({"name": "metrics", "containerPort": launch::PROMETHEUS_PORT});
+        merge(&mut template, &json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}}));
+    }
+    if settings.tune_kernel {
+        merge(&mut template, &kernel_tuning(settings));
+    }
     merge(&mut template, &json!(settings.pod_template));
 
     // A list of the user's replaces ours, but their own anti-affinity must not switch off one member per worker.
@@ -68,18 +80,43 @@ pub(super) fn template(
     template
 }
 
-fn confined() -> Value {
+/// Only ever raises the limit, since other pods on the worker may need a higher one.
+fn kernel_tuning(settings: &RackSettings) -> Value {
+    let (file, wanted) = ("/proc/sys/vm/max_map_count", 1_048_575);
+    let tune = json!({
+        "name": "ringwright-tune",
+        "image": backend::image(settings),
+        "imagePullPolicy": settings.image.pull_policy,
+        "command": ["sh", "-c", format!("read now < {file}; [ $now -ge {wanted} ] || echo {wanted} > {file}")],
+        "resources": little(),
+        "securityContext": {"privileged": true, "runAsUser": 0, "runAsNonRoot": false},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    });
+    // A user other than root gains these only from the capabilities of the `java` file, which counts as escalation.
+    let context = json!({"allowPrivilegeEscalation": true, "capabilities": {"add": ["IPC_LOCK", "SYS_RESOURCE"]}});
+    json!({"spec": {"initContainers": [tune], "containers": [{"name": CONTAINER, "securityContext": context}]}})
+}
+
+/// Equal requests and limits keep the pod's quality-of-service class up to the user.
+fn little() -> Value {
+    let amounts = json!({"cpu": "100m", "memory": "64Mi"});
+    json!({"requests": amounts, "limits": amounts})
+}
+
+pub(super) fn field(name: &str, path: &str) -> Value {
+    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}})
+}
+
+pub(super) fn confined() -> Value {
     json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }
 
 fn installer(image: &str) -> Value {
-    // Equal requests and limits keep the pod's quality-of-service class up to the user.
-    let little = json!({"cpu": "100m", "memory": "64Mi"});
     json!({
         "name": "ringwright",
         "image": image,
         "command": ["/ringwright-launcher", "install"],
-        "resources": {"requests": little, "limits": little},
+        "resources": little(),
         "securityContext": confined(),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "ringwright-tools", "mountPath": mounts::TOOLS}],
@@ -87,8 +124,6 @@ fn installer(image: &str) -> Value {
 }
 
 fn cassandra(settings: &RackSettings) -> Value {
-    let repository = settings.image.repository.as_deref().unwrap_or("cassandra");
-    let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let mount = |name: &str, path: &str| json!({"name": name, "mountPath": path});
     let mut volume_mounts = vec![
         mount("data", mounts::DATA),
@@ -106,7 +141,8 @@ fn cassandra(settings: &RackSettings) -> Value {
     }));
     json!({
         "name": CONTAINER,
-        "image": format!("{repository}:{}", settings.image.tag.as_ref().unwrap_or(&settings.version)),
+        "image": backend::image(settings),
+        "imagePullPolicy": settings.image.pull_policy,
         "command": [format!("{}/ringwright-launcher", mounts::TOOLS), "run"],
         "env": [
             field("RINGWRIGHT_POD_NAME", "metadata.name"),
@@ -116,7 +152,6 @@ fn cassandra(settings: &RackSettings) -> Value {
         "ports": [
             {"name": "cql", "containerPort": launch::CQL_PORT},
             {"name": "internode", "containerPort": 7000},
-            {"name": "jolokia", "containerPort": launch::JOLOKIA_PORT},
             {"name": "launcher", "containerPort": launch::PORT},
         ],
         // There is no liveness probe: no time-out tells a hung node from a six-hour bootstrap.

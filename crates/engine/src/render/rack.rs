@@ -36,6 +36,9 @@ pub(crate) fn config(cluster: &CassandraCluster, rack: &RackId, settings: &RackS
         "memoryLimitBytes": settings.resources.limits.as_ref().and_then(|limits| limits.get("memory")?.value()),
         "jvmOptions": jvm.options.unwrap_or_default(),
         "cassandraYaml": settings.config.cassandra_yaml.clone().unwrap_or_default(),
+        "files": settings.config.files.clone().unwrap_or_default(),
+        "backend": settings.backend.unwrap_or_default(),
+        "prometheus": settings.prometheus,
     });
     ConfigMap {
         metadata: metadata(cluster, names.config(rack, &settings.revision()), names.rack_labels(rack)),

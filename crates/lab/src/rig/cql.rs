@@ -92,7 +92,7 @@ fn execute(node: &Node, statement: &str) -> Result<(), String> {
         }
         ["ALTER ROLE cassandra WITH SUPERUSER = false AND LOGIN = false"] => drop(logins.remove("cassandra")),
         [
-            "ALTER KEYSPACE system_auth WITH replication = {",
+            "ALTER KEYSPACE \"system_auth\" WITH replication = {",
             "class",
             _,
             "NetworkTopologyStrategy",

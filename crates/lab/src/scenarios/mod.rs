@@ -1,5 +1,6 @@
 //! Scenarios on real Kubernetes with real Cassandra.
 
+pub mod backends;
 pub mod demo;
 pub mod down_to_one;
 mod evidence;

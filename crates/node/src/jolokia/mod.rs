@@ -4,6 +4,7 @@
 
 mod parse;
 mod wire;
+mod work;
 
 use std::time::Duration;
 
@@ -16,19 +17,15 @@ use ringwright_planner::{
 use serde_json::{Value, json};
 
 use self::wire::{Reply, exec, read};
-use crate::{Capabilities, NodeClient, NodeError, Operation, Target, Transport, http::READ_DEADLINE};
+use crate::{
+    Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Target, Transport, http::READ_DEADLINE,
+};
 
 const STORAGE: &str = "org.apache.cassandra.db:type=StorageService";
 const COMPACTIONS: &str = "org.apache.cassandra.db:type=CompactionManager";
 const FAILURE_DETECTOR: &str = "org.apache.cassandra.net:type=FailureDetector";
 const STREAMS: &str = "org.apache.cassandra.net:type=StreamManager";
 const LOAD: &str = "org.apache.cassandra.metrics:type=Storage,name=Load";
-
-/// Streaming can take days. A dead node ends the call much sooner, through TCP keep-alive.
-const WORK_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
-
-/// Twice Cassandra's own limit.
-const TRUNCATE_DEADLINE: Duration = Duration::from_secs(120);
 
 /// A client for Jolokia agents.
 pub struct Jolokia {
@@ -69,76 +66,12 @@ impl Jolokia {
         let [reply] = self.ask(node, [exec(STORAGE, operation, arguments)], deadline).await?;
         reply
     }
-
-    async fn decommission(&self, node: &Target, force: bool) -> Result<(), NodeError> {
-        // Cassandra skips the ranges that an earlier try has sent. But if the node has restarted since, it has taken
-        // writes to them that their receivers never got.
-        let sent_before = json!(["system", "transferred_ranges_v2"]);
-        self.call(node, "truncate(java.lang.String,java.lang.String)", sent_before, TRUNCATE_DEADLINE).await?;
-        self.call(node, "decommission(boolean)", json!([force]), WORK_DEADLINE).await.map(drop)
-    }
-
-    async fn cleanup(&self, node: &Target, keyspace: &Name) -> Result<(), NodeError> {
-        // A cleanup rewrites files only, and the last writes to a range that has moved are still in memory.
-        self.call(
-            node,
-            "forceKeyspaceFlush(java.lang.String,[Ljava.lang.String;)",
-            json!([keyspace, []]),
-            WORK_DEADLINE,
-        )
-        .await?;
-        let operation = "forceKeyspaceCleanup(int,java.lang.String,[Ljava.lang.String;)";
-        // Cassandra reports an aborted cleanup in its result, not as an error.
-        match self.call(node, operation, json!([2, keyspace, []]), WORK_DEADLINE).await?.as_i64() {
-            Some(0) => Ok(()),
-            Some(code) => {
-                Err(NodeError::refused(node.address, format!("the cleanup of {keyspace} was aborted (status {code})")))
-            }
-            None => Err(NodeError::unknown(node.address, "the cleanup returned no status")),
-        }
-    }
-
-    async fn repair(&self, node: &Target, keyspace: &Name) -> Result<(), NodeError> {
-        let options = json!({"incremental": "false", "parallelism": "parallel"});
-        let start = self.call(
-            node,
-            "repairAsync(java.lang.String,java.util.Map)",
-            json!([keyspace, options]),
-            READ_DEADLINE * 6,
-        );
-        let command = match start.await?.as_i64() {
-            Some(0) => return Ok(()),
-            Some(command) => command,
-            None => return Err(NodeError::unknown(node.address, "the repair returned no command number")),
-        };
-        let mut pause = Duration::from_millis(50);
-        let mut unlisted = 0;
-        loop {
-            tokio::time::sleep(pause).await;
-            pause = (pause * 3 / 2).min(Duration::from_secs(5));
-            let status = self.call(node, "getParentRepairStatus(int)", json!([command]), READ_DEADLINE * 6).await?;
-            let lines: Vec<_> = status.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-            match lines.split_first() {
-                Some((&"COMPLETED", _)) => return Ok(()),
-                Some((&"IN_PROGRESS", _)) => {}
-                Some((_, messages)) => {
-                    return Err(NodeError::refused(
-                        node.address,
-                        format!("the repair failed: {}", messages.join("; ")),
-                    ));
-                }
-                // A repair is listed only once it leaves the queue, and no longer after a restart.
-                None if unlisted < 15 => unlisted += 1,
-                None => return Err(NodeError::unknown(node.address, "it no longer knows of the repair")),
-            }
-        }
-    }
 }
 
 #[async_trait]
 impl NodeClient for Jolokia {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { operation_mode: true, peer_liveness: true, keyspaces: true, repair: true }
+        Capabilities { operation_mode: true, peer_liveness: true, keyspaces: true, operations: OperationKind::ALL }
     }
 
     async fn status(&self, node: &Target) -> Result<NodeStatus, NodeError> {
@@ -155,8 +88,10 @@ impl NodeClient for Jolokia {
         ];
         let [mode, host, serving, schema, leaving, load, compactions, streams] =
             self.ask(node, requests, READ_DEADLINE).await?;
-        let lists = |reply: Reply, field: &str, value: &str| {
-            reply.is_ok_and(|list| list.as_array().is_some_and(|list| list.iter().any(|item| item[field] == value)))
+        let lists = |reply: &Reply, field: &str, value: &str| {
+            reply
+                .as_ref()
+                .is_ok_and(|list| list.as_array().is_some_and(|list| list.iter().any(|item| item[field] == value)))
         };
         let mut status = NodeStatus::default();
         status.mode = parse::mode(mode?.as_str().unwrap_or_default());
@@ -166,8 +101,11 @@ impl NodeClient for Jolokia {
         status.load = load.ok().and_then(|load| load.as_u64());
         // 4.1 has no such attribute, so there only a running stream tells.
         status.decommissioning =
-            leaving.is_ok_and(|leaving| leaving == true) || lists(streams, "description", "Unbootstrap");
-        status.cleaning = lists(compactions, "taskType", "Cleanup");
+            leaving.is_ok_and(|leaving| leaving == true) || lists(&streams, "description", "Unbootstrap");
+        status.cleaning = lists(&compactions, "taskType", "Cleanup");
+        let rewrites = ["Scrub", "Upgrade sstables", "Remove deleted data", "Major compaction"];
+        status.maintaining = rewrites.iter().any(|kind| lists(&compactions, "taskType", kind))
+            || lists(&streams, "description", "Rebuild");
         Ok(status)
     }
 
@@ -199,11 +137,18 @@ impl NodeClient for Jolokia {
         names.into_iter().zip(replies).map(parsed).collect()
     }
 
-    async fn run(&self, node: &Target, operation: &Operation) -> Result<(), NodeError> {
-        match operation {
-            Operation::Decommission { force } => self.decommission(node, *force).await,
-            Operation::Cleanup(keyspace) => self.cleanup(node, keyspace).await,
-            Operation::Repair(keyspace) => self.repair(node, keyspace).await,
-        }
+    async fn snapshots(&self, node: &Target) -> Result<Vec<Name>, NodeError> {
+        // Cassandra measures every snapshot's files for this.
+        let [details] = self.ask(node, [read(STORAGE, "SnapshotDetails")], READ_DEADLINE * 24).await?;
+        let tags = details?.as_object().map(|tags| tags.keys().map(|tag| tag.as_str().into()).collect());
+        tags.ok_or_else(|| NodeError::unknown(node.address, "its snapshots cannot be read"))
+    }
+
+    async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
+        self.begin(node, operation).await
+    }
+
+    async fn follow(&self, node: &Target, job: &Job) -> Result<(), NodeError> {
+        self.follow_repair(node, job).await
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ringwright_planner::{
-    HostId, Replication,
+    HostId, Name, Replication,
     observation::{Mode, Peer, PeerState, Ring},
 };
 use serde_json::Value;
@@ -40,6 +40,7 @@ fn addresses(list: &Value) -> Option<BTreeSet<IpAddr>> {
 struct Gossiped {
     host: Option<HostId>,
     state: Option<PeerState>,
+    datacenter: Option<Name>,
 }
 
 /// An unindented address, and then indented `KEY:version:value` lines. Any key may be missing.
@@ -54,6 +55,7 @@ fn gossip(text: &str) -> Option<BTreeMap<IpAddr, Gossiped>> {
         let mut parts = line.trim().splitn(3, ':');
         match (parts.next(), parts.nth(1)) {
             (Some("HOST_ID"), Some(host)) => entry.host = host.parse().ok(),
+            (Some("DC"), Some(datacenter)) => entry.datacenter = Some(datacenter.into()),
             (Some("STATUS_WITH_PORT"), Some(status)) => entry.state = Some(peer_state(status)),
             (Some("STATUS"), Some(status)) => drop(entry.state.get_or_insert(peer_state(status))),
             _ => {}
@@ -80,13 +82,15 @@ pub(super) fn ring(hosts: &Value, joining: &Value, live: &Value, states: &Value)
     let mut peers = Vec::new();
     for (endpoint, host) in hosts.as_object()? {
         let (address, host): (_, HostId) = (address(endpoint)?, host.as_str()?.parse().ok()?);
-        let said = gossip.remove(&address).filter(|said| said.host == Some(host)).and_then(|said| said.state);
-        let state = if joining.contains(&address) { PeerState::Joining } else { said.unwrap_or(PeerState::Other) };
-        peers.push(Peer::new(host, address, state, state != PeerState::Joining, live.contains(&address)));
+        let said = gossip.remove(&address).filter(|said| said.host == Some(host)).unwrap_or_default();
+        let state =
+            if joining.contains(&address) { PeerState::Joining } else { said.state.unwrap_or(PeerState::Other) };
+        let peer = Peer::new(host, address, state, state != PeerState::Joining, live.contains(&address));
+        peers.push(peer.in_datacenter(said.datacenter));
     }
     for (address, said) in gossip {
         if let (Some(host), Some(state)) = (said.host, said.state) {
-            peers.push(Peer::new(host, address, state, false, live.contains(&address)));
+            peers.push(Peer::new(host, address, state, false, live.contains(&address)).in_datacenter(said.datacenter));
         }
     }
     (!peers.is_empty()).then(|| peers.into_iter().collect())

@@ -57,7 +57,7 @@ impl<'a> Pass<'a> {
     pub(super) fn stranger(&self) -> Option<Peer> {
         let hosts = self.hosts();
         let mut peers = self.views(None).into_iter().flat_map(|(_, ring)| &ring.peers);
-        peers.find(|peer| peer.owner && hosts.binary_search(&peer.host).is_err()).copied()
+        peers.find(|peer| peer.owner && hosts.binary_search(&peer.host).is_err()).cloned()
     }
 
     pub(super) fn keyspaces(&self) -> Flow<&'a Keyspaces> {

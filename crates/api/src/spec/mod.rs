@@ -1,5 +1,8 @@
 //! The `CassandraCluster` spec. These doc comments are also what `kubectl explain` prints.
 
+mod access;
+mod storage;
+
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
@@ -7,6 +10,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::{
+    access::{Authentication, Backend, Management, Prometheus, Sidecar},
+    storage::{ClaimSettings, Storage, Volume, WhenDeleted},
+};
 use crate::{CassandraClusterStatus, Quantity};
 
 /// The `controllerName` of a resource that states none.
@@ -61,6 +68,13 @@ pub struct CassandraClusterSpec {
     /// How the operator talks to the nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub management: Option<Management>,
+    /// A port that serves Cassandra's metrics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prometheus: Option<Prometheus>,
+    /// Raises the worker's `vm.max_map_count` from a privileged init container, and gives Cassandra's container the
+    /// IPC_LOCK and SYS_RESOURCE capabilities. The namespace must allow privileged pods. The default is false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tune_kernel: Option<bool>,
     /// Lets several members run on one worker. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allow_shared_workers: Option<bool>,
@@ -150,9 +164,10 @@ pub struct Rack {
 
 /// An image with the layout of the official one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Image {
-    /// The repository. The default is `cassandra`.
+    /// The repository. The default is `cassandra`, or the management API's own image for that backend.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub repository: Option<String>,
@@ -160,114 +175,25 @@ pub struct Image {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub tag: Option<String>,
+    /// When the image is pulled. By default Kubernetes chooses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_policy: Option<PullPolicy>,
+    /// Secrets with which all of the pod's images are pulled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16))]
+    pub pull_secrets: Option<Vec<String>>,
 }
 
-/// Password authentication.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+/// When an image is pulled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Authentication {
-    /// Whether clients need a password. The default is true. Fixed at creation.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub enabled: Option<bool>,
-    /// A Secret with the superuser's `username` and `password`. By default one is generated.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 253))]
-    pub superuser_secret_name: Option<String>,
-}
-
-/// The nodes' management interface.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Management {
-    /// The protocol. The default is Jolokia.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub backend: Option<Backend>,
-    /// A Secret with the `username` and `password` that guard it. By default one is generated.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 253))]
-    pub secret_name: Option<String>,
-}
-
-/// A protocol for managing nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub enum Backend {
-    /// JMX over HTTP, from an agent inside Cassandra's JVM.
-    #[default]
-    Jolokia,
-}
-
-/// A node's volumes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Storage {
-    /// The data volume's claim.
-    #[serde(flatten)]
-    pub claim: ClaimSettings,
-    /// What deleting the resource does to the claims, the ledger and generated Secrets. The default is Retain.
-    /// It is set for the whole cluster only.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub when_deleted: Option<WhenDeleted>,
-    /// Further claims for each node, retired together with its data. One named `commitlog` holds the commit log.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
-    pub volumes: Option<Vec<Volume>>,
-}
-
-/// What is asked of a PersistentVolumeClaim.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct ClaimSettings {
-    /// The volume's size, such as 100Gi.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub size: Option<Quantity>,
-    /// The storage class. A further volume takes that of the data; otherwise Kubernetes chooses.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253))]
-    pub storage_class_name: Option<String>,
-    /// The volume attributes class.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253))]
-    pub volume_attributes_class_name: Option<String>,
-    /// The access modes. The default is ReadWriteOnce.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 4))]
-    pub access_modes: Option<Vec<String>>,
-    /// Labels that the volume must have.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub match_labels: Option<BTreeMap<String, String>>,
-}
-
-/// A further claim for each node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Volume {
-    /// The volume's name in the pod, and the start of the claim's name.
-    #[schemars(length(min = 1, max = 63))]
-    pub name: String,
-    /// Where the Cassandra container mounts it. Leave it out for `commitlog`, or if only other containers use it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 1024))]
-    pub mount_path: Option<String>,
-    /// Its claim.
-    #[serde(flatten)]
-    pub claim: ClaimSettings,
-}
-
-/// What happens to the data when the resource is deleted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub enum WhenDeleted {
-    /// It stays, and applying the manifest again brings the cluster back.
-    #[default]
-    Retain,
-    /// It is deleted.
-    Delete,
+pub enum PullPolicy {
+    /// At every start.
+    Always,
+    /// Only if the worker lacks it.
+    IfNotPresent,
+    /// Never.
+    Never,
 }
 
 /// A container's processor and memory.
@@ -295,6 +221,14 @@ pub struct Config {
     /// The JVM's settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub jvm: Option<Jvm>,
+    /// Further files for Cassandra's configuration directory, by name, such as `logback.xml`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<BTreeMap<String, String>>,
+    /// A ConfigMap of fragments, which go beneath the fields beside this one. Keys that end in `.yaml` hold entries
+    /// of `cassandra.yaml`, those that end in `.options` hold one JVM option a line, and the rest are files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub config_map_name: Option<String>,
 }
 
 /// The JVM's settings.
@@ -321,6 +255,11 @@ impl CassandraClusterSpec {
     /// Whether clients need a password.
     pub fn authenticates(&self) -> bool {
         self.authentication.as_ref().and_then(|authentication| authentication.enabled).unwrap_or(true)
+    }
+
+    /// How the operator talks to the nodes.
+    pub fn backend(&self) -> Backend {
+        self.management.as_ref().and_then(|management| management.backend).unwrap_or_default()
     }
 
     /// What deleting the resource does to the data.

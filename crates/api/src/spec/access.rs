@@ -1,0 +1,95 @@
+//! The part of the spec that says how clients, the operator and monitoring reach the nodes.
+
+use std::{collections::BTreeMap, fmt};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{PullPolicy, Resources};
+
+/// Password authentication.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Authentication {
+    /// Whether clients need a password. The default is true. Fixed at creation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// A Secret with the superuser's `username` and `password`. By default one is generated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub superuser_secret_name: Option<String>,
+}
+
+/// The nodes' management interface.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Management {
+    /// The protocol. The default is Jolokia.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<Backend>,
+    /// A Secret with the `username` and `password` that guard Jolokia. By default one is generated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub secret_name: Option<String>,
+    /// The sidecar container, for the Icarus backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sidecar: Option<Sidecar>,
+}
+
+/// A protocol for managing nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Backend {
+    /// JMX over HTTP, from an agent inside Cassandra's JVM.
+    #[default]
+    Jolokia,
+    /// The k8ssandra management API, a server that starts Cassandra.
+    ManagementApi,
+    /// Instaclustr's sidecar, in a container of its own.
+    Icarus,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The Icarus container.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Sidecar {
+    /// Its image, with a tag. The Icarus backend needs one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub image: Option<String>,
+    /// When its image is pulled. The default is that of `spec.image`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_policy: Option<PullPolicy>,
+    /// Its environment variables. For values from Secrets, use `podTemplate`; the container is named `sidecar`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub env: Option<BTreeMap<String, String>>,
+    /// Its processor and memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    /// A Secret with credentials for backups. It is mounted where `GOOGLE_APPLICATION_CREDENTIALS` points.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub backup_secret_name: Option<String>,
+    /// The key of that Secret which holds them. The default is `gcp.json`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub backup_secret_key: Option<String>,
+}
+
+/// Cassandra's metrics.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Prometheus {
+    /// Serves them at `/metrics` on port 9404 of each pod, with no password. The default is false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+}

@@ -1,0 +1,68 @@
+//! What each backend needs in the pod.
+
+use ringwright_api::{Backend, RackSettings, Sidecar};
+use ringwright_planner::launch::{self, mounts};
+use serde_json::{Value, json};
+
+use super::pod::{CONTAINER, confined, field};
+
+const POD_INFO: &str = "/etc/pod-info";
+const BACKUP_CREDENTIALS: &str = "/var/run/secrets/backup";
+
+/// The image of the Cassandra container.
+pub(super) fn image(settings: &RackSettings) -> String {
+    let default = match settings.backend {
+        Some(Backend::ManagementApi) => "k8ssandra/cass-management-api",
+        _ => "cassandra",
+    };
+    let repository = settings.image.repository.as_deref().unwrap_or(default);
+    format!("{repository}:{}", settings.image.tag.as_ref().unwrap_or(&settings.version))
+}
+
+/// A layer for the pod template.
+pub(super) fn layer(settings: &RackSettings) -> Value {
+    let listens = |name: &str, port: u16| json!({"spec": {"containers": [{"name": CONTAINER, "ports": [{"name": name, "containerPort": port}]}]}});
+    match (settings.backend, &settings.sidecar) {
+        (Some(Backend::ManagementApi), _) => listens("management", launch::MANAGEMENT_API_PORT),
+        (Some(Backend::Icarus), Some(sidecar)) => icarus(sidecar, settings),
+        _ => listens("jolokia", launch::JOLOKIA_PORT),
+    }
+}
+
+fn icarus(sidecar: &Sidecar, settings: &RackSettings) -> Value {
+    let mut env = vec![field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")];
+    let mut volume_mounts = vec![
+        json!({"name": "data", "mountPath": mounts::DATA}),
+        json!({"name": "ringwright-pod-info", "mountPath": POD_INFO}),
+        json!({"name": "ringwright-sidecar-tmp", "mountPath": "/tmp"}),
+    ];
+    let info = ["name", "namespace", "labels", "annotations"]
+        .map(|name| json!({"path": name, "fieldRef": {"fieldPath": format!("metadata.{name}")}}));
+    let mut volumes = vec![
+        json!({"name": "ringwright-pod-info", "downwardAPI": {"items": info}}),
+        json!({"name": "ringwright-sidecar-tmp", "emptyDir": {}}),
+    ];
+    if let Some(secret) = &sidecar.backup_secret_name {
+        let key = sidecar.backup_secret_key.as_deref().unwrap_or("gcp.json");
+        env.push(json!({"name": "GOOGLE_APPLICATION_CREDENTIALS", "value": format!("{BACKUP_CREDENTIALS}/{key}")}));
+        volume_mounts.push(json!({"name": "ringwright-backup", "mountPath": BACKUP_CREDENTIALS, "readOnly": true}));
+        volumes.push(json!({"name": "ringwright-backup", "secret": {"secretName": secret, "defaultMode": 0o440}}));
+    }
+    for (name, value) in sidecar.env.iter().flatten() {
+        env.retain(|entry| entry["name"] != *name);
+        // Kubernetes would expand `$(NAME)`.
+        env.push(json!({"name": name, "value": value.replace('$', "$$")}));
+    }
+    let container = json!({
+        "name": "sidecar",
+        "image": sidecar.image,
+        "imagePullPolicy": sidecar.pull_policy.or(settings.image.pull_policy),
+        "env": env,
+        "ports": [{"name": "sidecar", "containerPort": launch::SIDECAR_PORT}],
+        "resources": sidecar.resources,
+        "securityContext": confined(),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": volume_mounts,
+    });
+    json!({"spec": {"containers": [container], "volumes": volumes}})
+}

@@ -1,0 +1,151 @@
+//! Operations, as calls of StorageService. All but a repair block until they are done.
+
+use std::time::Duration;
+
+use ringwright_planner::Name;
+use serde_json::{Value, json};
+
+use super::Jolokia;
+use crate::{Job, NodeError, Operation, Scope, Target, http::READ_DEADLINE};
+
+/// Streaming can take days. A dead node ends the call much sooner, through TCP keep-alive.
+const WORK_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Twice Cassandra's own limit.
+const TRUNCATE_DEADLINE: Duration = Duration::from_secs(120);
+/// How many files are rewritten at once. This is nodetool's default.
+const JOBS: u32 = 2;
+
+const TEXT: &str = "java.lang.String";
+const TEXTS: &str = "[Ljava.lang.String;";
+
+impl Jolokia {
+    pub(super) async fn begin(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
+        let (name, arguments) = match operation {
+            Operation::Repair { scope, primary } => return self.start_repair(node, scope, *primary).await,
+            Operation::Decommission { force } => {
+                // Cassandra skips the ranges that an earlier try has sent. But if the node has restarted since, it has
+                // taken writes to them that their receivers never got.
+                self.truncate(node, "transferred_ranges_v2").await?;
+                ("decommission(boolean)".to_owned(), json!([force]))
+            }
+            Operation::Rebuild { source, keyspace } => {
+                // It likewise skips the ranges that were ever received, by a bootstrap or an earlier rebuild.
+                self.truncate(node, "available_ranges_v2").await?;
+                (format!("rebuild({TEXT},{TEXT},{TEXT},{TEXT})"), json!([source, keyspace, null, null]))
+            }
+            Operation::RemoveNode(host) => (format!("removeNode({TEXT})"), json!([host])),
+            Operation::Flush(scope) => return self.flush(node, scope).await.map(|()| None),
+            Operation::Compact(Scope { keyspace, tables, .. }) => {
+                (format!("forceKeyspaceCompaction(boolean,{TEXT},{TEXTS})"), json!([false, keyspace, tables]))
+            }
+            Operation::Snapshot { tag, .. } | Operation::ClearSnapshot { tag, .. } if is_no_tag(tag) => {
+                return Err(NodeError::NotSent { node: node.address, detail: "a snapshot needs a name".to_owned() });
+            }
+            Operation::Snapshot { tag, scopes } => {
+                let entities: Vec<_> = scopes.iter().flat_map(entities).collect();
+                (format!("takeSnapshot({TEXT},java.util.Map,{TEXTS})"), json!([tag, {}, entities]))
+            }
+            Operation::ClearSnapshot { tag, keyspaces } => {
+                (format!("clearSnapshot({TEXT},{TEXTS})"), json!([tag, keyspaces]))
+            }
+            _ => return self.rewrite(node, operation).await.map(|()| None),
+        };
+        self.call(node, &name, arguments, WORK_DEADLINE).await.map(|_| None)
+    }
+
+    async fn truncate(&self, node: &Target, table: &str) -> Result<(), NodeError> {
+        self.call(node, &format!("truncate({TEXT},{TEXT})"), json!(["system", table]), TRUNCATE_DEADLINE)
+            .await
+            .map(drop)
+    }
+
+    async fn flush(&self, node: &Target, scope: &Scope) -> Result<(), NodeError> {
+        let arguments = json!([scope.keyspace, scope.tables]);
+        self.call(node, &format!("forceKeyspaceFlush({TEXT},{TEXTS})"), arguments, WORK_DEADLINE).await.map(drop)
+    }
+
+    /// The operations that report an abort in their result, and not as an error.
+    async fn rewrite(&self, node: &Target, operation: &Operation) -> Result<(), NodeError> {
+        let (name, arguments) = match operation {
+            Operation::Cleanup(scope) => {
+                // A cleanup rewrites files only, and the last writes to a range that has moved are still in memory.
+                self.flush(node, scope).await?;
+                (format!("forceKeyspaceCleanup(int,{TEXT},{TEXTS})"), json!([JOBS, scope.keyspace, scope.tables]))
+            }
+            Operation::UpgradeSstables(Scope { keyspace, tables, .. }) => {
+                (format!("upgradeSSTables({TEXT},boolean,int,{TEXTS})"), json!([keyspace, true, JOBS, tables]))
+            }
+            Operation::GarbageCollect(Scope { keyspace, tables, .. }) => {
+                (format!("garbageCollect({TEXT},int,{TEXT},{TEXTS})"), json!(["ROW", 1, keyspace, tables]))
+            }
+            Operation::Scrub(Scope { keyspace, tables, .. }) => (
+                format!("scrub(boolean,boolean,boolean,boolean,int,{TEXT},{TEXTS})"),
+                json!([false, false, true, false, JOBS, keyspace, tables]),
+            ),
+            _ => return Err(NodeError::Unsupported { backend: "Jolokia", operation: "do this work" }),
+        };
+        let kind = operation.kind();
+        match self.call(node, &name, arguments, WORK_DEADLINE).await?.as_i64() {
+            Some(0) => Ok(()),
+            Some(code) => Err(NodeError::refused(node.address, format!("the {kind} was aborted (status {code})"))),
+            None => Err(NodeError::unknown(node.address, format!("the {kind} returned no status"))),
+        }
+    }
+
+    async fn start_repair(&self, node: &Target, scope: &Scope, primary: bool) -> Result<Option<Job>, NodeError> {
+        let mut options = json!({
+            "incremental": "false",
+            "parallelism": "parallel",
+            "primaryRange": primary.to_string(),
+            // Otherwise a range with one replica fails the repair.
+            "ignoreUnreplicatedKeyspaces": "true",
+        });
+        if !scope.tables.is_empty() {
+            options["columnFamilies"] = json!(scope.tables.join(","));
+        }
+        let name = format!("repairAsync({TEXT},java.util.Map)");
+        match self.call(node, &name, json!([scope.keyspace, options]), READ_DEADLINE * 6).await?.as_i64() {
+            Some(0) => Ok(None),
+            Some(command) => Ok(Some(Job(command.to_string()))),
+            None => Err(NodeError::unknown(node.address, "the repair returned no command number")),
+        }
+    }
+
+    pub(super) async fn follow_repair(&self, node: &Target, job: &Job) -> Result<(), NodeError> {
+        let forgotten = || NodeError::unknown(node.address, "it no longer knows of the repair");
+        let command: i32 = job.0.parse().map_err(|_| forgotten())?;
+        let mut pause = Duration::from_millis(50);
+        let mut unlisted = 0;
+        loop {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 3 / 2).min(Duration::from_secs(5));
+            let status = self.call(node, "getParentRepairStatus(int)", json!([command]), READ_DEADLINE * 6).await?;
+            let lines: Vec<_> = status.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+            match lines.split_first() {
+                Some((&"COMPLETED", _)) => return Ok(()),
+                Some((&"IN_PROGRESS", _)) => {}
+                Some((_, messages)) => {
+                    return Err(NodeError::refused(
+                        node.address,
+                        format!("the repair failed: {}", messages.join("; ")),
+                    ));
+                }
+                // A repair is listed only once it leaves the queue, and no longer after a restart.
+                None if unlisted < 15 => unlisted += 1,
+                None => return Err(forgotten()),
+            }
+        }
+    }
+}
+
+/// Jolokia reads these two texts as null and as empty, and to Cassandra either means every snapshot.
+fn is_no_tag(tag: &Name) -> bool {
+    ["", "[null]", "\"\""].contains(&&**tag)
+}
+
+fn entities(Scope { keyspace, tables, .. }: &Scope) -> Vec<String> {
+    match &tables[..] {
+        [] => vec![keyspace.to_string()],
+        tables => tables.iter().map(|table| format!("{keyspace}.{table}")).collect(),
+    }
+}
