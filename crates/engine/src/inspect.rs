@@ -1,13 +1,14 @@
 //! Looks at a live cluster from outside, through the API server, and writes nothing.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use base64::Engine as _;
 use kube::Client;
 use ringwright_api::CassandraCluster;
-use ringwright_node::{LauncherClient, NodeError, Target, Transport};
+use ringwright_node::{LauncherClient, NodeError, Request, Response, Target, Transport};
 use ringwright_planner::{Ledger, Observation};
+use serde_json::Value;
 
 use crate::{
     Error,
@@ -40,39 +41,43 @@ pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Opti
     Ok((ledger, seen))
 }
 
+/// Reaches pods through the API server.
 #[derive(Clone)]
 struct PodProxy(Kube);
 
-#[async_trait]
-impl Transport for PodProxy {
-    async fn send(
-        &self,
-        node: &Target,
-        port: u16,
-        path: &str,
-        body: Option<Vec<u8>>,
-        deadline: Duration,
-    ) -> Result<Vec<u8>, NodeError> {
-        let failed = |detail: String| NodeError::OutcomeUnknown { node: node.address, detail };
-        let pod = node.pod.as_deref().unwrap_or_default();
-        let mut request = http::Request::builder()
-            .method(if body.is_some() { http::Method::POST } else { http::Method::GET })
-            .uri(format!("/api/v1/namespaces/{}/pods/{pod}:{port}/proxy{path}", self.0.names.namespace()))
+impl PodProxy {
+    async fn exchange(&self, node: &Target, request: Request<'_>) -> Result<Response, String> {
+        let (namespace, pod) = (self.0.names.namespace(), node.pod.as_deref().unwrap_or_default());
+        let mut builder = http::Request::builder()
+            .method(request.method)
+            .uri(format!("/api/v1/namespaces/{namespace}/pods/{pod}:{}/proxy{}", request.port, request.path))
             .header(http::header::CONTENT_TYPE, "application/json");
-        if let Some(credentials) = &node.credentials {
+        if let Some(credentials) = request.credentials {
             let pair = format!("{}:{}", credentials.username(), credentials.expose_password());
             // The API server keeps `Authorization` for itself, so Jolokia reads this one too.
-            request = request.header(
+            builder = builder.header(
                 "X-jolokia-authorization",
                 format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair)),
             );
         }
-        let request = request.body(body.unwrap_or_default()).map_err(|error| failed(error.to_string()))?;
-        match tokio::time::timeout(deadline * 2, self.0.client.request_text(request)).await {
-            Ok(Ok(text)) => Ok(text.into_bytes()),
-            Ok(Err(kube::Error::Api(status))) => Err(failed(status.message.chars().take(300).collect())),
-            Ok(Err(error)) => Err(failed(error.to_string())),
-            Err(_) => Err(failed("timed out".to_owned())),
+        let request = builder.body(request.body.into()).map_err(|error| error.to_string())?;
+        let (head, body) = self.0.client.send(request).await.map_err(|error| error.to_string())?.into_parts();
+        let body = body.collect_bytes().await.map_err(|error| error.to_string())?;
+        let body = body.to_vec();
+        // The API server's own failures look like no node's.
+        let own = |reply: &Value| !head.status.is_success() && reply["kind"] == "Status";
+        match serde_json::from_slice(&body).ok().filter(own) {
+            Some(status) => Err(status["message"].as_str().unwrap_or_default().chars().take(300).collect()),
+            None => Ok(Response::new(head.status.as_u16(), body)),
         }
+    }
+}
+
+#[async_trait]
+impl Transport for PodProxy {
+    async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError> {
+        let outcome = tokio::time::timeout(request.deadline * 2, self.exchange(node, request)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err("timed out".to_owned()));
+        outcome.map_err(|detail| NodeError::OutcomeUnknown { node: node.address, detail })
     }
 }

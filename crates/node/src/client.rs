@@ -66,6 +66,13 @@ impl Target {
         self.credentials = Some(credentials);
         self
     }
+
+    /// Adds the CQL login.
+    #[must_use]
+    pub fn with_superuser(mut self, superuser: Credentials) -> Self {
+        self.superuser = Some(superuser);
+        self
+    }
 }
 
 /// What a backend can tell. Where it cannot, the answer holds "unknown", never a guess.
@@ -74,7 +81,7 @@ impl Target {
 pub struct Capabilities {
     /// The node's own operation mode, as opposed to one inferred from gossip.
     pub operation_mode: bool,
-    /// Which peers a node hears from, and what they last announced.
+    /// Which peers the node's own failure detector hears from, as opposed to liveness inferred from heartbeats.
     pub peer_liveness: bool,
     /// The keyspaces and their replication.
     pub keyspaces: bool,
@@ -124,18 +131,22 @@ pub trait NodeClient: Send + Sync {
         }
     }
 
-    /// Makes Cassandra's default role, where the backend keeps Cassandra from doing so and there is no role at all.
+    /// Makes Cassandra's default role, where the backend keeps Cassandra from doing so and no role has been made yet.
     async fn provide_default_role(&self, _node: &Target) -> Result<(), NodeError> {
         Ok(())
     }
 
     /// Fails unless the node at that address is `host`. Addresses are reused, even between clusters.
     async fn confirm(&self, node: &Target, host: HostId) -> Result<(), NodeError> {
-        match self.status(node).await?.host {
-            Some(found) if found == host => Ok(()),
-            Some(found) => Err(NodeError::refused(node.address, format!("it is host {found}, not {host}"))),
-            None => Err(NodeError::refused(node.address, "it has no host ID yet")),
-        }
+        expect_host(node, self.status(node).await?.host, host)
+    }
+}
+
+pub(crate) fn expect_host(node: &Target, found: Option<HostId>, host: HostId) -> Result<(), NodeError> {
+    match found {
+        Some(found) if found == host => Ok(()),
+        Some(found) => Err(NodeError::refused(node.address, format!("it is host {found}, not {host}"))),
+        None => Err(NodeError::refused(node.address, "it has no host ID yet")),
     }
 }
 

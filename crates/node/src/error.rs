@@ -29,7 +29,10 @@ impl NodeError {
         Self::Refused { node, detail: detail.into() }
     }
 
-    #[cfg(any(feature = "jolokia", feature = "launcher", feature = "cql"))]
+    pub(crate) fn not_sent(node: IpAddr, detail: impl Into<String>) -> Self {
+        Self::NotSent { node, detail: detail.into() }
+    }
+
     pub(crate) fn unknown(node: IpAddr, detail: impl Into<String>) -> Self {
         Self::OutcomeUnknown { node, detail: detail.into() }
     }

@@ -3,28 +3,95 @@
 use std::{error::Error, net::SocketAddr, time::Duration};
 
 use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use crate::{NodeError, Target};
+use crate::{Credentials, NodeError, Target};
 
 /// The deadline of a call that only reads.
 pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(5);
-/// The gossip state of 1,000 nodes is about 1 MiB.
-const MAX_REPLY_BYTES: usize = 16 << 20;
 
 const WRONG_CREDENTIALS: &str = "wrong management credentials (a node keeps those that it started with)";
+
+/// One request to a node's port.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// `GET`, `POST`, `PUT` or `DELETE`.
+    pub method: &'static str,
+    /// The port.
+    pub port: u16,
+    /// The path and query. They hold no secret.
+    pub path: &'a str,
+    /// JSON, or nothing.
+    pub body: Vec<u8>,
+    /// For basic authentication. Only a backend that checks them is given them.
+    pub credentials: Option<&'a Credentials>,
+    /// How long the whole exchange may take.
+    pub deadline: Duration,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(method: &'static str, port: u16, path: &'a str, deadline: Duration) -> Self {
+        Self { method, port, path, body: Vec::new(), credentials: None, deadline }
+    }
+
+    pub(crate) fn with_json(self, body: &Value) -> Self {
+        Self { body: body.to_string().into_bytes(), ..self }
+    }
+}
+
+/// A node's answer, successful or not.
+#[derive(Debug)]
+pub struct Response {
+    pub(crate) status: u16,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Response {
+    /// The largest body that a transport should accept. The gossip state of 1,000 nodes is about 1 MiB.
+    pub const MAX_BYTES: usize = 16 << 20;
+
+    /// Pairs an HTTP status with its body.
+    pub fn new(status: u16, body: Vec<u8>) -> Self {
+        Self { status, body }
+    }
+
+    /// The start of the body, for a message.
+    pub(crate) fn excerpt(&self) -> String {
+        String::from_utf8_lossy(&self.body).trim().chars().take(300).collect()
+    }
+
+    /// The body of a success.
+    pub(crate) fn accepted(self, node: &Target) -> Result<Vec<u8>, NodeError> {
+        match self.status {
+            200..300 => Ok(self.body),
+            401 => Err(NodeError::refused(node.address, WRONG_CREDENTIALS)),
+            status => Err(NodeError::refused(node.address, format!("HTTP {status} {}", self.excerpt()))),
+        }
+    }
+}
+
+/// Reads a reply as JSON. `what` names it in the error.
+pub(crate) fn decode<T: DeserializeOwned>(node: &Target, what: &str, body: &[u8]) -> Result<T, NodeError> {
+    serde_json::from_slice(body).map_err(|error| {
+        // The error may quote a value of any length.
+        let cause: String = error.to_string().chars().take(200).collect();
+        NodeError::unknown(node.address, format!("its {what} cannot be read: {cause}"))
+    })
+}
+
+/// Makes `text` one value of a query, or one segment of a path.
+pub(crate) fn encode(text: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+}
 
 /// Carries a request to a node's port.
 #[async_trait]
 pub trait Transport: Send + Sync {
-    /// Sends `body` as a POST or, without one, a GET. Returns the body of a successful reply.
-    async fn send(
-        &self,
-        node: &Target,
-        port: u16,
-        path: &str,
-        body: Option<Vec<u8>>,
-        deadline: Duration,
-    ) -> Result<Vec<u8>, NodeError>;
+    /// Returns whatever the node answers. An error means that there was no answer.
+    async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError>;
 }
 
 /// Plain HTTP, straight to the node's address.
@@ -66,40 +133,25 @@ fn classify(node: &Target, error: &reqwest::Error) -> NodeError {
 
 #[async_trait]
 impl Transport for Http {
-    async fn send(
-        &self,
-        node: &Target,
-        port: u16,
-        path: &str,
-        body: Option<Vec<u8>>,
-        deadline: Duration,
-    ) -> Result<Vec<u8>, NodeError> {
-        let url = format!("http://{}{path}", SocketAddr::new(node.address, port));
-        let mut request = match body {
-            Some(body) => self.0.post(url).header(reqwest::header::CONTENT_TYPE, "application/json").body(body),
-            None => self.0.get(url),
-        };
-        if let Some(credentials) = &node.credentials {
-            request = request.basic_auth(credentials.username(), Some(credentials.expose_password()));
+    async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError> {
+        let url = format!("http://{}{}", SocketAddr::new(node.address, request.port), request.path);
+        let method = request.method.parse().map_err(|_| NodeError::not_sent(node.address, "no such HTTP method"))?;
+        let mut builder = self.0.request(method, url).timeout(request.deadline);
+        if request.method != "GET" {
+            builder = builder.header(reqwest::header::CONTENT_TYPE, "application/json").body(request.body);
         }
-        let mut reply = request.timeout(deadline).send().await.map_err(|error| classify(node, &error))?;
-        let mut bytes = Vec::new();
+        if let Some(credentials) = request.credentials {
+            builder = builder.basic_auth(credentials.username(), Some(credentials.expose_password()));
+        }
+        let mut reply = builder.send().await.map_err(|error| classify(node, &error))?;
+        let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(|error| classify(node, &error))? {
-            if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(NodeError::unknown(
-                    node.address,
-                    format!("its reply is over {} MiB", MAX_REPLY_BYTES >> 20),
-                ));
+            if body.len() + chunk.len() > Response::MAX_BYTES {
+                let limit = Response::MAX_BYTES >> 20;
+                return Err(NodeError::unknown(node.address, format!("its reply is over {limit} MiB")));
             }
-            bytes.extend_from_slice(&chunk);
+            body.extend_from_slice(&chunk);
         }
-        match reply.status() {
-            status if status.is_success() => Ok(bytes),
-            reqwest::StatusCode::UNAUTHORIZED => Err(NodeError::refused(node.address, WRONG_CREDENTIALS)),
-            status => {
-                let text: String = String::from_utf8_lossy(&bytes).chars().take(200).collect();
-                Err(NodeError::refused(node.address, format!("HTTP {status} {text}")))
-            }
-        }
+        Ok(Response::new(reply.status().as_u16(), body))
     }
 }

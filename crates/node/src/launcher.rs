@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use ringwright_planner::launch::{LauncherState, PORT};
 
-use crate::{Launchers, NodeError, Target, Transport, http::READ_DEADLINE};
+use crate::{
+    Launchers, NodeError, Target, Transport,
+    http::{READ_DEADLINE, Request, decode},
+};
 
 /// Reads launchers over HTTP.
 pub struct LauncherClient(Box<dyn Transport>);
@@ -18,9 +21,7 @@ impl LauncherClient {
 #[async_trait]
 impl Launchers for LauncherClient {
     async fn state(&self, node: &Target) -> Result<LauncherState, NodeError> {
-        let anonymous = Target { credentials: None, ..node.clone() };
-        let reply = self.0.send(&anonymous, PORT, "/state", None, READ_DEADLINE).await?;
-        serde_json::from_slice(&reply)
-            .map_err(|error| NodeError::unknown(node.address, format!("launcher state: {error}")))
+        let reply = self.0.send(node, Request::new("GET", PORT, "/state", READ_DEADLINE)).await?;
+        decode(node, "launcher's state", &reply.accepted(node)?)
     }
 }

@@ -1,37 +1,60 @@
 //! Clients that read and command Apache Cassandra nodes. Nothing here knows about Kubernetes.
 //!
-//! [`NodeClient`] is the management interface, [`Roles`] the little that needs CQL, and [`Launchers`] reads the
-//! process that starts Cassandra. One client serves any number of nodes and reuses its connections.
+//! [`NodeClient`] is the management interface, [`Roles`] the little that only CQL can change, and [`Launchers`] reads
+//! the process that starts Cassandra. One client serves any number of nodes and reuses its connections.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `jolokia` | `jolokia::Jolokia`, which can do everything |
+//! | `management_api` | `management_api::ManagementApi`, for k8ssandra's server |
+//! | `sidecar` | `sidecar::Icarus`, for Instaclustr's sidecar |
+//! | `cql` | `cql::WithCql`, which fills the gaps of those two, and `Cql` |
+//! | `launcher` | `LauncherClient` |
 //!
 //! ```no_run
+//! # #[cfg(all(feature = "sidecar", feature = "cql"))]
 //! # async fn example() -> Result<(), ringwright_node::NodeError> {
-//! use ringwright_node::{Credentials, NodeClient, Target, jolokia::Jolokia};
+//! use ringwright_node::{Credentials, Http, NodeClient, Operation, Scope, Target, cql::WithCql, sidecar::Icarus};
 //!
-//! let jolokia = Jolokia::new(ringwright_node::Http::new()?);
-//! let node = Target::new([127, 0, 0, 1].into()).with_credentials(Credentials::new("ringwright", "secret"));
-//! println!("{:?}", jolokia.status(&node).await?.mode);
+//! let icarus = WithCql::new(Icarus::new(Http::new()?));
+//! let node = Target::new([127, 0, 0, 1].into()).with_superuser(Credentials::new("admin", "secret"));
+//! for keyspace in icarus.keyspaces(&node).await?.into_keys() {
+//!     icarus.run(&node, &Operation::Cleanup(Scope::new(keyspace))).await?;
+//! }
 //! # Ok(()) }
 //! ```
 
+// Each backend uses only a part of what they share.
+#![cfg_attr(
+    not(all(feature = "jolokia", feature = "management_api", feature = "sidecar", feature = "cql")),
+    allow(dead_code)
+)]
+
 mod client;
 #[cfg(feature = "cql")]
-mod cql;
+pub mod cql;
 mod error;
-#[cfg(any(feature = "jolokia", feature = "launcher"))]
+#[cfg(feature = "http")]
 mod http;
+mod job;
 #[cfg(feature = "jolokia")]
 pub mod jolokia;
 #[cfg(feature = "launcher")]
 mod launcher;
+#[cfg(feature = "management_api")]
+pub mod management_api;
+#[cfg(feature = "sidecar")]
+pub mod sidecar;
+mod text;
 
 pub use client::{Capabilities, Credentials, Job, Launchers, NodeClient, Roles, Target};
 #[cfg(feature = "mock")]
 pub use client::{MockLaunchers, MockNodeClient, MockRoles};
 #[cfg(feature = "cql")]
-pub use cql::Cql;
+pub use cql::roles::Cql;
 pub use error::NodeError;
-#[cfg(any(feature = "jolokia", feature = "launcher"))]
-pub use http::{Http, Transport};
+#[cfg(feature = "http")]
+pub use http::{Http, Request, Response, Transport};
 #[cfg(feature = "launcher")]
 pub use launcher::LauncherClient;
 pub use ringwright_planner::operation::{Operation, OperationKind, Scope};

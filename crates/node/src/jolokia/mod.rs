@@ -1,4 +1,4 @@
-//! The Jolokia backend: JMX over HTTP, from an agent inside Cassandra's JVM.
+//! The Jolokia backend: JMX over HTTP, from an agent inside Cassandra's JVM. Agents 1.x and 2.x both work.
 //!
 //! The agent must run with `executor=cached`. With its default, one decommission blocks every other request.
 
@@ -18,7 +18,9 @@ use serde_json::{Value, json};
 
 use self::wire::{Reply, exec, read};
 use crate::{
-    Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Target, Transport, http::READ_DEADLINE,
+    Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Target, Transport,
+    http::{READ_DEADLINE, Request},
+    text,
 };
 
 const STORAGE: &str = "org.apache.cassandra.db:type=StorageService";
@@ -47,8 +49,9 @@ impl Jolokia {
     }
 
     async fn send(&self, node: &Target, requests: &[Value], deadline: Duration) -> Result<Vec<Reply>, NodeError> {
-        let body = json!(requests).to_string().into_bytes();
-        let reply = self.transport.send(node, self.port, wire::PATH, Some(body), deadline).await?;
+        let mut request = Request::new("POST", self.port, wire::PATH, deadline).with_json(&json!(requests));
+        request.credentials = node.credentials.as_ref();
+        let reply = self.transport.send(node, request).await?.accepted(node)?;
         wire::replies(node.address, &reply, requests.len())
     }
 
@@ -94,7 +97,7 @@ impl NodeClient for Jolokia {
                 .is_ok_and(|list| list.as_array().is_some_and(|list| list.iter().any(|item| item[field] == value)))
         };
         let mut status = NodeStatus::default();
-        status.mode = parse::mode(mode?.as_str().unwrap_or_default());
+        status.mode = text::mode(mode?.as_str().unwrap_or_default());
         status.host = host.ok().and_then(|host| host.as_str()?.parse().ok());
         status.serving = serving.is_ok_and(|serving| serving == true);
         status.schema = schema.ok().and_then(|schema| schema.as_str().map(Name::from));
@@ -103,8 +106,7 @@ impl NodeClient for Jolokia {
         status.decommissioning =
             leaving.is_ok_and(|leaving| leaving == true) || lists(&streams, "description", "Unbootstrap");
         status.cleaning = lists(&compactions, "taskType", "Cleanup");
-        let rewrites = ["Scrub", "Upgrade sstables", "Remove deleted data", "Major compaction"];
-        status.maintaining = rewrites.iter().any(|kind| lists(&compactions, "taskType", kind))
+        status.maintaining = text::REWRITES.iter().any(|kind| lists(&compactions, "taskType", kind))
             || lists(&streams, "description", "Rebuild");
         Ok(status)
     }

@@ -7,24 +7,11 @@ use std::{
 
 use ringwright_planner::{
     HostId, Name, Replication,
-    observation::{Mode, Peer, PeerState, Ring},
+    observation::{Peer, PeerState, Ring},
 };
 use serde_json::Value;
 
-pub(super) fn mode(text: &str) -> Mode {
-    match text {
-        "STARTING" => Mode::Starting,
-        "JOINING" => Mode::Joining,
-        "JOINING_FAILED" => Mode::JoiningFailed,
-        "NORMAL" => Mode::Normal,
-        "LEAVING" => Mode::Leaving,
-        "DECOMMISSION_FAILED" => Mode::DecommissionFailed,
-        "DECOMMISSIONED" => Mode::Decommissioned,
-        "MOVING" => Mode::Moving,
-        "DRAINING" | "DRAINED" => Mode::Draining,
-        _ => Mode::Unknown,
-    }
-}
+use crate::text::{self, peer_state};
 
 /// Java may put a host name and a slash in front, and does not compress IPv6.
 fn address(text: &str) -> Option<IpAddr> {
@@ -64,17 +51,6 @@ fn gossip(text: &str) -> Option<BTreeMap<IpAddr, Gossiped>> {
     Some(entries.into_iter().collect())
 }
 
-fn peer_state(status: &str) -> PeerState {
-    match status.split(',').next().unwrap_or_default() {
-        "BOOT" | "BOOT_REPLACE" => PeerState::Joining,
-        "NORMAL" | "shutdown" => PeerState::Normal,
-        "LEAVING" => PeerState::Leaving,
-        "LEFT" => PeerState::Left,
-        "removed" => PeerState::Removed,
-        _ => PeerState::Other,
-    }
-}
-
 /// Ownership comes from the token metadata and states from gossip. If any owner cannot be read there is no ring at
 /// all, since a shorter one would say that somebody has left.
 pub(super) fn ring(hosts: &Value, joining: &Value, live: &Value, states: &Value) -> Option<Ring> {
@@ -99,18 +75,6 @@ pub(super) fn ring(hosts: &Value, joining: &Value, live: &Value, states: &Value)
 /// Reads text such as `NetworkTopologyStrategy {dc1=3, dc2=3}`.
 pub(super) fn replication(text: &str) -> Option<Replication> {
     let (class, options) = text.split_once('{')?;
-    let factors = || -> Option<Vec<(&str, u32)>> {
-        let options = options.strip_suffix('}')?.split(", ").filter(|option| !option.is_empty());
-        // `3/1` is three replicas, one of them transient.
-        options
-            .map(|option| option.rsplit_once('=').and_then(|(key, n)| Some((key, n.split('/').next()?.parse().ok()?))))
-            .collect()
-    };
-    match class.trim().rsplit('.').next()? {
-        "SimpleStrategy" => {
-            factors()?.iter().find(|(key, _)| *key == "replication_factor").map(|(_, n)| Replication::Simple(*n))
-        }
-        "NetworkTopologyStrategy" => Some(Replication::per_datacenter(factors()?)),
-        other => Some(Replication::Other(other.to_owned())),
-    }
+    let options = options.strip_suffix('}')?.split(", ").filter(|option| !option.is_empty());
+    text::replication(class.trim(), options.map(|option| option.rsplit_once('=').unwrap_or((option, ""))))
 }

@@ -6,14 +6,16 @@ use ringwright_planner::Name;
 use serde_json::{Value, json};
 
 use super::Jolokia;
-use crate::{Job, NodeError, Operation, Scope, Target, http::READ_DEADLINE};
+use crate::{
+    Job, NodeError, Operation, Scope, Target,
+    http::READ_DEADLINE,
+    job::{self, JOBS, Progress},
+};
 
 /// Streaming can take days. A dead node ends the call much sooner, through TCP keep-alive.
 const WORK_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Twice Cassandra's own limit.
 const TRUNCATE_DEADLINE: Duration = Duration::from_secs(120);
-/// How many files are rewritten at once. This is nodetool's default.
-const JOBS: u32 = 2;
 
 const TEXT: &str = "java.lang.String";
 const TEXTS: &str = "[Ljava.lang.String;";
@@ -39,10 +41,10 @@ impl Jolokia {
                 (format!("forceKeyspaceCompaction(boolean,{TEXT},{TEXTS})"), json!([false, keyspace, tables]))
             }
             Operation::Snapshot { tag, .. } | Operation::ClearSnapshot { tag, .. } if is_no_tag(tag) => {
-                return Err(NodeError::NotSent { node: node.address, detail: "a snapshot needs a name".to_owned() });
+                return Err(job::nameless_snapshot(node));
             }
             Operation::Snapshot { tag, scopes } => {
-                let entities: Vec<_> = scopes.iter().flat_map(entities).collect();
+                let entities = job::entities(node, scopes)?;
                 (format!("takeSnapshot({TEXT},java.util.Map,{TEXTS})"), json!([tag, {}, entities]))
             }
             Operation::ClearSnapshot { tag, keyspaces } => {
@@ -112,40 +114,23 @@ impl Jolokia {
     }
 
     pub(super) async fn follow_repair(&self, node: &Target, job: &Job) -> Result<(), NodeError> {
-        let forgotten = || NodeError::unknown(node.address, "it no longer knows of the repair");
-        let command: i32 = job.0.parse().map_err(|_| forgotten())?;
-        let mut pause = Duration::from_millis(50);
-        let mut unlisted = 0;
-        loop {
-            tokio::time::sleep(pause).await;
-            pause = (pause * 3 / 2).min(Duration::from_secs(5));
+        let command: i32 = job.0.parse().map_err(|_| job::forgotten(node))?;
+        // A repair is listed only once it leaves the queue, and no longer after a restart.
+        job::follow(node, Duration::from_secs(25), || async {
             let status = self.call(node, "getParentRepairStatus(int)", json!([command]), READ_DEADLINE * 6).await?;
             let lines: Vec<_> = status.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-            match lines.split_first() {
-                Some((&"COMPLETED", _)) => return Ok(()),
-                Some((&"IN_PROGRESS", _)) => {}
-                Some((_, messages)) => {
-                    return Err(NodeError::refused(
-                        node.address,
-                        format!("the repair failed: {}", messages.join("; ")),
-                    ));
-                }
-                // A repair is listed only once it leaves the queue, and no longer after a restart.
-                None if unlisted < 15 => unlisted += 1,
-                None => return Err(forgotten()),
-            }
-        }
+            Ok(match lines.split_first() {
+                Some((&"COMPLETED", _)) => Progress::Succeeded,
+                Some((&"IN_PROGRESS", _)) => Progress::Running,
+                Some((_, messages)) => Progress::Failed(format!("the repair failed: {}", messages.join("; "))),
+                None => Progress::Unseen,
+            })
+        })
+        .await
     }
 }
 
 /// Jolokia reads these two texts as null and as empty, and to Cassandra either means every snapshot.
 fn is_no_tag(tag: &Name) -> bool {
     ["", "[null]", "\"\""].contains(&&**tag)
-}
-
-fn entities(Scope { keyspace, tables, .. }: &Scope) -> Vec<String> {
-    match &tables[..] {
-        [] => vec![keyspace.to_string()],
-        tables => tables.iter().map(|table| format!("{keyspace}.{table}")).collect(),
-    }
 }

@@ -15,7 +15,7 @@ use ringwright_planner::{
 
 macro_rules! recorded {
     ($name:literal) => {
-        include_str!(concat!("../../../fixtures/jolokia/", $name, ".json"))
+        include_str!(concat!("../../../../fixtures/jolokia/", $name, ".json"))
     };
 }
 

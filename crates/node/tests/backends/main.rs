@@ -1,0 +1,8 @@
+//! The backends against replies that real servers gave. The `README.md` beside each recording says which server.
+
+mod conformance;
+mod jolokia;
+mod management_api;
+mod recordings;
+mod sidecar;
+mod stage;
