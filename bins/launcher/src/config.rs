@@ -1,7 +1,8 @@
 //! The text of Cassandra's configuration files.
 
-use std::net::SocketAddr;
+use std::{collections::BTreeMap, net::SocketAddr};
 
+use anyhow::{Result, ensure};
 use ringwright_planner::{
     Pins,
     launch::{JOLOKIA_PORT, Start, mounts},
@@ -12,6 +13,8 @@ use crate::pod::Pod;
 
 const STORAGE_PORT: u16 = 7000;
 
+const PROMETHEUS_RULES: &str = include_str!("prometheus.yaml");
+
 pub const LOGBACK: &str = r#"<configuration>
   <appender name="out" class="ch.qos.logback.core.ConsoleAppender">
     <encoder><pattern>%-5level %date{ISO8601} [%thread] %logger{0}: %msg%n</pattern></encoder>
@@ -19,6 +22,22 @@ pub const LOGBACK: &str = r#"<configuration>
   <root level="INFO"><appender-ref ref="out"/></root>
 </configuration>
 "#;
+
+/// Every file of the configuration directory but Jolokia's. The user's replace our defaults, but never those that
+/// safety depends on.
+pub fn files(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::from([("logback.xml".to_owned(), LOGBACK.to_owned())]);
+    if pod.config.prometheus {
+        files.insert("prometheus.rules".to_owned(), PROMETHEUS_RULES.to_owned());
+    }
+    for (name, text) in &pod.config.files {
+        ensure!(!name.contains('/') && !["", ".", "..", "triggers"].contains(&&**name), "{name:?} cannot name a file");
+        files.insert(name.clone(), text.clone());
+    }
+    files.insert("cassandra.yaml".to_owned(), cassandra_yaml(pod, pins, start, seeds));
+    files.insert("cassandra-rackdc.properties".to_owned(), rack_properties(pod));
+    Ok(files)
+}
 
 pub fn commit_log_directory(pod: &Pod) -> String {
     format!("{}/commitlog", if pod.has_commit_log_volume { mounts::COMMIT_LOG } else { mounts::DATA })
@@ -29,7 +48,7 @@ pub fn seed(address: std::net::IpAddr) -> String {
 }
 
 /// Defaults, then the user's settings, then those that safety depends on. JSON is YAML, and keeps text as text.
-pub fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> String {
+fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> String {
     let user = &pod.config.cassandra_yaml;
     let mut yaml = Map::new();
     let mut set = |key: &str, value: Value| drop(yaml.insert(key.to_owned(), value));
@@ -69,7 +88,7 @@ pub fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -
     escape(&format!("{:#}\n", Value::Object(yaml)), |c| c == '\n' || (' '..='~').contains(&c))
 }
 
-pub fn rack_properties(pod: &Pod) -> String {
+fn rack_properties(pod: &Pod) -> String {
     properties(&[("dc", &pod.config.datacenter), ("rack", &pod.config.rack)])
 }
 
@@ -151,6 +170,18 @@ mod tests {
         assert_eq!(yaml["note"], "a: \"b\"\u{85}😀");
         assert_eq!(yaml["seed_provider"][0]["parameters"][0]["seeds"], "[fd00::8]:7000");
         assert_eq!(rack_properties(&pod(json!({}))), "dc=Z\\u00fcrich\\u00201\nrack=a\\u005c\\u000aprefer_local\n");
+    }
+
+    #[test]
+    fn a_users_file_replaces_a_default_but_not_the_topology_or_anything_outside() {
+        let with = |name: &str| {
+            let mut pod = pod(json!({}));
+            pod.config.files.insert(name.to_owned(), "theirs".to_owned());
+            files(&pod, &Pins::new("5.0", true), &Start::Member, &[]).map(|files| files[name] == "theirs").ok()
+        };
+        assert_eq!([with("logback.xml"), with("commitlog_archiving.properties")], [Some(true); 2]);
+        assert_eq!([with("cassandra.yaml"), with("cassandra-rackdc.properties")], [Some(false); 2]);
+        assert_eq!([with("../ringwright-launcher"), with("..")], [None; 2]);
     }
 
     #[test]

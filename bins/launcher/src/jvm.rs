@@ -2,14 +2,18 @@
 
 use std::{
     fs,
+    net::SocketAddr,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, bail};
-use ringwright_planner::launch::{Start, mounts};
+use ringwright_planner::launch::{PROMETHEUS_PORT, Start, mounts};
 
-use crate::pod::{NodeConfig, Pod};
+use crate::{
+    management_api,
+    pod::{Backend, NodeConfig, Pod},
+};
 
 const GIB: u64 = 1 << 30;
 
@@ -55,7 +59,7 @@ const FIXED: [&str; 13] = [
     "-XX:+AlwaysPreTouch",
     "-XX:+ExitOnOutOfMemoryError",
     "-Dcassandra-foreground=yes",
-    // Loopback only, for nodetool.
+    // Loopback only, for nodetool and the Icarus sidecar.
     "-Dcassandra.jmx.local.port=7199",
     "-Dcassandra.logdir=/tmp",
     "-Dio.netty.tryReflectionSetAccessible=true",
@@ -111,7 +115,7 @@ impl Installation {
             java.args(packages.iter().map(|package| format!("--add-opens={module}/{package}=ALL-UNNAMED")));
         }
         java.arg(format!("-javaagent:{}", jamm.display()))
-            .arg(format!("-javaagent:{}/{}=config={}/jolokia.properties", mounts::TOOLS, crate::AGENT, conf.display()))
+            .args(agents(pod, conf))
             .arg(format!("-Dcassandra.storagedir={}", mounts::DATA))
             .arg(format!("-Djava.library.path={}/sigar-bin", self.lib.display()))
             .arg(format!("-Djava.net.preferIPv4Stack={}", pod.address.is_ipv4()));
@@ -130,6 +134,22 @@ impl Installation {
         java.arg("-cp").arg(class_path).arg("org.apache.cassandra.service.CassandraDaemon");
         Ok(java)
     }
+}
+
+/// What lets the operator and monitoring in.
+fn agents(pod: &Pod, conf: &Path) -> Vec<String> {
+    let agent = |jar: &str, options: String| format!("-javaagent:{}/{jar}={options}", mounts::TOOLS);
+    let mut options = match pod.config.backend {
+        Backend::Jolokia => vec![agent(crate::JOLOKIA_AGENT, format!("config={}/jolokia.properties", conf.display()))],
+        Backend::ManagementApi => management_api::agent_options(),
+        // It uses the JMX port that every node has.
+        Backend::Icarus => Vec::new(),
+    };
+    if pod.config.prometheus {
+        let listen = SocketAddr::new(pod.address, PROMETHEUS_PORT);
+        options.push(agent(crate::PROMETHEUS_AGENT, format!("{listen}:{}/prometheus.rules", conf.display())));
+    }
+    options
 }
 
 fn memory_options(config: &NodeConfig) -> Vec<String> {

@@ -3,6 +3,7 @@
 
 mod config;
 mod jvm;
+mod management_api;
 mod pod;
 mod server;
 mod supervise;
@@ -13,7 +14,8 @@ use std::{path::Path, process::ExitCode};
 use anyhow::{Context, Result, bail};
 use ringwright_planner::launch::mounts;
 
-const AGENT: &str = "jolokia-agent.jar";
+const JOLOKIA_AGENT: &str = "jolokia-agent.jar";
+const PROMETHEUS_AGENT: &str = "prometheus-agent.jar";
 
 fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
@@ -31,10 +33,11 @@ fn usage() -> Result<ExitCode> {
     bail!("the operator runs this in Cassandra pods, as `install` in the init container and then as `run`")
 }
 
-/// Copies the launcher and the agent beside it to where the Cassandra container finds them.
+/// Copies the launcher and the agents beside it to where the Cassandra container finds them.
 fn install() -> Result<()> {
     let own = std::env::current_exe().context("cannot find the launcher")?;
-    for (from, name) in [(own.with_file_name(AGENT), AGENT), (own, "ringwright-launcher")] {
+    let agents = [JOLOKIA_AGENT, PROMETHEUS_AGENT].map(|name| (own.with_file_name(name), name));
+    for (from, name) in agents.into_iter().chain([(own, "ringwright-launcher")]) {
         let to = Path::new(mounts::TOOLS).join(name);
         // An init container runs again after a reboot, and the earlier copy may be read-only.
         let _ = std::fs::remove_file(&to);

@@ -1,6 +1,6 @@
 //! What the pod tells the launcher: its environment and its mounted files.
 
-use std::{net::IpAddr, path::Path};
+use std::{collections::BTreeMap, net::IpAddr, path::Path};
 
 use anyhow::{Context, Result};
 use ringwright_planner::{
@@ -21,6 +21,18 @@ pub struct NodeConfig {
     pub memory_limit_bytes: Option<u64>,
     pub jvm_options: Vec<String>,
     pub cassandra_yaml: Map<String, Value>,
+    /// Further files for the configuration directory, by name.
+    pub files: BTreeMap<String, String>,
+    pub backend: Backend,
+    pub prometheus: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Backend {
+    #[default]
+    Jolokia,
+    ManagementApi,
+    Icarus,
 }
 
 #[derive(Debug)]

@@ -23,6 +23,10 @@ impl Board {
     }
 }
 
+pub fn accepts_clients(address: IpAddr) -> bool {
+    TcpStream::connect_timeout(&SocketAddr::new(address, CQL_PORT), Duration::from_secs(1)).is_ok()
+}
+
 pub fn start(address: IpAddr, state: &LauncherState) -> Result<Board> {
     let server = Server::http(SocketAddr::new(address, PORT))
         .map_err(|error| anyhow!("cannot listen on port {PORT}: {error}"))?;
@@ -31,10 +35,8 @@ pub fn start(address: IpAddr, state: &LauncherState) -> Result<Board> {
     std::thread::spawn(move || {
         for request in server.incoming_requests() {
             let mut state = shared.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            let serves =
-                || TcpStream::connect_timeout(&SocketAddr::new(address, CQL_PORT), Duration::from_secs(1)).is_ok();
             let (status, body) = match request.url() {
-                "/ready" if state.started.is_some() && serves() => (200, "ready".to_owned()),
+                "/ready" if state.started.is_some() && accepts_clients(address) => (200, "ready".to_owned()),
                 "/ready" => (503, state.waiting.unwrap_or_else(|| "Cassandra does not accept clients".to_owned())),
                 "/state" => {
                     state.free_bytes = volume::free_bytes(Path::new(mounts::DATA));

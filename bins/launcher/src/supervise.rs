@@ -24,7 +24,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::{
     config,
     jvm::Installation,
-    pod::{self, Pod},
+    management_api::{self, JoinWatch},
+    pod::{self, Backend, Pod},
     server::{self, Board},
     volume,
 };
@@ -49,6 +50,8 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
     }
     let home = std::env::var("CASSANDRA_HOME").unwrap_or_else(|_| "/opt/cassandra".to_owned());
     let installation = Installation::find(Path::new(&home), &pod.config.version)?;
+    let management = (pod.config.backend == Backend::ManagementApi).then(|| management_api::Server::prepare(pod));
+    let management = management.transpose()?;
     let run = fs::read_to_string("/proc/sys/kernel/random/uuid").context("cannot draw a run ID")?;
     let state = LauncherState::new(pod.uid.clone(), Uid::new(run.trim()), inspect(pod)?);
     let board = server::start(pod.address, &state)?;
@@ -56,7 +59,8 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
 
     let Some((start, seeds)) = launcher.await_leave()? else { return Ok(ExitCode::SUCCESS) };
     let cassandra = launcher.start(&installation, &start, &seeds)?;
-    launcher.attend(cassandra)
+    let join = (management.is_some() && matches!(start, Start::Join { .. })).then_some(JoinWatch::Bootstrapping);
+    launcher.attend(cassandra, management, join)
 }
 
 fn inspect(pod: &Pod) -> Result<Volume> {
@@ -128,14 +132,13 @@ impl Launcher<'_> {
         let Volume::Marked(marker) = &self.state.volume else { bail!("the volume has lost its marker") };
         let conf = Path::new(mounts::TOOLS).join("conf");
         fs::DirBuilder::new().recursive(true).mode(0o700).create(conf.join("triggers"))?;
-        let (user, password) = pod::management_credentials()?;
-        for (name, text) in [
-            ("cassandra.yaml", config::cassandra_yaml(self.pod, &marker.cluster.pins, start, seeds)),
-            ("cassandra-rackdc.properties", config::rack_properties(self.pod)),
-            ("jolokia.properties", config::jolokia_properties(self.pod, &user, &password)),
-            ("logback.xml", config::LOGBACK.to_owned()),
-        ] {
-            fs::write(conf.join(name), text).with_context(|| format!("cannot write {name}"))?;
+        let mut files = config::files(self.pod, &marker.cluster.pins, start, seeds)?;
+        if self.pod.config.backend == Backend::Jolokia {
+            let (user, password) = pod::management_credentials()?;
+            files.insert("jolokia.properties".to_owned(), config::jolokia_properties(self.pod, &user, &password));
+        }
+        for (name, text) in files {
+            fs::write(conf.join(&name), text).with_context(|| format!("cannot write {name}"))?;
         }
         eprintln!("ringwright-launcher: starting Cassandra: {start:?}");
         let cassandra = installation.command(self.pod, start, &conf)?.spawn().context("cannot run java")?;
@@ -145,7 +148,12 @@ impl Launcher<'_> {
         Ok(cassandra)
     }
 
-    fn attend(&mut self, mut cassandra: Child) -> Result<ExitCode> {
+    fn attend(
+        &mut self,
+        mut cassandra: Child,
+        mut management: Option<management_api::Server>,
+        mut join: Option<JoinWatch>,
+    ) -> Result<ExitCode> {
         let mut told_to_stop: Option<Instant> = None;
         loop {
             if let Some(status) = cassandra.try_wait()? {
@@ -156,12 +164,20 @@ impl Launcher<'_> {
                     u8::try_from(code).unwrap_or(1).into()
                 });
             }
+            if let Some(server) = &mut management {
+                server.keep_running();
+            }
             // A full disk must not take a running node down. The operator waits until the marker is written.
             if let Err(error) = self.obey(pod::ticket().as_ref()) {
                 eprintln!("ringwright-launcher: {error:#}");
                 std::thread::sleep(POLL * 20);
             }
             let joining = matches!(&self.state.volume, Volume::Marked(marker) if marker.role == Role::Joining);
+            if joining && join.as_mut().is_some_and(|join| join.has_failed(self.pod.address)) {
+                cassandra.kill()?;
+                cassandra.wait()?;
+                bail!("streaming to this node failed, as its log explains; it joins again with a new ticket");
+            }
             match told_to_stop {
                 None if self.stopping.load(Ordering::Relaxed) => {
                     // Cassandra drains itself on this signal.

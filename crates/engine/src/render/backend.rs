@@ -11,17 +11,22 @@ const BACKUP_CREDENTIALS: &str = "/var/run/secrets/backup";
 
 /// The image of the Cassandra container.
 pub(super) fn image(settings: &RackSettings) -> String {
-    let default = match settings.backend {
-        Some(Backend::ManagementApi) => "k8ssandra/cass-management-api",
-        _ => "cassandra",
+    let (repository, flavour) = match (&settings.image.repository, settings.backend) {
+        (Some(repository), _) => (repository.as_str(), ""),
+        // This is the only flavour that is made for both 4.1 and 5.0.
+        (None, Some(Backend::ManagementApi)) => ("k8ssandra/cass-management-api", "-ubi"),
+        (None, _) => ("cassandra", ""),
     };
-    let repository = settings.image.repository.as_deref().unwrap_or(default);
-    format!("{repository}:{}", settings.image.tag.as_ref().unwrap_or(&settings.version))
+    let tag = settings.image.tag.clone().unwrap_or_else(|| format!("{}{flavour}", settings.version));
+    format!("{repository}:{tag}")
 }
 
 /// A layer for the pod template.
 pub(super) fn layer(settings: &RackSettings) -> Value {
-    let listens = |name: &str, port: u16| json!({"spec": {"containers": [{"name": CONTAINER, "ports": [{"name": name, "containerPort": port}]}]}});
+    let listens = |name: &str, port: u16| {
+        let container = json!({"name": CONTAINER, "ports": [{"name": name, "containerPort": port}]});
+        json!({"spec": {"containers": [container]}})
+    };
     match (settings.backend, &settings.sidecar) {
         (Some(Backend::ManagementApi), _) => listens("management", launch::MANAGEMENT_API_PORT),
         (Some(Backend::Icarus), Some(sidecar)) => icarus(sidecar, settings),
