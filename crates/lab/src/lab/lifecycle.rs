@@ -123,8 +123,13 @@ pub fn load() -> Result<()> {
 /// Builds `cassandra:<version>`, with Java 11 for 4.1 and Java 17 for 5. Nothing can be fetched inside the lab, so
 /// a scenario that loads the image has this called before it enters.
 pub fn prepare_cassandra(version: &str) -> Result<()> {
-    check()?;
+    ensure_tools()?;
     images::cassandra(version).map(drop)
+}
+
+/// A lab that is running has been checked.
+pub(super) fn ensure_tools() -> Result<()> {
+    if entry::is_inside() { Ok(()) } else { check() }
 }
 
 /// Imports `cassandra:<version>` into the running lab. From inside it, that takes [`prepare_cassandra`] first.
@@ -133,14 +138,14 @@ pub fn load_cassandra(version: &str) -> Result<()> {
     import(&images::cassandra(version)?)
 }
 
-fn ensure_up() -> Result<()> {
+pub(super) fn ensure_up() -> Result<()> {
     if !entry::is_inside() {
         FirstProcess::require()?;
     }
     Ok(())
 }
 
-fn import(archive: &Path) -> Result<()> {
+pub(super) fn import(archive: &Path) -> Result<()> {
     thread::scope(|scope| {
         let imports = Worker::ALL.map(|worker| scope.spawn(move || worker.import(archive)));
         imports.into_iter().try_for_each(|import| import.join().map_err(|_| anyhow!("an import panicked"))?)

@@ -18,6 +18,7 @@ mod layer;
 mod lifecycle;
 mod pod_logs;
 mod provisioner;
+mod servers;
 mod worker;
 
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ pub use entry::{is_inside, run_inside};
 pub use images::{BUSYBOX_IMAGE, CASSANDRA_VERSION, OLD_CASSANDRA_VERSION, OPERATOR_IMAGE};
 pub use lifecycle::{check, load, load_cassandra, prepare_cassandra};
 pub use provisioner::STORAGE_CLASS;
+pub use servers::{ICARUS_IMAGE, Server};
 
 use crate::{cache, control_plane};
 
