@@ -180,6 +180,24 @@ mod tests {
     }
 
     #[test]
+    fn a_node_has_only_its_own_backends_agent_and_metrics_only_on_request() {
+        let agents = |backend, prometheus| {
+            let config = NodeConfig { backend, prometheus, ..NodeConfig::default() };
+            let (uid, address) = (ringwright_planner::Uid::new("p"), "fd00::7".parse().unwrap());
+            let pod = Pod { uid, name: "p".into(), address, has_commit_log_volume: false, config };
+            let mut options = agents(&pod, Path::new("/conf"));
+            options.retain(|option| option.starts_with("-javaagent:"));
+            options
+        };
+        assert!(matches!(&agents(Backend::Jolokia, false)[..], [only] if only.contains("jolokia")));
+        assert!(matches!(&agents(Backend::ManagementApi, false)[..], [only] if only.contains("mgmtapi")));
+        assert!(agents(Backend::Icarus, false).is_empty());
+        assert!(
+            agents(Backend::Icarus, true)[0].ends_with("prometheus-agent.jar=[fd00::7]:9404:/conf/prometheus.rules")
+        );
+    }
+
+    #[test]
     fn an_image_with_another_version_is_refused() {
         let home = tempfile::tempdir().unwrap();
         fs::create_dir(home.path().join("lib")).unwrap();

@@ -144,19 +144,23 @@ impl ManagementApi {
 impl Report {
     fn progress(self) -> Progress {
         let change = |statuses: &[&str]| self.status_changes.iter().find(|change| statuses.contains(&&*change.status));
-        let is_repair = self.kind == "repair";
-        // A repair's last event makes it COMPLETED, whatever came before.
-        let has_failed =
-            self.status == "ERROR" || (is_repair && self.status == "COMPLETED" && change(&["SUCCESS"]).is_none());
-        if has_failed || change(&["ERROR", "ABORT"]).is_some() {
-            let event = change(&["ERROR", "ABORT"]).or(self.status_changes.last());
-            let cause = self.error.clone().or_else(|| event?.message.clone());
-            return Progress::Failed(cause.unwrap_or_else(|| "the job failed, as Cassandra's log explains".to_owned()));
+        let failed = |cause: Option<&String>| {
+            Progress::Failed(cause.cloned().unwrap_or_else(|| "the job failed, as Cassandra's log explains".to_owned()))
+        };
+        if self.kind != "repair" {
+            return match &*self.status {
+                "COMPLETED" => Progress::Succeeded,
+                "ERROR" => failed(self.error.as_ref()),
+                "WAITING" => Progress::Running,
+                _ => Progress::Unseen,
+            };
         }
-        match &*self.status {
-            "COMPLETED" => Progress::Succeeded,
-            "WAITING" if !is_repair || !self.status_changes.is_empty() => Progress::Running,
-            _ => Progress::Unseen,
+        // A repair goes on after one of its ranges has failed, and its last event makes it COMPLETED regardless.
+        match (change(&["COMPLETE"]), change(&["ERROR", "ABORT"]), change(&["SUCCESS"])) {
+            (None, ..) if self.status_changes.is_empty() => Progress::Unseen,
+            (None, ..) => Progress::Running,
+            (Some(_), None, Some(_)) => Progress::Succeeded,
+            (Some(end), error, _) => failed(error.unwrap_or(end).message.as_ref()),
         }
     }
 }
