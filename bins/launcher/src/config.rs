@@ -75,7 +75,7 @@ fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> St
         set(key, value.parse::<u32>().ok().filter(|_| key == "num_tokens").map_or_else(|| json!(value), Value::from));
     }
     set("authenticator", json!(if pins.authentication { "PasswordAuthenticator" } else { "AllowAllAuthenticator" }));
-    set("auto_bootstrap", json!(matches!(start, Start::Join { .. })));
+    set("auto_bootstrap", json!(start.bootstraps()));
     set("endpoint_snitch", json!("GossipingPropertyFileSnitch"));
     set("listen_address", json!(pod.address));
     // The wildcard lets `kubectl port-forward` and tools in the pod connect.

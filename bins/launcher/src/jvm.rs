@@ -124,6 +124,11 @@ impl Installation {
             Start::Found { .. } => java.arg("-Dcassandra.superuser_setup_delay_ms=0"),
             // An interrupted join missed writes while it was down, so it streams everything again.
             Start::Join { .. } => java.arg("-Dcassandra.reset_bootstrap_progress=true"),
+            Start::Replace { address, .. } => java
+                .arg("-Dcassandra.reset_bootstrap_progress=true")
+                .arg(format!("-Dcassandra.replace_address_first_boot={}", crate::config::seed(*address)))
+                // A join or departure that waits for this replacement still shows in the ring, but streams nothing.
+                .arg("-Dcassandra.consistent.simultaneousmoves.allow=true"),
             _ => &mut java,
         };
         if let Some(jemalloc) = Some("/usr/local/lib/libjemalloc.so").filter(|path| Path::new(path).exists()) {

@@ -5,6 +5,7 @@ mod config;
 mod jvm;
 mod management_api;
 mod pod;
+mod seeds;
 mod server;
 mod supervise;
 mod volume;

@@ -3,7 +3,6 @@
 
 use std::{
     fs,
-    net::ToSocketAddrs,
     os::unix::{fs::DirBuilderExt, process::ExitStatusExt},
     path::Path,
     process::{Child, ExitCode},
@@ -17,7 +16,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use ringwright_planner::{
     Uid,
-    launch::{LauncherState, Role, Start, Volume, mounts, next_marker, start_rule},
+    launch::{LauncherState, Marker, Start, Volume, mounts, next_marker, start_rule, upgraded_marker},
 };
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -26,13 +25,12 @@ use crate::{
     jvm::Installation,
     management_api::{self, JoinWatch},
     pod::{self, Backend, Pod},
+    seeds,
     server::{self, Board},
     volume,
 };
 
 const POLL: Duration = Duration::from_millis(100);
-/// Longer than cluster DNS remembers an old answer.
-const DNS_PATIENCE: Duration = Duration::from_secs(40);
 /// A drain waits for start-up to end, and a bootstrap can take hours.
 const JOINER_GRACE: Duration = Duration::from_secs(10);
 
@@ -59,7 +57,7 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
 
     let Some((start, seeds)) = launcher.await_leave()? else { return Ok(ExitCode::SUCCESS) };
     let cassandra = launcher.start(&installation, &start, &seeds)?;
-    let join = (management.is_some() && matches!(start, Start::Join { .. })).then_some(JoinWatch::Bootstrapping);
+    let join = (management.is_some() && start.bootstraps()).then_some(JoinWatch::Bootstrapping);
     launcher.attend(cassandra, management, join)
 }
 
@@ -70,12 +68,14 @@ fn inspect(pod: &Pod) -> Result<Volume> {
 
 impl Launcher<'_> {
     fn obey(&mut self, ticket: Option<&ringwright_planner::launch::Ticket>) -> Result<()> {
-        if let Some(marker) = next_marker(&self.state.volume, &self.state.run, ticket) {
-            volume::mark(Path::new(mounts::DATA), &marker).context("cannot write the marker on the data volume")?;
-            eprintln!("ringwright-launcher: the volume is marked {:?}", marker.role);
-            self.state.volume = Volume::Marked(marker);
-            self.board.publish(&self.state);
-        }
+        next_marker(&self.state.volume, &self.state.run, ticket).map_or(Ok(()), |marker| self.mark(marker))
+    }
+
+    fn mark(&mut self, marker: Marker) -> Result<()> {
+        volume::mark(Path::new(mounts::DATA), &marker).context("cannot write the marker on the data volume")?;
+        eprintln!("ringwright-launcher: the volume is marked {:?}", marker.role);
+        self.state.volume = Volume::Marked(marker);
+        self.board.publish(&self.state);
         Ok(())
     }
 
@@ -87,15 +87,19 @@ impl Launcher<'_> {
             // Someone may be restoring or clearing the volume while we wait.
             self.state.volume = inspect(self.pod)?;
             self.obey(ticket.as_ref())?;
-            let start =
-                start_rule(&self.state.volume, &self.state.run, self.pod.address, &pod::roster()?, ticket.as_ref());
-            let reason = match start {
-                Ok(start) => match self.seeds(&start, since)? {
-                    Some(seeds) => return Ok(Some((start, seeds))),
-                    None => "the pod's DNS name does not point here yet",
-                },
-                Err(reason) => reason,
-            };
+            let roster = pod::roster()?;
+            let reason =
+                match start_rule(&self.state.volume, &self.state.run, self.pod.address, &roster, ticket.as_ref()) {
+                    Ok(start) => match seeds::find(self.pod, &start, &roster, since)? {
+                        Ok(seeds) => {
+                            self.check_series()?;
+                            upgraded_marker(&self.state.volume, &roster).map(|marker| self.mark(marker)).transpose()?;
+                            return Ok(Some((start, seeds)));
+                        }
+                        Err(reason) => reason,
+                    },
+                    Err(reason) => reason,
+                };
             if self.state.waiting.as_deref() != Some(reason) {
                 eprintln!("ringwright-launcher: waiting: {reason}");
                 self.state.waiting = Some(reason.to_owned());
@@ -106,26 +110,18 @@ impl Launcher<'_> {
         Ok(None)
     }
 
-    fn seeds(&self, start: &Start, since: Instant) -> Result<Option<Vec<String>>> {
-        let own = config::seed(self.pod.address);
-        let mut names = match start {
-            Start::Found { .. } => return Ok(Some(vec![own])),
-            Start::Join { seeds, .. } => return Ok(Some(seeds.iter().copied().map(config::seed).collect())),
-            _ => pod::seed_names()?,
-        };
-        // Cassandra looks its seeds up once. If each can be found before it looks, then of any two seeds that start
-        // together, one finds the other.
-        if let Some(name) = names.iter().find(|name| name.split('.').next() == Some(&self.pod.name)) {
-            let found =
-                (name.as_str(), 0).to_socket_addrs().is_ok_and(|mut all| all.any(|one| one.ip() == self.pod.address));
-            if !found && since.elapsed() < DNS_PATIENCE {
-                return Ok(None);
+    /// Cassandra 4.1 cannot read what 5.0 writes once an upgrade is finalized.
+    fn check_series(&self) -> Result<()> {
+        match &self.state.volume {
+            Volume::Marked(marker) if self.pod.config.version < marker.cluster.pins.series => {
+                bail!(
+                    "the volume holds data of Cassandra {}, so spec.version cannot be {}",
+                    marker.cluster.pins.series,
+                    self.pod.config.version
+                )
             }
-            names.push(own);
-        } else if names.is_empty() {
-            names.push(own);
+            _ => Ok(()),
         }
-        Ok(Some(names))
     }
 
     fn start(&mut self, installation: &Installation, start: &Start, seeds: &[String]) -> Result<Child> {
@@ -172,7 +168,7 @@ impl Launcher<'_> {
                 eprintln!("ringwright-launcher: {error:#}");
                 std::thread::sleep(POLL * 20);
             }
-            let joining = matches!(&self.state.volume, Volume::Marked(marker) if marker.role == Role::Joining);
+            let joining = matches!(&self.state.volume, Volume::Marked(marker) if marker.role.host().is_none());
             if joining && join.as_mut().is_some_and(|join| join.has_failed(self.pod.address)) {
                 cassandra.kill()?;
                 cassandra.wait()?;

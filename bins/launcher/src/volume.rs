@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use ringwright_planner::launch::{Marker, Role, Volume};
+use ringwright_planner::launch::{Marker, Volume};
 
 const MARKER: &str = "ringwright-marker.json";
 
@@ -30,15 +30,18 @@ pub fn inspect(root: &Path, commit_log: &Path) -> io::Result<Volume> {
         Ok(bytes) => serde_json::from_slice::<Marker>(&bytes),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             // An old commit log would be replayed into the new node.
-            let used = has_files(&root.join("data"))? || has_files(commit_log)?;
-            return Ok(if used { Volume::Unmarked } else { Volume::Empty });
+            return Ok(match (has_files(&root.join("data"))?, has_files(commit_log)?) {
+                (false, false) => Volume::Empty,
+                (false, true) if !commit_log.starts_with(root) => Volume::OnlyCommitLog,
+                _ => Volume::Unmarked,
+            });
         }
         Err(error) => return Err(error),
     };
     Ok(match marker {
         Err(_) => Volume::Unmarked,
         // Started without its system tables, a member would take new tokens and serve with no data.
-        Ok(marker) if marker.role != Role::Joining && !has_files(&root.join("data/system"))? => Volume::Gutted(marker),
+        Ok(marker) if marker.role.host().is_some() && !has_files(&root.join("data/system"))? => Volume::Gutted(marker),
         Ok(marker) => Volume::Marked(marker),
     })
 }
@@ -59,7 +62,10 @@ pub fn free_bytes(root: &Path) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use ringwright_planner::{HostId, Pins, Uid, launch::Identity};
+    use ringwright_planner::{
+        HostId, Pins, Uid,
+        launch::{Identity, Role},
+    };
 
     use super::*;
 
@@ -81,6 +87,13 @@ mod tests {
             put(root.path(), file);
             assert_eq!(inspect(root.path(), &root.path().join("commitlog")).unwrap(), expected, "{file}");
         }
+    }
+
+    #[test]
+    fn a_commit_log_on_a_volume_of_its_own_is_told_from_data() {
+        let (root, log) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        put(log.path(), "CommitLog-7-1.log");
+        assert_eq!(inspect(root.path(), log.path()).unwrap(), Volume::OnlyCommitLog);
     }
 
     #[test]

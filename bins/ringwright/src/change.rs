@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use ringwright_api::{CassandraCluster, names::Names};
+use ringwright_api::{CassandraCluster, CassandraTask, Manifests, names::Names};
 use ringwright_planner::{Goal, Replication};
 use ringwright_sim::Scenario;
 
@@ -67,20 +67,29 @@ fn title(cluster: &CassandraCluster) -> String {
 }
 
 impl Args {
-    fn load(&self, file: &Path) -> Result<Vec<CassandraCluster>, Stop> {
-        let mut clusters = load(file)?;
-        for cluster in &mut clusters {
+    fn load(&self, file: &Path) -> Result<Manifests, Stop> {
+        let mut all = load(file)?;
+        if all.clusters.is_empty() {
+            return Err(Stop::BadInput(anyhow!("{}: there is no CassandraCluster in this file", file.display())));
+        }
+        for cluster in &mut all.clusters {
             cluster.metadata.namespace = cluster.metadata.namespace.take().or(self.namespace.clone());
         }
-        Ok(clusters)
+        Ok(all)
     }
 
     pub async fn changes(&self) -> Result<Vec<Change>, Stop> {
         if self.to == Path::new("-") && [&self.from, &self.state].into_iter().flatten().any(|file| *file == self.to) {
             return Err(Stop::BadInput(anyhow!("only one file can come from standard input")));
         }
-        let mut targets = self.load(&self.to)?;
+        let Manifests { clusters: mut targets, mut tasks, .. } = self.load(&self.to)?;
         let sources = self.from.as_deref().map(|file| self.load(file)).transpose()?;
+        // A task that was applied before has been run.
+        let is_old = |task: &CassandraTask| {
+            sources.iter().flat_map(|all| &all.tasks).any(|old| old.metadata.name == task.metadata.name)
+        };
+        tasks.retain(|task| !task.has_ended() && !is_old(task));
+        let sources = sources.map(|all| all.clusters);
         let state = match &self.state {
             Some(file) => Some(State::read(file).map_err(Stop::BadInput)?),
             None if self.live => Some(State::live(&mut targets).await.map_err(Stop::Unknown)?),
@@ -90,7 +99,7 @@ impl Args {
             state.save(file).map_err(Stop::BadInput)?;
         }
         self.check_keyspaces(targets.iter().chain(sources.iter().flatten())).map_err(Stop::BadInput)?;
-        let change = |target| self.change(target, &targets, sources.as_deref(), state.as_ref());
+        let change = |target| self.change(target, &targets, &tasks, sources.as_deref(), state.as_ref());
         targets.iter().map(change).collect::<Result<_>>().map_err(Stop::BadInput)
     }
 
@@ -120,10 +129,16 @@ impl Args {
         &self,
         target: &CassandraCluster,
         targets: &[CassandraCluster],
+        tasks: &[CassandraTask],
         sources: Option<&[CassandraCluster]>,
         state: Option<&State>,
     ) -> Result<Change> {
-        let mut scenario = Scenario::new(target.goal());
+        let with_tasks = |goal: Goal| {
+            let its =
+                tasks.iter().filter(|task| is_same(target, task.metadata.namespace.as_deref(), &task.spec.cluster));
+            its.map(|task| task.request(target)).fold(goal, Goal::with_task)
+        };
+        let mut scenario = Scenario::new(with_tasks(target.goal()));
         let mut notes: Vec<_> = size_warning(target).into_iter().collect();
         if let Some(sources) = sources {
             let matches = |one: &CassandraCluster, other: &CassandraCluster| {
@@ -147,7 +162,9 @@ impl Args {
                 anyhow::bail!("the saved state has {} clusters that could be {}", found.len(), title(target))
             };
             let goal = target.with_fragments(&seen.fragments).map_err(anyhow::Error::msg)?.goal();
-            scenario = Scenario::new(goal).starting_from_observation(seen.ledger.clone(), seen.observation.clone());
+            scenario = Scenario::new(with_tasks(goal))
+                .starting_from_observation(seen.ledger.clone(), seen.observation.clone());
+            notes.push("there are no tasks but those in the manifest".to_owned());
         } else {
             let unread = target.config_map_names().into_iter();
             notes.extend(unread.map(|name| format!("ConfigMap {name} exists, is valid and has not changed")));

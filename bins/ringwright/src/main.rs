@@ -7,6 +7,7 @@ mod manifests;
 mod plan;
 mod run;
 mod state;
+mod task;
 mod validate;
 mod verify;
 
@@ -20,12 +21,12 @@ use crate::exit::{Outcome, Stop};
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit codes: 0 fine, 1 blocked or violated, 2 bad input or usage, 3 could not find out."
+    after_help = "Exit codes: 0 fine, 1 blocked, violated or failed, 2 bad input or usage, 3 could not find out."
 )]
 enum Command {
     /// Run the operator.
     Run(run::Args),
-    /// Print the CRD, RBAC and Deployment that install the operator.
+    /// Print the CRDs, RBAC and Deployment that install the operator.
     Manifests(manifests::Args),
     /// Check manifests, with no cluster.
     Validate(validate::Args),
@@ -33,6 +34,8 @@ enum Command {
     Plan(change::Args),
     /// Run a change on the simulator under every fault. Nothing is changed.
     Verify(verify::Args),
+    /// Create a maintenance task.
+    Task(task::Args),
 }
 
 #[tokio::main]
@@ -46,6 +49,7 @@ async fn main() -> ExitCode {
         }
         Command::Validate(args) => validate::run(&args),
         Command::Plan(args) => plan::run(&args).await,
+        Command::Task(args) => task::run(&args).await,
         Command::Verify(args) => verify::run(&args).await,
     })
 }

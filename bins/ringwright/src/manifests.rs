@@ -1,8 +1,6 @@
 //! `ringwright manifests`: what has to be applied to install the operator.
 
 use anyhow::Result;
-use kube::CustomResourceExt;
-use ringwright_api::CassandraCluster;
 use serde_json::{Value, json};
 
 const NAME: &str = "ringwright";
@@ -21,7 +19,7 @@ pub struct Args {
 }
 
 pub fn render(args: &Args) -> Result<String> {
-    let mut objects = vec![json!(CassandraCluster::crd())];
+    let mut objects: Vec<_> = ringwright_api::crds().iter().map(|crd| json!(crd)).collect();
     if !args.crds {
         objects.extend(access(&args.operator_namespace));
         objects.push(deployment(args));
@@ -33,8 +31,14 @@ pub fn render(args: &Args) -> Result<String> {
 fn access(namespace: &str) -> [Value; 4] {
     let rule = |group: &str, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let rules = [
-        rule("ringwright.dev", &["cassandraclusters"], &["get", "list", "watch"]),
-        rule("ringwright.dev", &["cassandraclusters/status"], &["update"]),
+        rule("ringwright.dev", &["cassandraclusters", "cassandraschedules"], &["get", "list", "watch"]),
+        rule("ringwright.dev", &["cassandratasks"], &["get", "list", "watch", "create", "delete"]),
+        rule(
+            "ringwright.dev",
+            &["cassandraclusters/status", "cassandratasks/status", "cassandraschedules/status"],
+            &["update"],
+        ),
+        rule("policy", &["poddisruptionbudgets"], &["get", "list", "watch", "create", "patch"]),
         rule("apps", &["statefulsets"], &["get", "list", "watch", "create", "update", "patch", "delete"]),
         rule("", &["configmaps"], &["get", "list", "watch", "create", "update", "patch", "delete"]),
         rule("", &["services"], &["get", "list", "watch", "create", "delete"]),

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use ringwright_api::{CassandraCluster, LoadError, MAX_LIVE_NODES};
+use kube::ResourceExt;
+use ringwright_api::{CassandraCluster, LoadError, MAX_LIVE_NODES, Manifests};
 
 use crate::exit::{Outcome, Stop, print};
 
@@ -14,12 +15,8 @@ pub struct Args {
     files: Vec<PathBuf>,
 }
 
-pub fn load(file: &Path) -> Result<Vec<CassandraCluster>, LoadError> {
-    if file == "-" {
-        ringwright_api::load_reader("standard input", std::io::stdin())
-    } else {
-        ringwright_api::load_file(file)
-    }
+pub fn load(file: &Path) -> Result<Manifests, LoadError> {
+    if file == "-" { Manifests::from_reader("standard input", std::io::stdin()) } else { Manifests::from_file(file) }
 }
 
 /// Says so if a cluster can be planned, but is too large to be run.
@@ -28,21 +25,23 @@ pub fn size_warning(cluster: &CassandraCluster) -> Option<String> {
         .then(|| format!("the operator runs at most {MAX_LIVE_NODES} nodes in a cluster, and would refuse this one"))
 }
 
+fn findings(all: &Manifests) -> impl Iterator<Item = String> {
+    let clusters = all.clusters.iter().map(|cluster| {
+        let (names, nodes, racks) = (cluster.names(), cluster.goal().size(), cluster.spec.racks().len());
+        let warning = size_warning(cluster).map(|warning| format!("; but {warning}")).unwrap_or_default();
+        format!("{}/{} is valid: {nodes} node(s) in {racks} rack(s){warning}", names.namespace(), names.resource())
+    });
+    let tasks = all.tasks.iter().map(|task| format!("task {} is valid", task.name_any()));
+    clusters
+        .chain(tasks)
+        .chain(all.schedules.iter().map(|schedule| format!("schedule {} is valid", schedule.name_any())))
+}
+
 pub fn run(args: &Args) -> Result<Outcome, Stop> {
     let mut errors = Vec::new();
     for file in &args.files {
         match load(file) {
-            Ok(clusters) => clusters.iter().try_for_each(|cluster| {
-                let (names, goal) = (cluster.names(), cluster.goal());
-                let (nodes, racks) = (goal.size(), cluster.spec.racks().len());
-                let warning = size_warning(cluster).map(|warning| format!("; but {warning}")).unwrap_or_default();
-                print(&format!(
-                    "{}: {}/{} is valid: {nodes} node(s) in {racks} rack(s){warning}",
-                    file.display(),
-                    names.namespace(),
-                    names.resource()
-                ))
-            })?,
+            Ok(all) => findings(&all).try_for_each(|finding| print(&format!("{}: {finding}", file.display())))?,
             Err(error) => errors.push(format!("{:#}", anyhow!(error))),
         }
     }

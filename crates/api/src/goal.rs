@@ -6,9 +6,9 @@ use kube::ResourceExt;
 use ringwright_planner::{Block, BlockReason, DatacenterGoal, Goal, Pins, RackId, Source, Timestamp, Uid};
 use serde_json::Value;
 
-use crate::{CassandraCluster, Datacenter, names::Names, rack::PINNED_KEYS};
+use crate::{CassandraCluster, Datacenter, Parallelism, names::Names, rack::PINNED_KEYS};
 
-fn count(size: i32) -> u32 {
+pub(crate) fn count(size: i32) -> u32 {
     u32::try_from(size).unwrap_or(0)
 }
 
@@ -35,6 +35,13 @@ impl CassandraCluster {
         goal.pins = self.pins();
         goal.default_settings = self.default_settings(&goal.pins);
         goal.cool_down = Duration::from_secs(count(self.spec.cool_down_seconds.unwrap_or(0)).into());
+        let rollout = self.spec.rollout.clone().unwrap_or_default();
+        goal.rollout.by_rack = rollout.parallelism == Some(Parallelism::Rack);
+        (goal.rollout.canary, goal.rollout.paused) = (rollout.canary.map(count), rollout.paused.unwrap_or(false));
+        goal.stopped = self.spec.stopped.unwrap_or(false);
+        goal.finalize_upgrade = self.spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.finalize.is_some());
+        goal.extra_seeds = self.spec.extra_seeds.clone().unwrap_or_default();
+        goal.pins.guest = !goal.extra_seeds.is_empty();
         for datacenter in &self.spec.datacenters {
             goal.datacenters.insert(datacenter.name.as_str().into(), self.datacenter_goal(datacenter));
         }
@@ -50,7 +57,11 @@ impl CassandraCluster {
             let settings = self.spec.rack_settings(&RackId::new(datacenter.name.as_str(), name.clone()));
             rack.revision = settings.revision();
             rack.storage = settings.storage.revision();
-            rack.volume_bytes = settings.storage.claim.size.and_then(|size| size.value());
+            rack.volumes = settings.storage.sizes();
+        }
+        for keyspace in datacenter.keyspaces.iter().flatten() {
+            let replicas = keyspace.replicas.map_or_else(|| u32::try_from(goal.size().min(3)).unwrap_or(3), count);
+            goal.keyspaces.insert(keyspace.name.as_str().into(), replicas);
         }
         goal
     }

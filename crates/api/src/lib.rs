@@ -1,4 +1,4 @@
-//! The `CassandraCluster` resource: its types, its rules, the names of what is made from it, and a manifest loader.
+//! Ringwright's resources: their types, their rules, the names of what is made from them, and a manifest loader.
 //!
 //! There is no Kubernetes client here. This crate picks no `k8s-openapi` version; the final binary does.
 //!
@@ -17,6 +17,7 @@
 //! # Ok::<(), ringwright_api::LoadError>(())
 //! ```
 
+mod crds;
 mod fragments;
 mod goal;
 mod load;
@@ -25,22 +26,29 @@ pub mod names;
 mod problem;
 mod quantity;
 mod rack;
+mod schedule;
 mod schema;
 mod spec;
 mod status;
+mod task;
 mod validate;
 mod yaml;
 
+pub use crds::crds;
 pub use fragments::Fragments;
-pub use load::{LoadError, MAX_FILE_BYTES, load_file, load_reader, load_str};
+pub use load::{LoadError, MAX_FILE_BYTES, Manifests, load_file, load_reader, load_str};
 pub use merge::merge;
 pub use problem::Problem;
 pub use quantity::Quantity;
 pub use rack::{COMMIT_LOG_VOLUME, RackSettings};
+pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
     Authentication, Backend, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER,
-    Datacenter, Image, Jvm, Management, Overrides, Prometheus, PullPolicy, Rack, Resources, Sidecar, Storage, Volume,
-    WhenDeleted,
+    Datacenter, Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Resources,
+    Rollout, Sidecar, Storage, Upgrade, Volume, WhenDeleted,
 };
 pub use status::{CassandraClusterStatus, MemberStatus};
+pub use task::{
+    CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskOperation, TaskPhase, resolve_member,
+};
 pub use validate::MAX_LIVE_NODES;

@@ -1,11 +1,13 @@
-//! Finds the clusters in a manifest file, as people have them: among other kinds, in Lists, as YAML or JSON.
+//! Finds our resources in a manifest file, as people have them: among other kinds, in Lists, as YAML or JSON.
 
 use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
-use kube::Resource;
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{
-    CassandraCluster,
+    CassandraCluster, CassandraSchedule, CassandraTask, Problem,
     problem::{self, Problems, excerpt},
     schema,
     yaml::{self, Node},
@@ -38,16 +40,68 @@ fn invalid(message: String) -> LoadError {
     LoadError::Invalid { messages: vec![message] }
 }
 
+/// The valid resources of one file. There is at least one.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Manifests {
+    /// Its clusters.
+    pub clusters: Vec<CassandraCluster>,
+    /// Its tasks.
+    pub tasks: Vec<CassandraTask>,
+    /// Its schedules.
+    pub schedules: Vec<CassandraSchedule>,
+}
+
+impl Manifests {
+    /// Reads a file.
+    ///
+    /// # Errors
+    /// If it cannot be read, holds none of our resources, or holds an invalid one.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        let file = path.as_ref().display().to_string();
+        match File::open(path) {
+            Ok(reader) => Self::from_reader(&file, reader),
+            Err(source) => Err(LoadError::Unreadable { file, source }),
+        }
+    }
+
+    /// Like [`Self::from_file`], from any reader. `file` is the name to use in messages.
+    ///
+    /// # Errors
+    /// As for [`Self::from_file`].
+    pub fn from_reader(file: &str, reader: impl Read) -> Result<Self, LoadError> {
+        let mut bytes = Vec::new();
+        let read = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+        read.map_err(|source| LoadError::Unreadable { file: file.to_owned(), source })?;
+        check_size(file, bytes.len())?;
+        let text = decode(bytes).ok_or_else(|| invalid(format!("{file}: this is not UTF-8 text; save it as UTF-8")))?;
+        // Files that were joined with `cat` can have a byte-order mark at the start of any document.
+        let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+        let documents = yaml::parse(&text).map_err(|error| invalid(explain(file, &text, &error)))?;
+        let mut found = Found::default();
+        documents.iter().for_each(|document| found.visit(file, document));
+        match (found.messages.is_empty(), found.names.is_empty(), found.lookalike) {
+            (false, ..) => Err(LoadError::Invalid { messages: found.messages }),
+            (true, true, hint) => Err(hint.map_or_else(|| no_cluster(file), invalid)),
+            (true, false, _) => Ok(found.all),
+        }
+    }
+
+    fn into_clusters(self, file: &str) -> Result<Vec<CassandraCluster>, LoadError> {
+        if self.clusters.is_empty() { Err(no_cluster(file)) } else { Ok(self.clusters) }
+    }
+}
+
+fn no_cluster(file: &str) -> LoadError {
+    invalid(format!("{file}: there is no CassandraCluster in this file"))
+}
+
 /// The valid clusters of a file. There is at least one.
 ///
 /// # Errors
-/// If the file cannot be read, or if any of its clusters is invalid.
+/// If the file cannot be read, or if any of our resources in it is invalid.
 pub fn load_file(path: impl AsRef<Path>) -> Result<Vec<CassandraCluster>, LoadError> {
-    let file = path.as_ref().display().to_string();
-    match File::open(path) {
-        Ok(reader) => load_reader(&file, reader),
-        Err(source) => Err(LoadError::Unreadable { file, source }),
-    }
+    Manifests::from_file(&path)?.into_clusters(&path.as_ref().display().to_string())
 }
 
 /// Like [`load_file`], from any reader. `file` is the name to use in messages.
@@ -55,12 +109,7 @@ pub fn load_file(path: impl AsRef<Path>) -> Result<Vec<CassandraCluster>, LoadEr
 /// # Errors
 /// As for [`load_file`].
 pub fn load_reader(file: &str, reader: impl Read) -> Result<Vec<CassandraCluster>, LoadError> {
-    let mut bytes = Vec::new();
-    let read = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
-    read.map_err(|source| LoadError::Unreadable { file: file.to_owned(), source })?;
-    check_size(file, bytes.len())?;
-    let text = decode(bytes).ok_or_else(|| invalid(format!("{file}: this is not UTF-8 text; save it as UTF-8")))?;
-    load_str(file, &text)
+    Manifests::from_reader(file, reader)?.into_clusters(file)
 }
 
 /// Like [`load_file`], from text. `file` is the name to use in messages.
@@ -68,18 +117,7 @@ pub fn load_reader(file: &str, reader: impl Read) -> Result<Vec<CassandraCluster
 /// # Errors
 /// As for [`load_file`].
 pub fn load_str(file: &str, text: &str) -> Result<Vec<CassandraCluster>, LoadError> {
-    check_size(file, text.len())?;
-    // Files that were joined with `cat` can have a byte-order mark at the start of any document.
-    let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
-    let documents = yaml::parse(&text).map_err(|error| invalid(explain(file, &text, &error)))?;
-    let mut found = Found::default();
-    documents.iter().for_each(|document| found.visit(file, document));
-    match (found.messages.is_empty(), found.clusters.is_empty(), found.lookalike) {
-        (false, ..) => Err(LoadError::Invalid { messages: found.messages }),
-        (true, true, Some(hint)) => Err(invalid(hint)),
-        (true, true, None) => Err(invalid(format!("{file}: there is no CassandraCluster in this file"))),
-        (true, false, _) => Ok(found.clusters),
-    }
+    load_reader(file, text.as_bytes())
 }
 
 fn check_size(file: &str, bytes: usize) -> Result<(), LoadError> {
@@ -115,8 +153,9 @@ fn explain(file: &str, text: &str, error: &serde_saphyr::Error) -> String {
 
 #[derive(Default)]
 struct Found {
-    clusters: Vec<CassandraCluster>,
-    names: BTreeSet<(String, String)>,
+    all: Manifests,
+    /// Kind, namespace and name.
+    names: BTreeSet<(String, String, String)>,
     messages: Vec<String>,
     lookalike: Option<String>,
 }
@@ -127,7 +166,9 @@ impl Found {
             return;
         }
         let (kind, version) = (document.text("kind"), document.text("apiVersion"));
-        let (our_kind, our_version) = (CassandraCluster::kind(&()), CassandraCluster::api_version(&()));
+        let kinds = [CassandraCluster::kind(&()), CassandraTask::kind(&()), CassandraSchedule::kind(&())];
+        let nearest = kind.and_then(|kind| schema::nearest(kind, kinds.iter().map(|kind| &**kind)));
+        let (our_kind, our_version) = (nearest.unwrap_or(&kinds[0]), CassandraCluster::api_version(&()));
         let resembles =
             |text: Option<&str>, ours: &str| text.is_some_and(|text| strsim::levenshtein(&excerpt(text), ours) <= 3);
         let place = |field: &str| format!("{file}:{}: {field}", document.get(field).unwrap_or(document).line);
@@ -136,13 +177,19 @@ impl Found {
 
         if is_list || !document.items().is_empty() {
             document.get("items").unwrap_or(document).items().iter().for_each(|item| self.visit(file, item));
-        } else if kind == Some(&our_kind) && version == Some(&our_version) {
-            self.load(file, document);
-        } else if in_our_group && kind != Some(&our_kind) {
+        } else if kind == Some(our_kind) && version == Some(&our_version) {
+            match kinds.iter().position(|kind| kind == our_kind) {
+                Some(1) => self.load(file, document, &schema::TASK, CassandraTask::validate, |all| &mut all.tasks),
+                Some(2) => {
+                    self.load(file, document, &schema::SCHEDULE, CassandraSchedule::validate, |all| &mut all.schedules)
+                }
+                _ => self.load(file, document, &schema::CLUSTER, CassandraCluster::validate, |all| &mut all.clusters),
+            }
+        } else if in_our_group && kind != Some(our_kind) {
             self.messages.push(format!("{}: write `kind: {our_kind}`", place("kind")));
-        } else if in_our_group || (resembles(kind, &our_kind) && version.is_none_or(|version| !version.contains('/'))) {
+        } else if in_our_group || (resembles(kind, our_kind) && version.is_none_or(|version| !version.contains('/'))) {
             self.messages.push(format!("{}: write `apiVersion: {our_version}`", place("apiVersion")));
-        } else if kind == Some(&our_kind) {
+        } else if kind == Some(our_kind) {
             let hint = format!("{}: this is another operator's {our_kind}; ours is {our_version}", place("apiVersion"));
             self.lookalike = Some(hint);
         } else if kind.is_none() && document.get("spec").is_some_and(|spec| spec.fields().any(|f| f == "datacenters")) {
@@ -150,23 +197,28 @@ impl Found {
         }
     }
 
-    fn load(&mut self, file: &str, document: &Node) {
+    fn load<K: Resource<DynamicType = ()> + DeserializeOwned>(
+        &mut self,
+        file: &str,
+        document: &Node,
+        schema: &Value,
+        validate: fn(&K) -> Vec<Problem>,
+        shelf: fn(&mut Manifests) -> &mut Vec<K>,
+    ) {
         let mut json = document.to_json();
         let mut problems = Problems::default();
-        schema::check_cluster(&json, &mut problems);
+        schema::check_resource(schema, &json, &mut problems);
         if problems.0.is_empty() {
             json.as_object_mut().and_then(|fields| fields.remove("status"));
-            match serde_path_to_error::deserialize::<_, CassandraCluster>(&json) {
-                Ok(cluster) => {
-                    problems.0 = cluster.validate();
-                    let names = cluster.names();
-                    if !self.names.insert((names.namespace().to_owned(), names.resource().to_owned())) {
-                        problems.add(
-                            problem::Path::default().at("metadata.name"),
-                            "this cluster is in the file twice; remove one",
-                        );
+            match serde_path_to_error::deserialize::<_, K>(&json) {
+                Ok(resource) => {
+                    problems.0 = validate(&resource);
+                    let namespace = resource.namespace().unwrap_or_else(|| "default".to_owned());
+                    if !self.names.insert((K::kind(&()).into_owned(), namespace, resource.name_any())) {
+                        problems
+                            .add(problem::Path::default().at("metadata.name"), "this is in the file twice; remove one");
                     }
-                    self.clusters.push(cluster);
+                    shelf(&mut self.all).push(resource);
                 }
                 Err(error) => self.messages.push(format!("{file}:{}: {}", document.line, excerpt(&error.to_string()))),
             }

@@ -14,6 +14,8 @@ pub const CLUSTER: &str = "ringwright.dev/cluster";
 pub const DATACENTER: &str = "ringwright.dev/datacenter";
 /// A label with the rack's name made valid, and an annotation with it as written.
 pub const RACK: &str = "ringwright.dev/rack";
+/// The label with the name of the schedule that created a task.
+pub const SCHEDULE: &str = "ringwright.dev/schedule";
 /// The annotation with the revision that a pod or its template was made from.
 pub const REVISION: &str = "ringwright.dev/revision";
 /// The annotation with the storage settings that a StatefulSet was created with.
@@ -124,6 +126,11 @@ impl Names {
     /// The generated Secret with the management credentials.
     pub fn management_secret(&self) -> String {
         format!("{}-management", self.resource)
+    }
+
+    /// The PodDisruptionBudget.
+    pub fn budget(&self) -> String {
+        self.resource.clone()
     }
 
     /// The ConfigMap that holds the ledger.

@@ -1,6 +1,8 @@
 //! The settings that one rack ends up with, once the overrides are applied.
 
-use ringwright_planner::{Name, RackId};
+use std::collections::BTreeMap;
+
+use ringwright_planner::{Name, RackId, launch::DATA_VOLUME};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -48,7 +50,7 @@ pub struct RackSettings {
 }
 
 /// A hash that stays the same when a later release adds a field that the user has not set.
-fn fingerprint(value: &impl Serialize) -> Name {
+pub(crate) fn fingerprint(value: &impl Serialize) -> Name {
     let mut value = json!(value);
     if let Some(fields) = value.as_object_mut() {
         let unset = |value: &Value| value.is_null() || *value == false || value.as_object().is_some_and(Map::is_empty);
@@ -66,14 +68,20 @@ impl RackSettings {
 }
 
 impl Storage {
-    /// Changes exactly when the claims would differ.
+    /// The bytes of each volume, by its name.
+    pub fn sizes(&self) -> BTreeMap<Name, u64> {
+        let further = self.volumes.iter().flatten().map(|volume| (volume.name.as_str(), &volume.claim));
+        let all = further.chain([(DATA_VOLUME, &self.claim)]);
+        all.filter_map(|(name, claim)| Some((name.into(), claim.size.as_ref()?.value()?))).collect()
+    }
+
+    /// Changes exactly when the claims would differ in anything but size.
     pub fn revision(&self) -> Name {
         let mut claims = Self { when_deleted: None, ..self.clone() };
         let volumes = claims.volumes.get_or_insert_default();
         volumes.sort_by(|a, b| a.name.cmp(&b.name));
         for claim in volumes.iter_mut().map(|volume| &mut volume.claim).chain([&mut claims.claim]) {
-            claim.size =
-                claim.size.as_ref().and_then(crate::Quantity::value).map(|bytes| bytes.to_string().as_str().into());
+            claim.size = None;
         }
         fingerprint(&claims)
     }

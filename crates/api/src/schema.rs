@@ -7,12 +7,16 @@ use kube::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    CassandraCluster,
+    CassandraCluster, CassandraSchedule, CassandraTask,
     problem::{Path, Problems, excerpt},
 };
 
-static CLUSTER: LazyLock<Value> = LazyLock::new(|| {
-    let mut schema = json!(CassandraCluster::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
+pub(crate) static CLUSTER: LazyLock<Value> = LazyLock::new(of::<CassandraCluster>);
+pub(crate) static TASK: LazyLock<Value> = LazyLock::new(of::<CassandraTask>);
+pub(crate) static SCHEDULE: LazyLock<Value> = LazyLock::new(of::<CassandraSchedule>);
+
+fn of<K: CustomResourceExt>() -> Value {
+    let mut schema = json!(K::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
     let text = json!({"type": "string"});
     schema["properties"]["apiVersion"] = text.clone();
     schema["properties"]["kind"] = text.clone();
@@ -38,12 +42,12 @@ static CLUSTER: LazyLock<Value> = LazyLock::new(|| {
     schema["properties"]["metadata"] = metadata;
     schema["required"] = json!(["metadata", "spec"]);
     schema
-});
+}
 
 static POD_TEMPLATE: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(PodTemplateSpec).to_value());
 
-pub(crate) fn check_cluster(cluster: &Value, problems: &mut Problems) {
-    Checker { root: &CLUSTER, partial: false, problems }.check(&CLUSTER, cluster, &Path::default());
+pub(crate) fn check_resource(schema: &Value, resource: &Value, problems: &mut Problems) {
+    Checker { root: schema, partial: false, problems }.check(schema, resource, &Path::default());
 }
 
 /// A template is merged over ours, so nothing in it is required.
@@ -139,7 +143,7 @@ fn wrong_type(schema: &Value, value: &Value, path: &Path) -> Option<String> {
         | ("array", Value::Array(_))
         | ("object", Value::Object(_)) => return None,
         ("integer" | "string or integer", _) if is_whole => return None,
-        ("string", Value::Number(_)) if path.to_string() == "spec.version" => {
+        ("string", Value::Number(_)) if ["spec.version", "spec.upgrade.finalize"].contains(&&*path.to_string()) => {
             format!("YAML reads {value} as a number; write the full version in quotes, such as \"5.0.9\"")
         }
         ("string" | "string or integer", Value::Number(_) | Value::Bool(_)) => {

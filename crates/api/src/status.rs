@@ -41,7 +41,7 @@ pub struct MemberStatus {
     pub datacenter: String,
     /// Its rack.
     pub rack: String,
-    /// Pending, Joining, Normal, Restarting, Leaving or Down.
+    /// Pending, Joining, Normal, Restarting, Leaving, Replacing, Stopped or Down.
     pub state: String,
     /// Its identity in the ring, once it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

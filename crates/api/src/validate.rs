@@ -47,6 +47,14 @@ const MANAGED_KEYS: [(&[&str], &str); 4] = [
     ),
 ];
 
+/// Entries of `cassandra.yaml` that 4.1 has and 5.0 has not.
+const DROPPED_KEYS: [&str; 4] = [
+    "commitlog_sync_batch_window_in_ms",
+    "commitlog_periodic_queue_size",
+    "concurrent_replicates",
+    "native_transport_max_negotiable_protocol_version",
+];
+
 const MANAGED_FILES: [&str; 5] = [
     "cassandra.yaml",
     "cassandra-rackdc.properties",
@@ -75,7 +83,11 @@ impl CassandraCluster {
     /// Every rule that this resource breaks, up to a screenful.
     pub fn validate(&self) -> Vec<Problem> {
         let mut problems = Problems::default();
-        schema::check_cluster(&json!({"metadata": {"name": self.metadata.name}, "spec": self.spec}), &mut problems);
+        schema::check_resource(
+            &schema::CLUSTER,
+            &json!({"metadata": {"name": self.metadata.name}, "spec": self.spec}),
+            &mut problems,
+        );
         // The other rules take the schema's limits for granted.
         if problems.0.is_empty() {
             self.check_cluster(&mut problems);
@@ -104,9 +116,7 @@ impl CassandraCluster {
             );
             problems.add(root.at("spec.version"), message);
         }
-        if spec.stopped == Some(true) {
-            problems.add(root.at("spec.stopped"), "stopping a cluster is not supported; remove this field");
-        }
+        self.check_changes(problems);
         let repository = spec.image.as_ref().and_then(|image| image.repository.as_deref());
         if repository.and_then(|name| name.rsplit('/').next()).is_some_and(|last| last.contains([':', '@'])) {
             problems.add(root.at("spec.image.repository"), "this holds a tag or a digest; move that to spec.image.tag");
@@ -147,6 +157,39 @@ impl CassandraCluster {
         check_overrides(&spec.defaults, &root.at("spec"), true, problems);
     }
 
+    fn check_changes(&self, problems: &mut Problems) {
+        let (path, spec) = (Path::default().at("spec"), &self.spec);
+        if spec
+            .upgrade
+            .as_ref()
+            .and_then(|upgrade| upgrade.finalize.as_ref())
+            .is_some_and(|version| !version.starts_with("5.0."))
+        {
+            problems.add(
+                path.at("upgrade.finalize"),
+                "write the 5.0 version that the cluster is to stay on, such as 5.0.9",
+            );
+        }
+        let seeds = spec.extra_seeds.as_deref().unwrap_or_default();
+        let is_host = |seed: &String| {
+            seed.parse::<std::net::IpAddr>().is_ok()
+                || (seed.len() < 254 && is_object_name(&seed.trim_end_matches('.').to_lowercase()))
+        };
+        for (index, _) in seeds.iter().enumerate().filter(|(_, seed)| !is_host(seed)) {
+            problems.add(path.field("extraSeeds").item(index), "write one DNS name or address, with no port");
+        }
+        if !seeds.is_empty() && spec.cluster_name.is_none() {
+            problems.add(path.field("clusterName"), "with extra seeds, this must be the name of their cluster; add it");
+        }
+        if !seeds.is_empty()
+            && spec.authenticates()
+            && spec.authentication.as_ref().is_none_or(|a| a.superuser_secret_name.is_none())
+        {
+            let message = "with extra seeds no role is made; name a Secret with a superuser of their cluster";
+            problems.add(path.at("authentication.superuserSecretName"), message);
+        }
+    }
+
     fn check_datacenters(&self, problems: &mut Problems) {
         let list = Path::default().at("spec.datacenters");
         check_names(self.spec.datacenters.iter().map(|datacenter| &*datacenter.name), &list, problems);
@@ -185,6 +228,18 @@ impl CassandraCluster {
                     format!("volume `{}` has no size in {name}; add one", volume.name),
                 );
             }
+            let dropped = settings
+                .config
+                .cassandra_yaml
+                .iter()
+                .flat_map(Map::keys)
+                .filter(|key| DROPPED_KEYS.contains(&key.as_str()));
+            for key in dropped.filter(|_| self.spec.version.starts_with("5.")) {
+                problems.add(
+                    spec.at("config.cassandraYaml").field(key),
+                    "Cassandra 5.0 does not start with this setting; remove it",
+                );
+            }
             let limit = settings.resources.limits.as_ref().and_then(|limits| limits.get("memory")?.value());
             match (settings.config.jvm.and_then(|jvm| jvm.heap?.value()), limit) {
                 (Some(heap), Some(limit)) if heap >= limit => problems.add(
@@ -221,6 +276,15 @@ fn check_names<'a>(names: impl Iterator<Item = &'a str>, list: &Path, problems: 
 /// Returns the datacenter's size.
 fn check_datacenter(datacenter: &Datacenter, path: &Path, problems: &mut Problems) -> i64 {
     check_overrides(&datacenter.overrides, path, false, problems);
+    let keyspaces = datacenter.keyspaces.as_deref().unwrap_or_default();
+    check_names(keyspaces.iter().map(|keyspace| &*keyspace.name), &path.field("keyspaces"), problems);
+    for (index, keyspace) in keyspaces.iter().enumerate() {
+        let path = path.field("keyspaces").item(index).field("name");
+        check_identifier(&keyspace.name, path.clone(), problems);
+        if ["system_auth", "system_distributed", "system_traces"].contains(&keyspace.name.as_str()) {
+            problems.add(path, "the operator extends this keyspace by itself; remove it");
+        }
+    }
     let racks = datacenter.racks.as_deref().unwrap_or_default();
     check_names(racks.iter().map(|rack| &*rack.name), &path.field("racks"), problems);
     let sized = racks.iter().filter_map(|rack| rack.size.map(i64::from));
@@ -249,6 +313,13 @@ fn check_datacenter(datacenter: &Datacenter, path: &Path, problems: &mut Problem
             .add(path.field("size"), "a datacenter needs at least one node; give it a size, or give every rack one");
     }
     size
+}
+
+/// The name of a keyspace or a table.
+pub(crate) fn check_identifier(name: &str, path: Path, problems: &mut Problems) {
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        problems.add(path, "use only letters, digits and underscores, with no quotes");
+    }
 }
 
 fn check_quantity(quantity: &Quantity, path: Path, least: u64, problems: &mut Problems) {

@@ -5,15 +5,19 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use ringwright_node::{Credentials, NodeClient, NodeError, Operation, Roles, Scope, Target};
-use ringwright_planner::{HostId, Ledger, SYSTEM_AUTH, observation::CallState, step::Call};
+use ringwright_node::NodeError;
+use ringwright_planner::{Ledger, observation::CallState};
 use tokio::{sync::Notify, task::AbortHandle};
 
 /// A call in this process. Dropping it stops the listening, not the node's work.
 struct Started {
     result: Arc<OnceLock<Result<(), String>>>,
+    job: JobName,
     task: AbortHandle,
 }
+
+/// What the node calls the work, once it has said.
+pub(crate) type JobName = Arc<Mutex<Option<String>>>;
 
 impl Drop for Started {
     fn drop(&mut self) {
@@ -28,7 +32,7 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    pub fn start(&self, serial: u64, call: impl Future<Output = Result<(), NodeError>> + Send + 'static) {
+    pub fn start(&self, serial: u64, job: JobName, call: impl Future<Output = Result<(), NodeError>> + Send + 'static) {
         let result = Arc::new(OnceLock::new());
         let (cell, ended) = (Arc::clone(&result), Arc::clone(&self.ended));
         let task = tokio::spawn(async move {
@@ -39,7 +43,7 @@ impl Calls {
         self.started
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .insert(serial, Started { result, task: task.abort_handle() });
+            .insert(serial, Started { result, job, task: task.abort_handle() });
     }
 
     pub fn states(&self) -> BTreeMap<u64, CallState> {
@@ -47,7 +51,12 @@ impl Calls {
             (_, Some(Ok(()))) => CallState::Succeeded,
             (_, Some(Err(error))) => CallState::Failed(error.clone()),
             (true, None) => CallState::Failed("the call was cut short".to_owned()),
-            (false, None) => CallState::Running,
+            (false, None) => call
+                .job
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone()
+                .map_or(CallState::Running, CallState::Following),
         };
         self.started
             .lock()
@@ -65,106 +74,5 @@ impl Calls {
 
     pub async fn ended(&self) {
         self.ended.notified().await;
-    }
-}
-
-/// Everything that one call needs.
-pub(crate) struct Errand {
-    pub nodes: Arc<dyn NodeClient>,
-    pub roles: Arc<dyn Roles>,
-    pub target: Target,
-    pub host: HostId,
-    pub superuser: Result<Credentials, NodeError>,
-}
-
-impl Errand {
-    pub async fn run(self, call: Call) -> Result<(), NodeError> {
-        let address = self.target.address;
-        match call {
-            Call::Decommission { force } => self.command(Operation::Decommission { force }).await,
-            Call::RepairAuth => {
-                self.command(Operation::Repair { scope: Scope::new(SYSTEM_AUTH), primary: false }).await
-            }
-            Call::Cleanup(keyspaces) => {
-                for keyspace in keyspaces {
-                    self.command(Operation::Cleanup(Scope::new(keyspace))).await?;
-                }
-                Ok(())
-            }
-            Call::SecureLogins => {
-                let superuser = self.login().await?;
-                self.nodes.provide_default_role(&self.target).await?;
-                self.roles.secure(address, &superuser).await
-            }
-            Call::ReplicateAuth { from, members, to } => {
-                let superuser = self.login().await?;
-                let (keyspaces, ring) =
-                    futures::try_join!(self.nodes.keyspaces(&self.target), self.nodes.ring(&self.target))?;
-                if keyspaces.get(SYSTEM_AUTH) != Some(&from)
-                    || ring.peers.iter().filter(|peer| peer.owner).count() != members
-                {
-                    return Err(NodeError::NotSent {
-                        node: address,
-                        detail: "the ring has changed since this was decided".into(),
-                    });
-                }
-                self.roles.replicate(address, &superuser, SYSTEM_AUTH, &to).await
-            }
-            _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
-        }
-    }
-
-    async fn command(&self, operation: Operation) -> Result<(), NodeError> {
-        self.nodes.confirm(&self.target, self.host).await?;
-        self.nodes.run(&self.target, &operation).await
-    }
-
-    async fn login(&self) -> Result<Credentials, NodeError> {
-        self.nodes.confirm(&self.target, self.host).await?;
-        self.superuser.clone()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use ringwright_node::{MockNodeClient, MockRoles};
-
-    use super::*;
-
-    fn errand(nodes: MockNodeClient) -> Errand {
-        Errand {
-            nodes: Arc::new(nodes),
-            roles: Arc::new(MockRoles::new()),
-            target: Target::new([127, 0, 0, 1].into()),
-            host: HostId::from_u128(1),
-            superuser: Ok(Credentials::new("u", "p")),
-        }
-    }
-
-    fn refusal(node: &Target) -> NodeError {
-        NodeError::Refused { node: node.address, detail: "no".into() }
-    }
-
-    #[tokio::test]
-    async fn no_command_reaches_a_node_that_is_another_host() {
-        for call in
-            [Call::Decommission { force: true }, Call::Cleanup(vec!["k".into()]), Call::RepairAuth, Call::SecureLogins]
-        {
-            let mut nodes = MockNodeClient::new();
-            nodes.expect_confirm().once().returning(|node, _| Err(refusal(node)));
-            nodes.expect_run().never();
-            assert!(errand(nodes).run(call).await.is_err());
-        }
-    }
-
-    #[tokio::test]
-    async fn a_cleanup_fails_if_any_keyspace_does() {
-        let mut nodes = MockNodeClient::new();
-        nodes.expect_confirm().times(2).returning(|_, _| Ok(()));
-        nodes.expect_run().times(2).returning(|node, operation| match operation {
-            Operation::Cleanup(scope) if &*scope.keyspace == "a" => Ok(()),
-            _ => Err(refusal(node)),
-        });
-        assert!(errand(nodes).run(Call::Cleanup(vec!["a".into(), "b".into(), "c".into()])).await.is_err());
     }
 }

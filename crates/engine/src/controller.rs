@@ -24,6 +24,7 @@ use crate::{
     calls::Calls,
     objects::Objects,
     reconcile::{Pace, reconcile},
+    tasks,
 };
 
 /// The client has no read time-out of its own.
@@ -89,7 +90,11 @@ impl Engine {
         let engine = &engine;
         futures::future::join_all(scopes.into_iter().map(|namespace| async move {
             let cache = Cache::default();
-            futures::join!(cache.fill(&engine.client, namespace), supervise(engine, &cache, namespace));
+            futures::join!(
+                cache.fill(&engine.client, namespace),
+                supervise(engine, &cache, namespace),
+                tasks::tell_orphans(engine, &cache)
+            );
         }))
         .await;
     }

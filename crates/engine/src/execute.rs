@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     ResourceExt,
     api::{DeleteParams, EvictParams},
 };
 use ringwright_api::names;
-use ringwright_node::NodeError;
+use ringwright_node::{Credentials, NodeError};
 use ringwright_planner::{
     HostId, Observation, RackId, Slot, Uid,
     launch::Roster,
@@ -18,12 +19,15 @@ use serde_json::json;
 
 use crate::{
     Error,
-    calls::Errand,
+    calls::JobName,
+    errand::Errand,
     error::During,
     objects::{ByName, Object, preconditions},
     reconcile::{Pace, Pass},
     render,
 };
+
+const CONCURRENT_DELETIONS: usize = 16;
 
 fn find<'a, K: Object>(shelf: &'a ByName<K>, name: &str, uid: Option<&Uid>) -> Result<&'a K, Error> {
     let is_meant = |object: &&Arc<K>| uid.is_none_or(|uid| object.uid() == Some(uid.to_string()));
@@ -42,6 +46,25 @@ impl Pass<'_> {
                 kube.patch(set(rack)?, json!({"spec": {"replicas": replicas}})).await?
             }
             Action::DeleteRack(rack) => kube.delete(set(rack)?).await?,
+            Action::ReleaseRack(rack) => kube.delete_with(set(rack)?, DeleteParams::orphan()).await?,
+            Action::SetBudget { min_available } => match objects.budgets.get(&kube.names.budget()) {
+                Some(budget) => kube.patch(&**budget, json!({"spec": {"minAvailable": min_available}})).await?,
+                None => kube.create(&render::budget(self.cluster, *min_available)).await.map(drop)?,
+            },
+            Action::ExpandClaim { claim, bytes, .. } => {
+                let request = json!({"spec": {"resources": {"requests": {"storage": bytes.to_string()}}}});
+                kube.patch(find(&objects.claims, &claim.name, Some(&claim.uid))?, request).await?;
+            }
+            Action::RestartPods(pods) => {
+                let pods = pods.iter().map(|(slot, uid)| pod(slot, Some(uid))).collect::<Result<Vec<_>, _>>()?;
+                let deletions: Vec<_> = pods.into_iter().map(|pod| kube.delete(pod)).collect();
+                let outcomes: Vec<_> =
+                    futures::stream::iter(deletions).buffer_unordered(CONCURRENT_DELETIONS).collect().await;
+                outcomes.into_iter().collect::<Result<(), _>>()?;
+            }
+            Action::AbandonPod { slot, pod: uid } => {
+                kube.delete_with(pod(slot, Some(uid))?, DeleteParams::background().grace_period(0)).await?;
+            }
             Action::GiveTicket { slot, ticket } => {
                 let annotation = json!({"metadata": {"annotations": {names::TICKET: json!(ticket).to_string()}}});
                 kube.patch(pod(slot, None)?, annotation).await?;
@@ -102,14 +125,23 @@ impl Pass<'_> {
         let asker = self.asker();
         let target = seen.pods.get(slot).and_then(|pod| asker.target(slot, pod));
         let (target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
-        let superuser = self.superuser.as_ref().and_then(|login| login.credentials().ok());
+        // A node with no authentication asks for no login.
+        let superuser =
+            self.superuser.as_ref().map_or(Some(Credentials::new("", "")), |login| login.credentials().ok());
+        let job = JobName::default();
         let superuser = superuser.ok_or_else(|| NodeError::NotSent {
             node: target.address,
             detail: "the superuser's Secret is unusable".into(),
         });
-        let errand =
-            Errand { nodes: Arc::clone(nodes), roles: Arc::clone(&self.engine.roles), target, host, superuser };
-        self.calls.start(serial, errand.run(call.clone()));
+        let errand = Errand {
+            nodes: Arc::clone(nodes),
+            roles: Arc::clone(&self.engine.roles),
+            target,
+            host,
+            superuser,
+            job: Arc::clone(&job),
+        };
+        self.calls.start(serial, job, errand.run(call.clone()));
         Ok(())
     }
 }

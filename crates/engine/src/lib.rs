@@ -9,11 +9,13 @@
 //! # Ok(()) }
 //! ```
 
+mod ask;
 mod backends;
 mod cache;
 mod calls;
 mod controller;
 mod credentials;
+mod errand;
 mod error;
 mod execute;
 mod fragments;
@@ -25,6 +27,7 @@ mod render;
 mod status;
 mod store;
 mod support;
+mod tasks;
 
 pub use controller::Engine;
 pub use error::Error;

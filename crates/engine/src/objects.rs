@@ -7,6 +7,7 @@ use k8s_openapi::{
     api::{
         apps::v1::StatefulSet,
         core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service},
+        policy::v1::PodDisruptionBudget,
     },
 };
 use kube::{
@@ -14,7 +15,7 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use ringwright_api::{
-    CassandraCluster, Fragments,
+    CassandraCluster, CassandraSchedule, CassandraTask, Fragments,
     names::{self, Names},
 };
 use ringwright_planner::BlockReason;
@@ -25,7 +26,7 @@ use crate::{Error, error::During};
 
 pub(crate) type ByName<K> = BTreeMap<String, Arc<K>>;
 
-/// The objects that carry a cluster's label.
+/// The objects that carry a cluster's label, and the tasks and schedules that name it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Objects {
     pub stateful_sets: ByName<StatefulSet>,
@@ -33,6 +34,9 @@ pub(crate) struct Objects {
     pub claims: ByName<PersistentVolumeClaim>,
     pub config_maps: ByName<ConfigMap>,
     pub services: ByName<Service>,
+    pub budgets: ByName<PodDisruptionBudget>,
+    pub tasks: ByName<CassandraTask>,
+    pub schedules: ByName<CassandraSchedule>,
 }
 
 /// Any namespaced object.
@@ -90,11 +94,11 @@ impl Kube {
         Ok(list.into_iter().map(|object| (object.name_any(), Arc::new(object))).collect())
     }
 
-    /// Reads everything afresh, past any cache.
+    /// Reads what has the label afresh, past any cache.
     pub async fn objects(&self) -> Result<Objects, Error> {
-        let (stateful_sets, pods, claims, config_maps, services) =
-            futures::try_join!(self.list(), self.list(), self.list(), self.list(), self.list())?;
-        Ok(Objects { stateful_sets, pods, claims, config_maps, services })
+        let (stateful_sets, pods, claims, config_maps, services, budgets) =
+            futures::try_join!(self.list(), self.list(), self.list(), self.list(), self.list(), self.list())?;
+        Ok(Objects { stateful_sets, pods, claims, config_maps, services, budgets, ..Objects::default() })
     }
 
     /// The ConfigMaps that the spec refers to. They are the user's and lack our label, so no watch has them.
@@ -148,9 +152,19 @@ impl Kube {
 
     /// Fails on any object but the one that was `seen`, as it was seen.
     pub async fn delete<K: Object>(&self, seen: &K) -> Result<(), Error> {
+        self.delete_with(seen, DeleteParams::background()).await
+    }
+
+    pub async fn delete_with<K: Object>(&self, seen: &K, params: DeleteParams) -> Result<(), Error> {
         let name = seen.name_any();
-        let deleted =
-            self.api::<K>().delete(&name, &DeleteParams::background().preconditions(preconditions(seen))).await;
+        let deleted = self.api::<K>().delete(&name, &params.preconditions(preconditions(seen))).await;
         deleted.map(drop).during(format!("delete {}", title::<K>(&name)))
+    }
+
+    /// Fails if the object has changed since the version that it names.
+    pub async fn replace_status<K: Object>(&self, object: &K) -> Result<(), Error> {
+        let name = object.name_any();
+        let replaced = self.api::<K>().replace_status(&name, &PostParams::default(), object).await;
+        replaced.map(drop).during(format!("update the status of {}", title::<K>(&name)))
     }
 }

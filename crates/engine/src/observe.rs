@@ -1,30 +1,33 @@
-//! Turns Kubernetes objects and the nodes' answers into what the planner reads.
+//! Turns Kubernetes objects into what the planner reads.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use futures::StreamExt;
-use k8s_openapi::api::{
-    apps::v1::StatefulSet,
-    core::v1::{ContainerStatus, Pod},
+use k8s_openapi::{
+    api::{
+        apps::v1::StatefulSet,
+        core::v1::{ContainerStatus, PersistentVolumeClaim, Pod},
+        policy::v1::PodDisruptionBudget,
+    },
+    apimachinery::pkg::{api::resource, apis::meta::v1::Time, util::intstr::IntOrString},
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use ringwright_api::names::{self, Names};
-use ringwright_node::{Launchers, NodeClient, Target};
+use ringwright_api::{
+    Quantity,
+    names::{self, Names},
+};
 use ringwright_planner::{
-    Ledger, Name, Observation, RackId, Slot, Timestamp, Uid,
-    observation::{ClaimView, Mode, PodView, RackView, Ring},
+    Name, Observation, RackId, Slot, Timestamp, Uid,
+    observation::{BudgetView, ClaimView, PodView, RackView},
 };
 
+pub(crate) use crate::ask::Asker;
 use crate::{
-    backends::Backends,
-    credentials::Keyring,
     objects::{Object, Objects},
     render,
 };
 
-const CONCURRENT_CALLS: usize = 64;
-const ROUTINE_VIEWS: usize = 3;
+/// A worker that runs has begun to stop a pod long before this.
+const DELETION_PATIENCE: Duration = Duration::from_secs(15);
 /// A new pod is unschedulable for a moment, until its claims exist.
 const SCHEDULING_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -67,15 +70,37 @@ pub(crate) fn objects(names: &Names, objects: &Objects, now: Timestamp) -> Obser
     let mut claims: BTreeMap<Slot, Vec<ClaimView>> = BTreeMap::new();
     for (name, claim) in &objects.claims {
         if let Some(slot) = slot_of(names, &**claim) {
-            let view =
-                ClaimView::new(name.as_str().into(), uid_of(&**claim), claim.metadata.deletion_timestamp.is_some());
-            claims.entry(slot).or_default().push(view);
+            let volume = name.strip_suffix(&format!("-{}", names.pod(&slot))).unwrap_or_default();
+            claims.entry(slot).or_default().push(claim_view(claim, volume));
         }
     }
     seen.claims = claims.into_iter().map(|(slot, claims)| (slot, claims.into())).collect();
     let roster = objects.config_maps.get(&names.roster()).and_then(|map| map.data.as_ref()?.get(render::ROSTER_KEY));
     seen.roster = roster.and_then(|text| serde_json::from_str(text).ok());
+    seen.budget = objects.budgets.get(&names.budget()).map(|budget| budget_view(budget));
     seen
+}
+
+fn claim_view(claim: &PersistentVolumeClaim, volume: &str) -> ClaimView {
+    let bytes =
+        |amounts: Option<&BTreeMap<String, resource::Quantity>>| Quantity::from(&*amounts?.get("storage")?.0).value();
+    let mut view = ClaimView::new(claim.name_any().into(), uid_of(claim), claim.metadata.deletion_timestamp.is_some());
+    view.volume = volume.into();
+    view.requested =
+        bytes(claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref())).unwrap_or(0);
+    view.capacity = bytes(claim.status.as_ref().and_then(|status| status.capacity.as_ref()));
+    view
+}
+
+fn budget_view(budget: &PodDisruptionBudget) -> BudgetView {
+    let mut view = BudgetView::default();
+    view.min_available = match budget.spec.as_ref().and_then(|spec| spec.min_available.as_ref()) {
+        Some(IntOrString::Int(count)) => count.cast_unsigned(),
+        _ => u32::MAX,
+    };
+    let current = budget.status.as_ref().filter(|status| status.observed_generation >= budget.metadata.generation);
+    view.allows = current.is_some_and(|status| Option::from(status.disruptions_allowed) > Some(0));
+    view
 }
 
 fn rack_view(set: &StatefulSet) -> RackView {
@@ -83,7 +108,9 @@ fn rack_view(set: &StatefulSet) -> RackView {
     let mut view = RackView::default();
     view.replicas = spec.and_then(|spec| u32::try_from(spec.replicas?).ok()).unwrap_or(0);
     view.revision = revision_of(spec.and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref()));
-    view.storage = render::storage_of(set).map(|storage| storage.revision()).unwrap_or_default();
+    (view.storage, view.volumes) =
+        render::storage_of(set).map(|storage| (storage.revision(), storage.sizes())).unwrap_or_default();
+    view.terminating = set.metadata.deletion_timestamp.is_some();
     view.synced = set.status.as_ref().and_then(|status| status.observed_generation) >= set.metadata.generation;
     view
 }
@@ -94,6 +121,9 @@ fn pod_view(pod: &Pod, now: Timestamp) -> PodView {
     view.address = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok());
     view.revision = revision_of(pod.metadata.annotations.as_ref());
     view.terminating = pod.metadata.deletion_timestamp.is_some();
+    // The deletion's time is when the grace period ends.
+    let grace = Duration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs());
+    view.lingering = has_lasted(pod.metadata.deletion_timestamp.as_ref(), DELETION_PATIENCE, now.after(grace));
     view.problem = problem(pod, now);
     view.ticket = pod.annotations().get(names::TICKET).and_then(|text| serde_json::from_str(text).ok());
     view
@@ -146,100 +176,5 @@ fn container_problem(container: &ContainerStatus) -> Option<String> {
             container.name,
             state.waiting.as_ref()?.message.as_deref().unwrap_or_default()
         )),
-    }
-}
-
-/// Asks the launchers and nodes of one cluster.
-pub(crate) struct Asker<'a> {
-    pub names: &'a Names,
-    pub backends: &'a Backends,
-    pub launchers: &'a dyn Launchers,
-    pub keyring: &'a Keyring,
-}
-
-impl Asker<'_> {
-    /// Where the pod is, and the client that speaks to it.
-    pub fn target(&self, slot: &Slot, pod: &PodView) -> Option<(Target, &Arc<dyn NodeClient>)> {
-        let mut target = Target::new(pod.address?);
-        let name = self.names.pod(slot);
-        let (backend, credentials) = self.keyring.pods.get(&name).cloned().unwrap_or_default();
-        (target.credentials, target.superuser, target.pod) = (credentials, self.keyring.superuser.clone(), Some(name));
-        Some((target, self.backends.get(backend).ok()?))
-    }
-
-    /// Asks every pod about itself, and a few members about the ring and the keyspaces.
-    pub async fn ask(&self, seen: &mut Observation, ledger: Option<&Ledger>) {
-        let questions: Vec<_> = seen.pods.iter_mut().map(|(slot, pod)| self.ask_pod(slot, pod)).collect();
-        futures::stream::iter(questions).buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;
-
-        let changing = ledger.and_then(|ledger| ledger.change.as_ref()).map(|change| change.slot());
-        let is_steady = |slot: &Slot, pod: &PodView| {
-            let known = ledger.is_some_and(|ledger| ledger.members.contains_key(slot)) && changing != Some(slot);
-            known && pod.node.as_ref().is_some_and(|node| matches!(node.mode, Mode::Normal | Mode::DecommissionFailed))
-        };
-        let mut steady: Vec<_> =
-            seen.pods.iter().filter(|(slot, pod)| is_steady(slot, pod)).map(|(slot, _)| slot.clone()).collect();
-        // One from each rack, before a second from any.
-        steady.sort_by_key(|slot| slot.ordinal);
-        steady.truncate(ROUTINE_VIEWS);
-        self.read_rings(seen, |slot| steady.contains(slot)).await;
-        seen.surveyed = seen.pods.iter().all(|(slot, pod)| pod.node.is_none() || steady.contains(slot));
-
-        let serving = |(_, pod): &(&Slot, &PodView)| pod.node.as_ref().is_some_and(|node| node.serving);
-        let sources = steady
-            .iter()
-            .filter_map(|slot| seen.pods.get_key_value(slot))
-            .chain(seen.pods.iter().filter(serving).take(1));
-        let targets: Vec<_> = sources.filter_map(|(slot, pod)| self.target(slot, pod)).collect();
-        for (target, nodes) in targets {
-            if let Ok(keyspaces) = nodes.keyspaces(&target).await {
-                seen.keyspaces = Some(Arc::new(keyspaces));
-                break;
-            }
-        }
-    }
-
-    /// Asks every node for its view of the ring.
-    pub async fn survey(&self, seen: &mut Observation) {
-        self.read_rings(seen, |_| true).await;
-        seen.surveyed = true;
-    }
-
-    async fn ask_pod(&self, slot: &Slot, pod: &mut PodView) {
-        let Some((target, nodes)) = self.target(slot, pod) else { return };
-        match self.launchers.state(&target).await {
-            // The address may be another pod's by now, which must get neither our trust nor our password.
-            Ok(state) if state.pod != pod.uid => pod.silence = Some("another pod answers at its address".to_owned()),
-            Ok(state) => pod.launcher = Some(state),
-            Err(error) => pod.silence = Some(error.to_string()),
-        }
-        if pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some()) {
-            match nodes.status(&target).await {
-                Ok(status) => pod.node = Some(status),
-                Err(error) => pod.silence = Some(error.to_string()),
-            }
-        }
-    }
-
-    async fn read_rings(&self, seen: &mut Observation, chosen: impl Fn(&Slot) -> bool) {
-        let due = seen.pods.iter_mut().filter(|(slot, pod)| pod.node.is_some() && pod.ring.is_none() && chosen(slot));
-        let reads: Vec<_> = due
-            .map(|(slot, pod)| async {
-                let ring = match self.target(slot, pod) {
-                    Some((target, nodes)) => nodes.ring(&target).await.ok(),
-                    None => None,
-                };
-                (pod, ring)
-            })
-            .collect();
-        let mut answers = futures::stream::iter(reads).buffered(CONCURRENT_CALLS);
-        // In a healthy ring all views are equal. Sharing one keeps memory and the planner's checks linear.
-        let mut last: Option<Arc<Ring>> = None;
-        while let Some((pod, ring)) = answers.next().await {
-            if let Some(ring) = ring {
-                last = last.filter(|last| **last == ring).or_else(|| Some(Arc::new(ring)));
-                pod.ring.clone_from(&last);
-            }
-        }
     }
 }

@@ -7,10 +7,11 @@ use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, St
 
 use crate::{
     Engine, Error,
+    ask::Asker,
     calls::Calls,
     credentials::{Keyring, Login, Need, Purpose},
     objects::{Kube, Objects},
-    observe::{self, Asker},
+    observe,
     status::{self, Activity},
     store::{self, Stored},
 };
@@ -112,6 +113,7 @@ impl<'a> Pass<'a> {
             )
         });
         pass.goal.refusal = pass.goal.refusal.take().or(too_large).or(unusable);
+        pass.add_tasks();
         Ok(pass)
     }
 
@@ -147,12 +149,15 @@ impl<'a> Pass<'a> {
             decision = decide(&self.goal, self.ledger(), &seen);
         }
 
-        let mut blocked = decision.blocked;
+        let (mut blocked, tasks_wait) = (decision.blocked, decision.tasks_wait);
+        let mut shown = true;
         let (pace, activity) = match decision.next {
             Next::Act(step) => match self.take(&step, &seen).await {
-                // Bookkeeping is followed at once by something more telling, unless the status has become untrue.
-                Ok(pace) if status::can_wait(self.cluster, &step) => return Ok(pace),
-                Ok(pace) => (pace, Activity::Stepping(step.reason)),
+                Ok(pace) => {
+                    // Bookkeeping is followed at once by something more telling, unless the status has become untrue.
+                    shown = !status::can_wait(self.cluster, &step);
+                    (pace, Activity::Stepping(step.reason))
+                }
                 Err(Error::Blocked(block)) => {
                     blocked.insert(0, block);
                     (Pace::Blocked, Activity::Halted)
@@ -162,13 +167,23 @@ impl<'a> Pass<'a> {
             Next::Wait(reason) => (Pace::Waiting, Activity::Waiting(reason)),
             Next::Settled if blocked.is_empty() => {
                 self.sweep().await?;
-                (Pace::Idle, Activity::Settled)
+                let is_stopped = self.ledger().is_some_and(|ledger| ledger.stopped);
+                (
+                    if tasks_wait.is_some() && !is_stopped { Pace::Waiting } else { Pace::Idle },
+                    if is_stopped { Activity::Stopped } else { Activity::Settled },
+                )
             }
             Next::Settled => (Pace::Blocked, Activity::Halted),
             _ => return Ok(Pace::Waiting),
         };
-        self.publish(&seen, &activity, blocked).await?;
-        Ok(pace)
+        if shown {
+            self.publish(&seen, &activity, blocked).await?;
+        }
+        // A step is followed at once by another pass, which knows more.
+        if matches!(pace, Pace::Recorded | Pace::Wrote) {
+            return Ok(pace);
+        }
+        Ok(if self.attend_to_tasks(&seen, tasks_wait.as_deref()).await? { Pace::Wrote } else { pace })
     }
 
     async fn take(&mut self, step: &Step, seen: &Observation) -> Result<Pace, Error> {
@@ -180,8 +195,9 @@ impl<'a> Pass<'a> {
             None => Pace::Recorded,
         };
         tracing::info!("{}", step.reason);
-        if let Some((milestone, slot)) = step.action.as_ref().and_then(|action| action.milestone()) {
-            status::announce_step(self.engine, self.cluster, milestone, slot, &step.reason).await;
+        // A task has its own status, and would fill the event log with its keyspaces.
+        for (milestone, slot) in step.milestones.iter().filter(|_| !step.for_task) {
+            status::announce_step(self.engine, self.cluster, *milestone, slot, &step.reason).await;
         }
         Ok(pace)
     }

@@ -7,7 +7,6 @@ use k8s_openapi::{
 };
 use kube::{
     Resource, ResourceExt,
-    api::PostParams,
     runtime::events::{Event, EventType},
 };
 use ringwright_api::{CassandraCluster, CassandraClusterStatus, MemberStatus};
@@ -15,7 +14,7 @@ use ringwright_planner::{
     Block, Ledger, MemberState, Observation, Report, Slot, Step, Timestamp, report, step::Milestone,
 };
 
-use crate::{Engine, Error, error::During, objects::Kube};
+use crate::{Engine, Error, objects::Kube};
 
 /// How a pass ended.
 pub(crate) enum Activity {
@@ -24,10 +23,11 @@ pub(crate) enum Activity {
     /// Nothing can be done until a block is lifted.
     Halted,
     Settled,
+    Stopped,
 }
 
 /// Kubernetes keeps whole seconds. With more, a stored status would never equal a new one.
-fn time(moment: Timestamp) -> Time {
+pub(crate) fn time(moment: Timestamp) -> Time {
     Time(
         i64::try_from(moment.0 / 1000)
             .ok()
@@ -44,7 +44,7 @@ fn is_true(status: Option<&CassandraClusterStatus>, kind: &str) -> bool {
 pub(crate) fn can_wait(cluster: &CassandraCluster, step: &Step) -> bool {
     let status = cluster.status.as_ref();
     let is_current = status.is_some_and(|status| status.observed_generation == cluster.metadata.generation);
-    is_current && !is_true(status, "Ready") && step.action.as_ref().is_none_or(|action| action.milestone().is_none())
+    step.for_task || (is_current && !is_true(status, "Ready") && step.milestones.is_empty())
 }
 
 pub(crate) fn project(
@@ -95,7 +95,8 @@ type Verdict = (&'static str, bool, String, String);
 fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blocked: &[Block]) -> [Verdict; 5] {
     let verdict = |kind, holds, reason: &str, message: &str| (kind, holds, reason.to_owned(), message.to_owned());
     let is_down = health.members.iter().any(|member| member.state == MemberState::Down);
-    let in_flight = ledger.is_some_and(|ledger| ledger.change.is_some() || ledger.restart.is_some());
+    let in_flight =
+        ledger.is_some_and(|ledger| ledger.change.is_some() || ledger.rescue.is_some() || !ledger.restarts.is_empty());
     let obstacles = blocked.iter().map(|block| block.message.as_str()).collect::<Vec<_>>().join("\n");
     let block = blocked.first().map(|block| block.reason.to_string());
 
@@ -103,6 +104,7 @@ fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blo
         Activity::Waiting(why) if is_down && !in_flight => (false, "MemberDown", why.as_str()),
         Activity::Stepping(why) | Activity::Waiting(why) => (true, "Progressing", why.as_str()),
         Activity::Halted => (false, "Blocked", "nothing can be done until a block is lifted"),
+        Activity::Stopped => (false, "Stopped", "every node is stopped, as spec.stopped asks"),
         Activity::Settled => (false, "Settled", "the cluster matches its spec, and every member serves"),
     };
     [
@@ -121,7 +123,13 @@ fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blo
                 "Degraded",
                 true,
                 match ledger {
-                    Some(ledger) if !is_down && !ledger.auth.repairs.is_empty() => "RepairOwed",
+                    Some(ledger)
+                        if !is_down
+                            && ledger.rescue.is_none()
+                            && ledger.auth.repairs.len() + ledger.repairs.len() > 0 =>
+                    {
+                        "RepairOwed"
+                    }
                     _ => "MemberDown",
                 },
                 why,
@@ -144,8 +152,7 @@ pub(crate) async fn publish(
     }
     let mut updated = cluster.clone();
     updated.status = Some(status);
-    let api = kube.api::<CassandraCluster>();
-    api.replace_status(&cluster.name_any(), &PostParams::default(), &updated).await.during("update the status")?;
+    kube.replace_status(&updated).await?;
 
     for (kind, type_) in [("Blocked", EventType::Warning), ("Ready", EventType::Normal)] {
         let old = before.and_then(|before| before.condition(kind)).map(|old| (&old.status, &old.reason));

@@ -26,6 +26,10 @@ impl Pass<'_> {
 
     /// Removes the configuration that no pod uses any more. The cluster must be settled.
     pub async fn sweep(&self) -> Result<(), Error> {
+        // A stopped cluster's templates may be of any age.
+        if self.goal.stopped {
+            return Ok(());
+        }
         let wanted: BTreeSet<_> = self.configs().map(|(name, _)| name).collect();
         let is_unused = |map: &&ConfigMap| {
             map.immutable == Some(true) && map.labels().contains_key(names::RACK) && !wanted.contains(&map.name_any())
@@ -96,7 +100,8 @@ impl Pass<'_> {
         let made_by_us = objects.claims.values().filter(|claim| claim.annotations().contains_key(names::RACK));
         let claims = made_by_us.filter_map(|claim| self.set_owner(&**claim, deleted_with_it));
         let ledger = self.stored.as_ref().and_then(|stored| self.set_owner(&stored.object, deleted_with_it));
-        sets.chain(roster).chain(secrets).chain(claims).chain(ledger).collect()
+        let budget = objects.budgets.values().filter_map(|budget| self.set_owner(&**budget, true));
+        sets.chain(budget).chain(roster).chain(secrets).chain(claims).chain(ledger).collect()
     }
 
     fn set_owner<'s, K: Object>(&'s self, object: &'s K, owned: bool) -> Option<Write<'s>> {

@@ -133,6 +133,14 @@ impl Args {
 
         let mut passed = here.is_empty() || self.run_here(&here)?;
         if !elsewhere.is_empty() {
+            // There is no network inside.
+            for scenario in &elsewhere {
+                match scenario.name {
+                    "backends" => scenarios::backends::prepare()?,
+                    "upgrade" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
+                    _ => {}
+                }
+            }
             let args: Vec<_> = ["e2e"].into_iter().chain(elsewhere.iter().map(|scenario| scenario.name)).collect();
             passed &= lab::run_inside(&args)? == ExitCode::SUCCESS;
         }

@@ -61,7 +61,7 @@ impl<'a> Forecast<'a> {
         let shrinks = self.shape.next_loss(target).is_some();
         while let Some(rack) = self.shape.next_gain(target) {
             let slot = rack.slot(self.shape.in_rack(rack));
-            self.join(slot, goal.rack(rack).and_then(|rack| rack.volume_bytes))?;
+            self.join(slot, goal.rack(rack).and_then(|rack| rack.volume_bytes()))?;
             // A rack's later nodes get less than its first new one, so they matter only as receivers.
             if !shrinks {
                 self.shape.set(rack, target.in_rack(rack));
@@ -151,7 +151,7 @@ impl<'a> Forecast<'a> {
                 if free < needed {
                     let message = format!(
                         "{} has {} free, but needs {} by the time {leaver} has left; \
-                         free some space or grow its claim, or, if no decommission has been sent yet, restore the size",
+                         free some space or raise spec.storage.size, or, if no decommission has been sent yet, restore the size",
                         disk.slot,
                         size(free),
                         size(needed)

@@ -4,7 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, RackId, Timestamp, Uid};
+use crate::{
+    Name, RackId, Timestamp, Uid,
+    launch::{DATA_VOLUME, STORAGE_MODE},
+    operation::OperationKind,
+    task::Task,
+};
 
 /// The wanted state of one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,6 +25,18 @@ pub struct Goal {
     pub default_settings: BTreeMap<String, String>,
     /// The least time between one node's start and the next start that we cause.
     pub cool_down: Duration,
+    /// How pods are brought up to date.
+    pub rollout: Rollout,
+    /// Whether every node is to be stopped.
+    pub stopped: bool,
+    /// Whether the steps of an upgrade that cannot be taken back may be taken.
+    pub finalize_upgrade: bool,
+    /// Names or addresses of nodes in a ring that someone else runs.
+    pub extra_seeds: Vec<String>,
+    /// The tasks that have not been reported as finished, in the order of their queue.
+    pub tasks: Vec<Task>,
+    /// What the backend cannot do.
+    pub unsupported: Vec<OperationKind>,
     /// Why the spec cannot be used. Work in flight is finished, and nothing new begins.
     pub refusal: Option<crate::Block>,
 }
@@ -53,6 +70,13 @@ impl Goal {
         self
     }
 
+    /// Adds a task to the end of the queue.
+    #[must_use]
+    pub fn with_task(mut self, task: Task) -> Self {
+        self.tasks.push(task);
+        self
+    }
+
     /// The number of nodes wanted in all.
     pub fn size(&self) -> u64 {
         self.datacenters.values().map(DatacenterGoal::size).sum()
@@ -64,6 +88,18 @@ impl Goal {
     }
 }
 
+/// How pods are brought up to date.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rollout {
+    /// Restart a whole rack at once, where the keyspaces prove that safe.
+    pub by_rack: bool,
+    /// Stop after this many members have the new spec.
+    pub canary: Option<u32>,
+    /// Begin no further restart.
+    pub paused: bool,
+}
+
 /// The wanted racks and size of one datacenter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -72,25 +108,28 @@ pub struct DatacenterGoal {
     pub total: Option<u32>,
     /// The racks by name.
     pub racks: BTreeMap<Name, RackGoal>,
+    /// Keyspaces to replicate here if they are not yet, with their factors.
+    pub keyspaces: BTreeMap<Name, u32>,
 }
 
 impl DatacenterGoal {
     /// `total` nodes, spread evenly over `racks`.
     pub fn spread(total: u32, racks: impl IntoIterator<Item = impl Into<Name>>) -> Self {
-        Self { total: Some(total), racks: racks.into_iter().map(|name| (name.into(), RackGoal::default())).collect() }
+        let racks = racks.into_iter().map(|name| (name.into(), RackGoal::default())).collect();
+        Self { total: Some(total), racks, ..Self::default() }
     }
 
     /// Racks that each have their own size.
     pub fn per_rack(racks: impl IntoIterator<Item = (impl Into<Name>, u32)>) -> Self {
         let sized = |size| RackGoal { size, ..RackGoal::default() };
-        Self { total: None, racks: racks.into_iter().map(|(name, size)| (name.into(), sized(size))).collect() }
+        Self { racks: racks.into_iter().map(|(name, size)| (name.into(), sized(size))).collect(), ..Self::default() }
     }
 
     /// Sets the size of every rack's data volumes.
     #[must_use]
     pub fn with_volume_bytes(mut self, bytes: u64) -> Self {
         for rack in self.racks.values_mut() {
-            rack.volume_bytes = Some(bytes);
+            rack.volumes.insert(DATA_VOLUME.into(), bytes);
         }
         self
     }
@@ -109,10 +148,17 @@ pub struct RackGoal {
     pub size: u32,
     /// Changes whenever something that the user asked of the pods changes.
     pub revision: Name,
-    /// Changes whenever the volumes that the user asked for change.
+    /// Changes whenever the volumes that the user asked for change in anything but size.
     pub storage: Name,
+    /// The bytes of each volume, by its name.
+    pub volumes: BTreeMap<Name, u64>,
+}
+
+impl RackGoal {
     /// The size of a new data volume, if known.
-    pub volume_bytes: Option<u64>,
+    pub fn volume_bytes(&self) -> Option<u64> {
+        self.volumes.get(DATA_VOLUME).copied()
+    }
 }
 
 /// Values that cannot change once a node has data.
@@ -126,20 +172,36 @@ pub struct Pins {
     pub authentication: bool,
     /// Entries of `cassandra.yaml`, such as `cluster_name` and `num_tokens`.
     pub settings: BTreeMap<String, String>,
+    /// Whether the cluster joined a ring that someone else runs.
+    #[serde(default)]
+    pub guest: bool,
 }
 
 impl Pins {
     /// Pins with no settings yet.
     pub fn new(series: impl Into<String>, authentication: bool) -> Self {
-        Self { series: series.into(), authentication, settings: BTreeMap::new() }
+        Self { series: series.into(), authentication, settings: BTreeMap::new(), guest: false }
+    }
+
+    /// The storage compatibility mode, if one is set.
+    pub fn storage_mode(&self) -> Option<&str> {
+        self.settings.get(STORAGE_MODE).map(String::as_str)
     }
 
     /// Each value that `wanted` would change: its name, the pinned value and the wanted one.
     pub(crate) fn changes(&self, wanted: &Self) -> Vec<(String, String, String)> {
-        let mut all = vec![
-            ("the release series of spec.version".to_owned(), self.series.clone(), wanted.series.clone()),
-            ("spec.authentication.enabled".into(), self.authentication.to_string(), wanted.authentication.to_string()),
-        ];
+        let mut all = vec![(
+            "spec.authentication.enabled".into(),
+            self.authentication.to_string(),
+            wanted.authentication.to_string(),
+        )];
+        if (&*self.series, &*wanted.series) != ("4.1", "5.0") {
+            all.push(("the release series of spec.version".to_owned(), self.series.clone(), wanted.series.clone()));
+        }
+        // Two rings that each have data would merge.
+        if wanted.guest && !self.guest {
+            all.push(("spec.extraSeeds".into(), "none".into(), "the seeds of another ring".into()));
+        }
         for (key, value) in &wanted.settings {
             all.push((key.clone(), self.settings.get(key).map_or("unset", |pinned| pinned).to_owned(), value.clone()));
         }

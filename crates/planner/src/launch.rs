@@ -23,6 +23,11 @@ pub const PROMETHEUS_PORT: u16 = 9404;
 /// Where Cassandra's clients connect.
 pub const CQL_PORT: u16 = 9042;
 
+/// The name of the volume that holds the data and the marker.
+pub const DATA_VOLUME: &str = "data";
+/// The one entry of `cassandra.yaml` that is pinned and yet moves, when an upgrade is finalized.
+pub const STORAGE_MODE: &str = "storage_compatibility_mode";
+
 /// Where the pod's volumes are mounted in the Cassandra container.
 pub mod mounts {
     /// The data volume.
@@ -56,6 +61,13 @@ impl Identity {
     pub fn new(id: Uid, pins: Pins) -> Self {
         Self { id, pins: Arc::new(pins) }
     }
+
+    /// The same cluster, past the point from which it could go back to 4.1.
+    pub(crate) fn with_storage_mode(&self, mode: &str) -> Self {
+        let mut pins = Pins { series: "5.0".to_owned(), ..(*self.pins).clone() };
+        pins.settings.insert(STORAGE_MODE.to_owned(), mode.to_owned());
+        Self::new(self.id.clone(), pins)
+    }
 }
 
 /// What a volume says about its own contents.
@@ -84,6 +96,8 @@ impl Marker {
 pub enum Role {
     /// It was allowed to found or join; it may or may not have finished.
     Joining,
+    /// It was allowed to take over the tokens of this dead host; it may or may not have finished.
+    Replacing(HostId),
     /// It owns tokens.
     Member(HostId),
     /// It may have been told to decommission.
@@ -94,7 +108,7 @@ impl Role {
     /// The host ID, once the node has joined.
     pub fn host(self) -> Option<HostId> {
         match self {
-            Self::Joining => None,
+            Self::Joining | Self::Replacing(_) => None,
             Self::Member(host) | Self::Leaving(host) => Some(host),
         }
     }
@@ -111,6 +125,8 @@ pub enum Volume {
     Marked(Marker),
     /// A marker whose data has gone.
     Gutted(Marker),
+    /// No marker and no data, but a commit log.
+    OnlyCommitLog,
     /// Data without a readable marker.
     Unmarked,
 }
@@ -163,6 +179,15 @@ pub enum Grant {
         /// The replication factor that tokens are chosen for.
         allocation_factor: u32,
     },
+    /// Take over a dead member's tokens, and stream their data.
+    Replace {
+        /// The dead member.
+        host: HostId,
+        /// Where the ring knows it.
+        address: IpAddr,
+        /// Members to contact; never the node itself.
+        seeds: Vec<IpAddr>,
+    },
     /// Mark the volume as a member's.
     Stay {
         /// The member.
@@ -196,6 +221,12 @@ pub struct Roster {
     pub reserved: Vec<IpAddr>,
     /// Hosts that must never start again.
     pub retired: Vec<HostId>,
+    /// Names or addresses of nodes in a ring that someone else runs.
+    #[serde(default, rename = "extraSeeds")]
+    pub extra_seeds: Vec<String>,
+    /// The storage compatibility mode that a member takes up at its next start.
+    #[serde(default, rename = "storageMode")]
+    pub storage_mode: Option<String>,
 }
 
 /// What a launcher reports about itself.
@@ -242,8 +273,22 @@ pub enum Start {
         /// The replication factor that tokens are chosen for.
         allocation_factor: u32,
     },
+    /// With bootstrap, in place of a dead member.
+    Replace {
+        /// Where the ring knows that member.
+        address: IpAddr,
+        /// Members to contact.
+        seeds: Vec<IpAddr>,
+    },
     /// On its own data and tokens, never with bootstrap.
     Member,
+}
+
+impl Start {
+    /// Whether the node streams its data from others before it serves.
+    pub fn bootstraps(&self) -> bool {
+        matches!(self, Self::Join { .. } | Self::Replace { .. })
+    }
 }
 
 /// The marker that the launcher must write now, if the ticket changes it.
@@ -253,13 +298,33 @@ pub fn next_marker(volume: &Volume, run: &Uid, ticket: Option<&Ticket>) -> Optio
     let ticket = ticket.filter(|ticket| ticket.run == *run)?;
     let role = match (&ticket.grant, volume.role_in(&ticket.cluster.id)) {
         (Grant::Found { .. } | Grant::Join { .. }, _) if *volume == Volume::Empty => Role::Joining,
-        (&Grant::Stay { host }, Some(Role::Joining)) => Role::Member(host),
+        (&Grant::Replace { host, .. }, _) if *volume == Volume::Empty => Role::Replacing(host),
+        (&Grant::Stay { host }, Some(Role::Joining | Role::Replacing(_))) => Role::Member(host),
         (&Grant::Stay { host }, Some(Role::Leaving(own))) if own == host => Role::Member(host),
-        (&Grant::Leave { host }, Some(Role::Joining)) => Role::Leaving(host),
+        (&Grant::Leave { host }, Some(Role::Joining | Role::Replacing(_))) => Role::Leaving(host),
         (&Grant::Leave { host }, Some(Role::Member(own))) if own == host => Role::Leaving(host),
         _ => return None,
     };
     Some(Marker::new(ticket.cluster.clone(), role))
+}
+
+/// How far a storage compatibility mode is from that of 4.1. It never moves back.
+pub(crate) fn storage_stage(mode: Option<&str>) -> u8 {
+    match mode {
+        Some("NONE") => 2,
+        Some("UPGRADING") => 1,
+        _ => 0,
+    }
+}
+
+/// The marker that the launcher must write just before Cassandra starts, if an upgrade has moved on.
+///
+/// So the volume itself says which files it may hold, and what the running node was started with.
+pub fn upgraded_marker(volume: &Volume, roster: &Roster) -> Option<Marker> {
+    let (Volume::Marked(marker), Some(mode)) = (volume, &roster.storage_mode) else { return None };
+    let is_due = storage_stage(Some(mode)) > storage_stage(marker.cluster.pins.storage_mode());
+    (is_due && roster.cluster.as_ref() == Some(&marker.cluster.id))
+        .then(|| Marker::new(marker.cluster.with_storage_mode(mode), marker.role))
 }
 
 /// Whether and how Cassandra may start.
@@ -277,6 +342,7 @@ pub fn start_rule(
         Volume::Marked(marker) => marker,
         Volume::Empty => return Err("the volume is empty, and the operator has not given leave to join"),
         Volume::Gutted(_) => return Err("the volume is marked as a member's, but its data is gone"),
+        Volume::OnlyCommitLog => return Err("the data volume is empty, but the commit log is not"),
         Volume::Unmarked => return Err("the volume holds data that Ringwright did not put there"),
     };
     match &roster.cluster {
@@ -300,10 +366,18 @@ pub fn start_rule(
         (Role::Leaving(_), _) => Err("this node was leaving, and the operator has not given leave to resume"),
         (Role::Joining, Some(&Grant::Found { allocation_factor })) => Ok(Start::Found { allocation_factor }),
         (Role::Joining, Some(Grant::Join { seeds, allocation_factor }))
-            if !seeds.is_empty() && !seeds.contains(&address) =>
+            if seeds.len() + roster.extra_seeds.len() > 0 && !seeds.contains(&address) =>
         {
             Ok(Start::Join { seeds: seeds.clone(), allocation_factor: *allocation_factor })
         }
-        (Role::Joining, _) => Err("this node was joining, and the operator has not given leave to go on"),
+        // At the dead member's own address, a replacement would get no writes while it streams.
+        (Role::Replacing(dead), Some(Grant::Replace { host, address: theirs, seeds }))
+            if dead == *host && *theirs != address && !seeds.is_empty() && !seeds.contains(&address) =>
+        {
+            Ok(Start::Replace { address: *theirs, seeds: seeds.clone() })
+        }
+        (Role::Joining | Role::Replacing(_), _) => {
+            Err("this node was joining, and the operator has not given leave to go on")
+        }
     }
 }

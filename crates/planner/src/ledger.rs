@@ -11,6 +11,7 @@ use crate::{
     HostId, Name, Replication, Slot, Source, Timestamp, Uid,
     ids::pairs,
     launch::{Identity, Roster},
+    task::{Finished, TaskRun},
 };
 
 /// How many retired host IDs and discarded claims are remembered. Cassandra itself refuses older departed volumes.
@@ -37,8 +38,43 @@ pub struct Ledger {
     pub change: Option<Change>,
     /// The addresses that the joining node has been allowed to use. It may own tokens at any of them.
     pub joiner_addresses: Vec<IpAddr>,
-    /// The restart in flight.
-    pub restart: Option<Restart>,
+    /// The dead member that is being removed or replaced. This goes before `change`, which it may be holding up.
+    pub rescue: Option<Rescue>,
+    /// Whether evictions are to be refused, until the change and the rescue have ended.
+    #[serde(default)]
+    pub guarded: bool,
+    /// The restarts in flight. Several are all in one rack.
+    #[serde(default)]
+    pub restarts: Vec<Restart>,
+    /// The members that a rollout with a canary count has restarted, each with the revision that it got.
+    #[serde(default, with = "pairs")]
+    pub canaries: BTreeMap<Slot, Name>,
+    /// The change of release series that has begun, and has not been finalized or taken back.
+    pub upgrade: Option<Upgrade>,
+    /// Whether the nodes have been told to stop.
+    #[serde(default)]
+    pub stopped: bool,
+    /// Nodes of a ring that someone else runs.
+    #[serde(default)]
+    pub extra_seeds: Vec<String>,
+    /// Datacenters of ours that have gone, and that a system keyspace may still name.
+    #[serde(default)]
+    pub former_datacenters: BTreeSet<Name>,
+    /// The tasks that have begun.
+    #[serde(default)]
+    pub tasks: Vec<TaskRun>,
+    /// The latest tasks that have been run, oldest first.
+    #[serde(default)]
+    pub finished: Vec<Finished>,
+    /// Members that may have missed writes.
+    #[serde(default)]
+    pub repairs: BTreeSet<HostId>,
+    /// For each keyspace, the members that have yet to copy it from another datacenter.
+    #[serde(default)]
+    pub rebuilds: BTreeMap<Name, BTreeSet<HostId>>,
+    /// Members that may hold files in the format of the last release series.
+    #[serde(default)]
+    pub rewrites: BTreeSet<HostId>,
     /// Members that may hold data which they no longer own.
     pub cleanups: BTreeSet<HostId>,
     /// The state of roles and their keyspace.
@@ -126,6 +162,49 @@ impl Change {
     }
 }
 
+/// The giving up of a member. Unlike a departure, it hands nothing over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Rescue {
+    /// `removenode` may have been sent for this host.
+    Removal {
+        /// The dead host.
+        host: HostId,
+    },
+    /// A new node is taking over the tokens of a host that has been retired.
+    Replacement {
+        /// Where.
+        slot: Slot,
+        /// The dead host.
+        host: HostId,
+        /// Where the ring knew it.
+        address: Option<IpAddr>,
+        /// The addresses that the new node has been allowed to use.
+        reserved: Vec<IpAddr>,
+    },
+}
+
+impl Rescue {
+    /// The host that is being given up.
+    pub fn host(&self) -> HostId {
+        let (Self::Removal { host } | Self::Replacement { host, .. }) = self;
+        *host
+    }
+}
+
+/// A change of release series, while it can still be taken back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Upgrade {
+    /// The name of the snapshot that is taken first.
+    pub tag: Name,
+    /// The members that have yet to take it.
+    pub snapshots: BTreeSet<HostId>,
+    /// The series that every member runs. There is none while they may differ.
+    pub running: Option<String>,
+}
+
 /// A member that we are taking down to bring its pod up to date.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -150,7 +229,7 @@ pub struct Auth {
 
 /// Something that takes a node call, and is tried until it succeeds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", content = "host", rename_all = "camelCase")]
+#[serde(tag = "kind", content = "of", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Work {
     /// Making this member leave.
@@ -165,6 +244,44 @@ pub enum Work {
     SecureLogins,
     /// Starting a joining node again after its streaming failed.
     RetryJoin,
+    /// Starting a replacement again after its streaming failed.
+    RetryReplacement,
+    /// Dropping this dead host from the ring.
+    Remove(HostId),
+    /// Repairing every keyspace on this member.
+    Repair(HostId),
+    /// Copying a keyspace to this member from another datacenter.
+    Rebuild(HostId, Name),
+    /// Changing the replication of a keyspace other than `system_auth`.
+    Replicate(Name),
+    /// Taking the snapshot that comes before an upgrade.
+    Snapshot(HostId),
+    /// Rewriting this member's files in the current format.
+    Rewrite(HostId),
+    /// This member's next part of the task whose turn it is.
+    Task(HostId),
+}
+
+impl Work {
+    /// The host that it is about.
+    pub(crate) fn host(&self) -> Option<HostId> {
+        match self {
+            Self::Decommission(host)
+            | Self::Cleanup(host)
+            | Self::RepairAuth(host)
+            | Self::Remove(host)
+            | Self::Repair(host)
+            | Self::Rebuild(host, _)
+            | Self::Snapshot(host)
+            | Self::Rewrite(host)
+            | Self::Task(host) => Some(*host),
+            Self::ReplicateAuth
+            | Self::SecureLogins
+            | Self::RetryJoin
+            | Self::RetryReplacement
+            | Self::Replicate(_) => None,
+        }
+    }
 }
 
 /// The latest try at a piece of work.
@@ -183,6 +300,8 @@ pub struct Attempt {
     pub ended: bool,
     /// The latest error.
     pub error: Option<String>,
+    /// The node's name for the work, and the launcher run in which that name holds.
+    pub job: Option<(String, Uid)>,
 }
 
 impl Ledger {
@@ -199,7 +318,19 @@ impl Ledger {
             members: BTreeMap::new(),
             change: None,
             joiner_addresses: Vec::new(),
-            restart: None,
+            rescue: None,
+            guarded: false,
+            restarts: Vec::new(),
+            canaries: BTreeMap::new(),
+            upgrade: None,
+            stopped: false,
+            extra_seeds: Vec::new(),
+            former_datacenters: BTreeSet::new(),
+            tasks: Vec::new(),
+            finished: Vec::new(),
+            repairs: BTreeSet::new(),
+            rebuilds: BTreeMap::new(),
+            rewrites: BTreeSet::new(),
             cleanups: BTreeSet::new(),
             auth: Auth::default(),
             attempts: Vec::new(),
@@ -221,7 +352,9 @@ impl Ledger {
 
     /// Whether Cassandra may ever have run in this cluster.
     pub fn may_hold_data(&self) -> bool {
-        !self.members.is_empty() || matches!(self.change, Some(Change::Join { ticketed: true, .. }))
+        !self.members.is_empty()
+            || self.rescue.is_some()
+            || matches!(self.change, Some(Change::Join { ticketed: true, .. }))
     }
 
     /// What launchers are told about the cluster.
@@ -231,14 +364,61 @@ impl Ledger {
         staying.retain(|slot| (slot.ordinal as usize) < SEEDS_PER_DATACENTER);
         staying.sort_by_key(|slot| (&slot.rack.datacenter, slot.ordinal));
         let seeds = staying.chunk_by(|a, b| a.rack.datacenter == b.rack.datacenter);
-        Roster {
+        let mut roster = Roster {
             version: crate::launch::VERSION,
             cluster: self.cluster.as_ref().map(|identity| identity.id.clone()),
             seeds: seeds.flat_map(|slots| slots.iter().take(SEEDS_PER_DATACENTER)).map(|&slot| slot.clone()).collect(),
             addresses: self.members.values().filter_map(|member| Some((member.host, member.address?))).collect(),
             reserved: self.joiner_addresses.clone(),
             retired: self.retired.clone(),
+            extra_seeds: self.extra_seeds.clone(),
+            storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()).map(str::to_owned),
+        };
+        match &self.rescue {
+            Some(Rescue::Removal { host }) => roster.retired.push(*host),
+            Some(Rescue::Replacement { host, address, reserved, .. }) => {
+                roster.addresses.extend(address.map(|address| (*host, address)));
+                roster.reserved.extend(reserved);
+            }
+            None => {}
         }
+        roster
+    }
+
+    /// Where a replacement is under way.
+    pub fn replacement(&self) -> Option<&Slot> {
+        match &self.rescue {
+            Some(Rescue::Replacement { slot, .. }) => Some(slot),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_restarting(&self, slot: &Slot) -> bool {
+        self.restarts.iter().any(|restart| restart.slot == *slot)
+    }
+
+    /// The task whose turn it is.
+    pub(crate) fn open_task(&self) -> Option<&TaskRun> {
+        self.tasks.iter().find(|run| run.queued && run.end.is_none())
+    }
+
+    pub(crate) fn open_task_mut(&mut self) -> Option<&mut TaskRun> {
+        self.tasks.iter_mut().find(|run| run.queued && run.end.is_none())
+    }
+
+    /// Takes in a new member. It got its data from nodes that may themselves lack some, so it shares their debts.
+    pub(crate) fn welcome(&mut self, slot: &Slot, member: Member) {
+        let local = self.members.iter().filter(|(other, _)| other.rack.datacenter == slot.rack.datacenter);
+        if !self.repairs.is_empty() {
+            self.repairs.insert(member.host);
+        }
+        for owing in self.rebuilds.values_mut() {
+            if local.clone().any(|(_, other)| owing.contains(&other.host)) {
+                owing.insert(member.host);
+            }
+        }
+        self.former_datacenters.remove(&slot.rack.datacenter);
+        self.members.insert(slot.clone(), member);
     }
 
     pub(crate) fn leaver(&self) -> Option<&Slot> {
@@ -261,12 +441,17 @@ impl Ledger {
     pub(crate) fn retire(&mut self, slot: &Slot) -> Option<Member> {
         let member = self.members.remove(slot)?;
         remember(&mut self.retired, member.host);
-        self.cleanups.remove(&member.host);
-        self.auth.repairs.remove(&member.host);
-        for work in [Work::Decommission, Work::Cleanup, Work::RepairAuth] {
-            self.forget(&work(member.host));
+        let snapshots = self.upgrade.as_mut().map(|upgrade| &mut upgrade.snapshots);
+        let debts = [&mut self.cleanups, &mut self.auth.repairs, &mut self.repairs, &mut self.rewrites];
+        for owing in debts.into_iter().chain(snapshots).chain(self.rebuilds.values_mut()) {
+            owing.remove(&member.host);
         }
-        self.restart.take_if(|restart| restart.slot == *slot);
+        self.rebuilds.retain(|_, owing| !owing.is_empty());
+        self.attempts.retain(|attempt| attempt.work.host() != Some(member.host));
+        self.restarts.retain(|restart| restart.slot != *slot);
+        if self.members.keys().all(|other| other.rack.datacenter != slot.rack.datacenter) {
+            self.former_datacenters.insert(slot.rack.datacenter.clone());
+        }
         Some(member)
     }
 
@@ -279,6 +464,13 @@ impl Ledger {
         self.change = None;
         self.joiner_addresses.clear();
         self.forget(&Work::RetryJoin);
+        self.guarded &= self.rescue.is_some();
+    }
+
+    pub(crate) fn end_rescue(&mut self) {
+        self.rescue = None;
+        self.attempts.retain(|attempt| !matches!(attempt.work, Work::Remove(_) | Work::RetryReplacement));
+        self.guarded &= self.change.is_some();
     }
 
     pub(crate) fn discard(&mut self, claim: Uid) {
@@ -286,7 +478,7 @@ impl Ledger {
     }
 }
 
-fn remember<T: PartialEq>(list: &mut Vec<T>, item: T) {
+pub(crate) fn remember<T: PartialEq>(list: &mut Vec<T>, item: T) {
     if !list.contains(&item) {
         list.push(item);
         list.drain(..list.len().saturating_sub(REMEMBERED));

@@ -12,6 +12,7 @@
 //! assert!(matches!(decision.next, Next::Act(_)));
 //! ```
 
+mod block;
 mod capacity;
 mod decide;
 mod goal;
@@ -23,14 +24,16 @@ pub mod operation;
 mod replication;
 mod report;
 pub mod step;
+pub mod task;
 mod topology;
 
+pub use block::{Block, BlockReason};
 pub use decide::decide;
-pub use goal::{DatacenterGoal, Goal, Pins, RackGoal, Source};
+pub use goal::{DatacenterGoal, Goal, Pins, RackGoal, Rollout, Source};
 pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid};
 pub use ledger::Ledger;
 pub use observation::Observation;
 pub use replication::{Keyspaces, Replication, SYSTEM_AUTH};
 pub use report::{MemberReport, MemberState, Report, report};
-pub use step::{Block, BlockReason, Decision, Next, Step};
+pub use step::{Decision, Next, Step};
 pub use topology::split_racks;

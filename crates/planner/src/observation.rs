@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
     ids::pairs,
-    launch::{LauncherState, Roster, Ticket},
+    launch::{DATA_VOLUME, LauncherState, Roster, Ticket},
 };
 
 /// One look at a cluster.
@@ -28,6 +28,8 @@ pub struct Observation {
     pub claims: BTreeMap<Slot, Arc<[ClaimView]>>,
     /// The published roster.
     pub roster: Option<Arc<Roster>>,
+    /// The disruption budget.
+    pub budget: Option<BudgetView>,
     /// The replicated keyspaces, if some member told.
     pub keyspaces: Option<Arc<Keyspaces>>,
     /// Whether every node was asked for its view of the ring, and not just a few.
@@ -48,6 +50,23 @@ pub struct RackView {
     pub storage: Name,
     /// Whether its controller has seen this version, so that a new pod gets this template.
     pub synced: bool,
+    /// The bytes that each of its claim templates asks for, by the volume's name.
+    #[serde(default)]
+    pub volumes: BTreeMap<Name, u64>,
+    /// Whether it is being deleted.
+    #[serde(default)]
+    pub terminating: bool,
+}
+
+/// The cluster's PodDisruptionBudget.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BudgetView {
+    /// How many pods have to stay ready.
+    pub min_available: u32,
+    /// Whether Kubernetes would let one more pod be evicted.
+    pub allows: bool,
 }
 
 /// A pod and what runs in it.
@@ -62,6 +81,9 @@ pub struct PodView {
     pub revision: Name,
     /// Whether it is being deleted.
     pub terminating: bool,
+    /// Whether its deletion was asked for a while ago.
+    #[serde(default)]
+    pub lingering: bool,
     /// Why its Cassandra container cannot run or keeps exiting, in Kubernetes' words.
     pub problem: Option<String>,
     /// The ticket that it carries.
@@ -86,12 +108,20 @@ pub struct ClaimView {
     pub uid: Uid,
     /// Whether it is being deleted.
     pub terminating: bool,
+    /// The name of its volume in the pod.
+    #[serde(default)]
+    pub volume: Name,
+    /// The bytes that it asks for.
+    #[serde(default)]
+    pub requested: u64,
+    /// The bytes that it has, once it is bound.
+    pub capacity: Option<u64>,
 }
 
 impl ClaimView {
-    /// Describes a claim.
+    /// Describes a data claim of unknown size.
     pub fn new(name: Name, uid: Uid, terminating: bool) -> Self {
-        Self { name, uid, terminating }
+        Self { name, uid, terminating, volume: DATA_VOLUME.into(), requested: 0, capacity: None }
     }
 }
 
@@ -218,6 +248,8 @@ pub enum PeerState {
 pub enum CallState {
     /// No answer yet.
     Running,
+    /// No result yet, but the node has named the job, so that another process could wait for it.
+    Following(String),
     /// The node reported success.
     Succeeded,
     /// It was refused, it failed, or its answer was lost.

@@ -31,6 +31,29 @@ impl Replication {
         Self::PerDatacenter(factors.into_iter().map(|(name, factor)| (name.into(), factor)).collect())
     }
 
+    /// The replicas that it names for `datacenter`.
+    pub fn factor(&self, datacenter: &str) -> u32 {
+        match self {
+            Self::PerDatacenter(factors) => factors.get(datacenter).copied().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    /// How many replicas of any one range are sure to be up in `datacenter` while `down` are down.
+    fn survivors(&self, shape: &Shape, datacenter: &Name, down: &Shape) -> u32 {
+        let Some((factor, nodes)) = self.demand(shape, datacenter) else { return 0 };
+        let replicas = factor.min(nodes);
+        let worst = match self {
+            Self::PerDatacenter(_) => {
+                // Every rack holds a replica before any holds two.
+                let repeats = replicas.saturating_sub(shape.populated_racks(datacenter));
+                down.in_datacenter(datacenter).min(down.populated_racks(datacenter) + repeats)
+            }
+            _ => down.total(),
+        };
+        replicas.saturating_sub(worst)
+    }
+
     /// The replicas asked for, and the nodes of `shape` that can hold them, as seen from `datacenter`.
     fn demand(&self, shape: &Shape, datacenter: &Name) -> Option<(u32, u32)> {
         match self {
@@ -57,7 +80,7 @@ impl fmt::Display for Replication {
 }
 
 /// Cassandra's own replicated keyspaces. They are matched by name, since a user may well call one `system_x`.
-fn is_system(keyspace: &str) -> bool {
+pub(crate) fn is_system(keyspace: &str) -> bool {
     [SYSTEM_AUTH, "system_distributed", "system_traces"].contains(&keyspace)
 }
 
@@ -69,6 +92,10 @@ pub(crate) fn user_keyspaces(keyspaces: &Keyspaces) -> impl Iterator<Item = (&Na
 pub(crate) fn check(keyspaces: &Keyspaces, after: &Shape, datacenter: &Name) -> Result<(), Block> {
     for (name, replication) in user_keyspaces(keyspaces) {
         let message = match (replication.demand(after, datacenter), replication) {
+            (Some((factor @ 1.., _)), _) if after.in_datacenter(datacenter) == 0 => format!(
+                "keyspace {name} keeps {factor} replicas, and some are in {datacenter}; put that datacenter back, or \
+                 move its clients and alter the keyspace to NetworkTopologyStrategy without it"
+            ),
             (Some((factor, nodes)), _) if factor <= nodes => continue,
             (Some((factor, nodes)), Replication::Simple(_)) => format!(
                 "keyspace {name} keeps {factor} replicas, but the cluster would have {nodes} node(s); \
@@ -139,17 +166,49 @@ pub(crate) fn has_local_quorum(keyspaces: &Keyspaces, shape: &Shape, down: &Shap
         let needed = keyspaces.iter().filter(|(name, _)| !is_system(name) || &***name == SYSTEM_AUTH);
         down.in_datacenter(datacenter) < shape.in_datacenter(datacenter)
             && needed.into_iter().all(|(_, replication)| {
-                let Some((factor, nodes)) = replication.demand(shape, datacenter) else { return down.total() == 0 };
-                let replicas = factor.min(nodes);
-                let worst = match replication {
-                    Replication::PerDatacenter(_) => {
-                        // Every rack holds a replica before any holds two.
-                        let repeats = replicas.saturating_sub(shape.populated_racks(datacenter));
-                        down.in_datacenter(datacenter).min(down.populated_racks(datacenter) + repeats)
-                    }
-                    _ => down.total(),
-                };
-                factor == 0 || replicas.saturating_sub(worst) > factor / 2
+                let Some((factor, _)) = replication.demand(shape, datacenter) else { return down.total() == 0 };
+                factor == 0 || replication.survivors(shape, datacenter, down) > factor / 2
             })
+    })
+}
+
+/// The keyspaces whose loss or outage matters: the users', and the roles if anyone has to log in.
+fn precious(keyspaces: &Keyspaces, authentication: bool) -> impl Iterator<Item = (&Name, &Replication)> {
+    user_keyspaces(keyspaces).chain(keyspaces.get_key_value(SYSTEM_AUTH).filter(|_| authentication))
+}
+
+/// A keyspace of which `node` may hold a range that is on no node outside `lost`.
+pub(crate) fn last_copy<'a>(
+    keyspaces: &'a Keyspaces,
+    authentication: bool,
+    shape: &Shape,
+    node: &Slot,
+    lost: &Shape,
+) -> Option<&'a Name> {
+    let home = &node.rack.datacenter;
+    let is_safe = |replication: &Replication| match replication {
+        Replication::PerDatacenter(factors) => {
+            let has_copy = |datacenter| replication.survivors(shape, datacenter, lost) > 0;
+            replication.factor(home) == 0 || factors.keys().any(has_copy)
+        }
+        _ => replication.survivors(shape, home, lost) > 0,
+    };
+    precious(keyspaces, authentication).find(|(_, replication)| !is_safe(replication)).map(|(name, _)| name)
+}
+
+/// Why two replicas of one range may be in one rack of `datacenter`.
+pub(crate) fn rack_hazard(
+    keyspaces: &Keyspaces,
+    authentication: bool,
+    shape: &Shape,
+    datacenter: &Name,
+) -> Option<String> {
+    let racks = shape.populated_racks(datacenter);
+    precious(keyspaces, authentication).find_map(|(name, replication)| match replication {
+        Replication::PerDatacenter(_) => Some(replication.factor(datacenter))
+            .filter(|factor| *factor > racks)
+            .map(|factor| format!("keyspace {name} has {factor} replicas in {racks} rack(s)")),
+        Replication::Simple(_) => Some(format!("keyspace {name} uses SimpleStrategy, which ignores racks")),
+        Replication::Other(class) => Some(format!("keyspace {name} uses {class}")),
     })
 }

@@ -50,6 +50,10 @@ pub enum MemberState {
     Joining,
     /// It serves.
     Normal,
+    /// It is taking over from a dead member.
+    Replacing,
+    /// It has been stopped, with the whole cluster.
+    Stopped,
     /// We are restarting it.
     Restarting,
     /// It is being removed.
@@ -78,7 +82,8 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
         let state = match up {
             _ if ledger.leaver() == Some(slot) => MemberState::Leaving,
             true => MemberState::Normal,
-            false if ledger.restart.as_ref().is_some_and(|restart| restart.slot == *slot) => MemberState::Restarting,
+            false if ledger.stopped => MemberState::Stopped,
+            false if ledger.is_restarting(slot) => MemberState::Restarting,
             false => MemberState::Down,
         };
         let gone = state == MemberState::Leaving && matches!(ledger.change, Some(Change::Departure { left: true, .. }));
@@ -88,19 +93,25 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
         let (host, address, started) = (Some(member.host), member.address, member.started);
         members.push(MemberReport { slot: slot.clone(), host, address, state, started });
     }
-    if let Some(Change::Join { slot, ticketed, .. }) = &ledger.change {
+    let joiner = match &ledger.change {
+        Some(Change::Join { slot, ticketed: true, .. }) => Some((slot, MemberState::Joining)),
+        Some(Change::Join { slot, .. }) => Some((slot, MemberState::Pending)),
+        _ => None,
+    };
+    for (slot, state) in joiner.into_iter().chain(ledger.replacement().map(|slot| (slot, MemberState::Replacing))) {
         let pod = seen.pods.get(slot);
         members.push(MemberReport {
             slot: slot.clone(),
             host: pod.and_then(|pod| pod.node.as_ref()?.host),
             address: pod.and_then(|pod| pod.address),
-            state: if *ticketed { MemberState::Joining } else { MemberState::Pending },
+            state,
             started: pod.and_then(|pod| pod.launcher.as_ref()?.started),
         });
         members.sort_by(|a, b| a.slot.cmp(&b.slot));
     }
 
-    let shape: Shape = ledger.members.keys().collect();
+    let shape: Shape = ledger.members.keys().chain(ledger.replacement()).collect();
+    ledger.replacement().into_iter().for_each(|slot| down.add(&slot.rack));
     // A node that answers us may still be cut off from its peers, and each coordinator goes by its own view.
     let (mut worst_cases, mut cut_off) = (vec![down.clone()], None);
     for (viewer, ring) in seen.pods.iter().filter_map(|(slot, pod)| Some((slot, pod.ring.as_ref()?))) {
@@ -121,11 +132,12 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
         .keyspaces
         .as_ref()
         .is_some_and(|keyspaces| worst_cases.iter().all(|down| has_local_quorum(keyspaces, &shape, down)));
-    let mut lost = members.iter().filter(|member| member.state == MemberState::Down);
+    let mut lost = members.iter().filter(|member| matches!(member.state, MemberState::Down | MemberState::Replacing));
     let degraded = match (lost.next(), lost.count()) {
         (Some(first), 0) => Some(format!("{} is down", first.slot)),
         (Some(first), more) => Some(format!("{} and {more} more are down", first.slot)),
-        (None, _) if cut_off.is_some() && ledger.restart.is_none() => cut_off,
+        (None, _) if cut_off.is_some() && ledger.restarts.is_empty() => cut_off,
+        (None, _) if !ledger.repairs.is_empty() => Some(format!("{} member(s) owe a repair", ledger.repairs.len())),
         (None, _) => (!ledger.auth.repairs.is_empty()).then(|| "a repair of system_auth is owed".to_owned()),
     };
     Report { available: shape.total() > 0 && quorum, members, degraded }

@@ -1,13 +1,14 @@
 //! What [`decide`](crate::decide) returns.
 
-use std::fmt;
+use std::{fmt, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    HostId, Ledger, Name, RackId, Replication, Slot, Uid,
+    Block, HostId, Ledger, Name, RackId, Replication, Slot, Uid,
     launch::{Grant, Roster, Ticket},
     observation::ClaimView,
+    operation::Operation,
 };
 
 /// The outcome of one pass.
@@ -19,6 +20,8 @@ pub struct Decision {
     pub next: Next,
     /// Every wanted change that is refused at present.
     pub blocked: Vec<Block>,
+    /// What the tasks are waiting for, if there are any.
+    pub tasks_wait: Option<String>,
 }
 
 /// What to do now.
@@ -50,6 +53,10 @@ pub struct Step {
     pub action: Option<Action>,
     /// Why, for people.
     pub reason: String,
+    /// What an administrator would call the action, for each node that it is about. Bookkeeping has no name.
+    pub milestones: Vec<(Milestone, Slot)>,
+    /// Whether it is a task's step, and says nothing about how near the cluster is to its spec.
+    pub for_task: bool,
 }
 
 /// One Kubernetes write or one node call. Writes name the version of the object that was seen.
@@ -65,12 +72,22 @@ pub enum Action {
     ScaleRack { rack: RackId, replicas: u32 },
     /// Delete a StatefulSet that has no pods.
     DeleteRack(RackId),
+    /// Delete a StatefulSet and leave its pods running, so that it can be made again with other claim templates.
+    ReleaseRack(RackId),
+    /// Create the disruption budget, or change it.
+    SetBudget { min_available: u32 },
+    /// Ask for a larger volume.
+    ExpandClaim { slot: Slot, claim: ClaimView, bytes: u64 },
     /// Hand a ticket to the slot's pod.
     GiveTicket { slot: Slot, ticket: Ticket },
     /// Delete a pod that serves nobody, so that it is created again.
     RecreatePod { slot: Slot, pod: Uid },
     /// Evict a serving member's pod, so that it is created again.
     RestartPod { slot: Slot, pod: Uid },
+    /// Delete these pods of one rack together. The budget, which is closed, would refuse to evict them.
+    RestartPods(Vec<(Slot, Uid)>),
+    /// Delete the pod of a host that has been given up, without waiting for its worker.
+    AbandonPod { slot: Slot, pod: Uid },
     /// Delete a claim.
     DeleteClaim(Discarded),
     /// Start a call on the slot's node, if it is still `host`, and report its result under `serial`.
@@ -114,15 +131,32 @@ pub enum Call {
     Cleanup(Vec<Name>),
     /// Run a full repair of `system_auth`.
     RepairAuth,
-    /// Alter `system_auth`, but only if it and the ring are still as they were seen. Sent late, this could ask for
-    /// more replicas than there are nodes, and then nobody could log in to undo it.
-    ReplicateAuth {
+    /// Run a full repair of these keyspaces.
+    Repair(Vec<Name>),
+    /// Rewrite the old files of these keyspaces.
+    UpgradeSstables(Vec<Name>),
+    /// Fail if a snapshot has this name.
+    CheckSnapshot(Name),
+    /// Do one piece of work. A snapshot takes the place of one with the same name.
+    Run {
+        /// The work.
+        operation: Operation,
+        /// A job to wait for instead, unless the node has forgotten it.
+        resume: Option<String>,
+    },
+    /// Alter a keyspace, but only if it and the ring are still as they were seen. Sent late, this could ask for more
+    /// replicas of `system_auth` than there are nodes, and then nobody could log in to undo it.
+    Replicate {
+        /// The keyspace.
+        keyspace: Name,
         /// The replication that was seen.
         from: Replication,
         /// The number of token owners that was seen.
         members: usize,
         /// The new replication.
         to: Replication,
+        /// Someone else's node to log in at, while none of ours can check a password.
+        gateway: Option<IpAddr>,
     },
     /// Create the superuser, then disable the `cassandra` role.
     SecureLogins,
@@ -147,7 +181,33 @@ pub enum Milestone {
     Restart,
     /// A node repairs.
     Repair,
-    /// The replication of a system keyspace changes.
+    /// A node takes over a dead member's tokens.
+    Replace,
+    /// A dead member is dropped from the ring.
+    RemoveNode,
+    /// A node copies a keyspace from another datacenter.
+    Rebuild,
+    /// A node rewrites its old files.
+    UpgradeSstables,
+    /// A node flushes its memtables.
+    Flush,
+    /// A node runs a major compaction.
+    Compact,
+    /// A node drops deleted rows.
+    GarbageCollect,
+    /// A node checks and rewrites its files.
+    Scrub,
+    /// A node takes a snapshot.
+    Snapshot,
+    /// A node deletes a snapshot.
+    ClearSnapshot,
+    /// A node stops, with the whole cluster.
+    Stop,
+    /// A node of a stopped cluster starts.
+    Start,
+    /// A volume grows in place.
+    ExpandVolume,
+    /// The replication of a keyspace changes.
     AlterKeyspace,
     /// The superuser is created and the `cassandra` role disabled.
     SecureLogins,
@@ -159,102 +219,59 @@ impl fmt::Display for Milestone {
     }
 }
 
-impl Action {
-    /// What an administrator would call this action, and where it happens. Bookkeeping has no name.
-    pub fn milestone(&self) -> Option<(Milestone, &Slot)> {
-        match self {
-            Self::GiveTicket { slot, ticket } => match ticket.grant {
-                Grant::Found { .. } => Some((Milestone::Found, slot)),
-                Grant::Join { .. } => Some((Milestone::Join, slot)),
-                Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } => None,
+impl Call {
+    fn milestone(&self) -> Option<Milestone> {
+        Some(match self {
+            Self::Decommission { .. } => Milestone::Decommission,
+            Self::Cleanup(_) => Milestone::Cleanup,
+            Self::RepairAuth | Self::Repair(_) => Milestone::Repair,
+            Self::UpgradeSstables(_) => Milestone::UpgradeSstables,
+            Self::Replicate { .. } => Milestone::AlterKeyspace,
+            Self::SecureLogins => Milestone::SecureLogins,
+            Self::CheckSnapshot(_) | Self::Run { resume: Some(_), .. } => return None,
+            Self::Run { operation, .. } => match operation {
+                Operation::Decommission { .. } => Milestone::Decommission,
+                Operation::RemoveNode(_) => Milestone::RemoveNode,
+                Operation::Cleanup(_) => Milestone::Cleanup,
+                Operation::Repair { .. } => Milestone::Repair,
+                Operation::Rebuild { .. } => Milestone::Rebuild,
+                Operation::UpgradeSstables(_) => Milestone::UpgradeSstables,
+                Operation::Flush(_) => Milestone::Flush,
+                Operation::Compact(_) => Milestone::Compact,
+                Operation::GarbageCollect(_) => Milestone::GarbageCollect,
+                Operation::Scrub(_) => Milestone::Scrub,
+                Operation::Snapshot { .. } => Milestone::Snapshot,
+                Operation::ClearSnapshot { .. } => Milestone::ClearSnapshot,
             },
-            Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } => Some((Milestone::Restart, slot)),
-            Self::DeleteClaim(proof) => Some((Milestone::DeleteVolume, proof.slot())),
-            Self::Call { slot, call, .. } => Some((
-                match call {
-                    Call::Decommission { .. } => Milestone::Decommission,
-                    Call::Cleanup(_) => Milestone::Cleanup,
-                    Call::RepairAuth => Milestone::Repair,
-                    Call::ReplicateAuth { .. } => Milestone::AlterKeyspace,
-                    Call::SecureLogins => Milestone::SecureLogins,
-                },
-                slot,
-            )),
-            Self::PublishRoster(_) | Self::ApplyRack { .. } | Self::ScaleRack { .. } | Self::DeleteRack(_) => None,
-        }
+        })
     }
 }
 
-/// A wanted change that is refused. It clears by itself once its reason is gone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Block {
-    /// The kind of obstacle.
-    pub reason: BlockReason,
-    /// The obstacle and the way out, for people.
-    pub message: String,
-}
-
-impl Block {
-    /// Describes a refusal.
-    pub fn new(reason: BlockReason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
-}
-
-macro_rules! block_reasons {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// Why a change is refused.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub enum BlockReason { $($(#[$doc])* $name,)* }
-
-        impl BlockReason {
-            /// Every reason.
-            pub const ALL: &[Self] = &[$(Self::$name,)*];
-        }
-    };
-}
-
-block_reasons! {
-    /// The spec breaks a rule.
-    InvalidSpec,
-    /// The spec changes something that is fixed once there is data.
-    ImmutableField,
-    /// The spec asks for a change that the operator cannot make.
-    UnsupportedChange,
-    /// A keyspace needs more nodes than would remain.
-    ReplicationFactor,
-    /// A node has no room for the data that it would receive, or its room is unknown.
-    DiskSpace,
-    /// A member is down.
-    MemberDown,
-    /// A pod cannot run.
-    PodCannotStart,
-    /// The ring holds a node that is not ours.
-    UnknownMember,
-    /// A member's volume no longer holds its data.
-    VolumeLost,
-    /// Every member's data is gone.
-    DataLost,
-    /// A volume holds someone else's data.
-    ForeignVolume,
-    /// A leaving member has vanished from the ring without being seen to finish.
-    DepartureUnconfirmed,
-    /// A node call keeps failing.
-    OperationFailing,
-    /// A Secret is missing or incomplete.
-    SecretUnusable,
-    /// An object that we need belongs to someone else.
-    NameClash,
-    /// The ledger is damaged, or was written by a newer operator.
-    LedgerUnreadable,
-    /// The API server refuses one of our writes.
-    WriteRefused,
-}
-
-impl fmt::Display for BlockReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+impl Action {
+    pub(crate) fn milestones(&self) -> Vec<(Milestone, Slot)> {
+        let (milestone, slot) = match self {
+            Self::GiveTicket { slot, ticket } => match ticket.grant {
+                Grant::Found { .. } => (Some(Milestone::Found), slot),
+                Grant::Join { .. } => (Some(Milestone::Join), slot),
+                Grant::Replace { .. } => (Some(Milestone::Replace), slot),
+                Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } => (None, slot),
+            },
+            Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } | Self::AbandonPod { slot, .. } => {
+                (Some(Milestone::Restart), slot)
+            }
+            Self::RestartPods(pods) => {
+                return pods.iter().map(|(slot, _)| (Milestone::Restart, slot.clone())).collect();
+            }
+            Self::DeleteClaim(proof) => (Some(Milestone::DeleteVolume), proof.slot()),
+            Self::ExpandClaim { slot, .. } => (Some(Milestone::ExpandVolume), slot),
+            Self::Call { slot, call, .. } => (call.milestone(), slot),
+            Self::PublishRoster(_)
+            | Self::ApplyRack { .. }
+            | Self::ScaleRack { .. }
+            | Self::DeleteRack(_)
+            | Self::ReleaseRack(_)
+            | Self::SetBudget { .. } => return Vec::new(),
+        };
+        milestone.map(|milestone| (milestone, slot.clone())).into_iter().collect()
     }
 }

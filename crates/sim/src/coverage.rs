@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use ringwright_planner::{
     Next,
     launch::Grant,
+    operation::Operation,
     step::{Action, Call},
 };
 
@@ -35,6 +36,20 @@ step_kinds! {
     ScaleRack,
     /// Deleting an empty StatefulSet.
     DeleteRack,
+    /// Changing the disruption budget.
+    Budget,
+    /// Growing a claim, or the templates of new ones.
+    Expand,
+    /// Giving a ticket to replace a dead member.
+    Replace,
+    /// Sending a removal.
+    RemoveNode,
+    /// Sending a rebuild.
+    Rebuild,
+    /// Sending any other work of a task or an upgrade.
+    Maintain,
+    /// Restarting a whole rack.
+    RestartRack,
     /// Giving the ticket to found the ring.
     Found,
     /// Giving a ticket to join.
@@ -57,7 +72,7 @@ step_kinds! {
     Cleanup,
     /// Sending a repair.
     Repair,
-    /// Altering `system_auth`.
+    /// Altering a keyspace.
     AlterKeyspace,
     /// Creating the superuser.
     SecureLogins,
@@ -86,19 +101,26 @@ impl StepKind {
             Some(Action::GiveTicket { ticket, .. }) => match ticket.grant {
                 Grant::Found { .. } => Self::Found,
                 Grant::Join { .. } => Self::Join,
+                Grant::Replace { .. } => Self::Replace,
                 Grant::Stay { .. } => Self::Stay,
                 Grant::Leave { .. } => Self::Leave,
                 _ => Self::Resume,
             },
-            Some(Action::RecreatePod { .. }) => Self::RecreatePod,
+            Some(Action::RecreatePod { .. } | Action::AbandonPod { .. }) => Self::RecreatePod,
+            Some(Action::RestartPods(_)) => Self::RestartRack,
+            Some(Action::SetBudget { .. }) => Self::Budget,
+            Some(Action::ExpandClaim { .. } | Action::ReleaseRack(_)) => Self::Expand,
             Some(Action::RestartPod { .. }) => Self::RestartPod,
             Some(Action::DeleteClaim(_)) => Self::DeleteClaim,
             Some(Action::Call { call, .. }) => match call {
                 Call::Decommission { .. } => Self::Decommission,
                 Call::Cleanup(_) => Self::Cleanup,
-                Call::RepairAuth => Self::Repair,
-                Call::ReplicateAuth { .. } => Self::AlterKeyspace,
-                _ => Self::SecureLogins,
+                Call::RepairAuth | Call::Repair(_) => Self::Repair,
+                Call::Replicate { .. } => Self::AlterKeyspace,
+                Call::SecureLogins => Self::SecureLogins,
+                Call::Run { operation: Operation::RemoveNode(_), .. } => Self::RemoveNode,
+                Call::Run { operation: Operation::Rebuild { .. }, .. } => Self::Rebuild,
+                _ => Self::Maintain,
             },
             _ => Self::Record,
         }
@@ -108,7 +130,14 @@ impl StepKind {
     pub fn admits(self, fault: Fault) -> bool {
         let is_call = matches!(
             self,
-            Self::Decommission | Self::Cleanup | Self::Repair | Self::AlterKeyspace | Self::SecureLogins
+            Self::Decommission
+                | Self::Cleanup
+                | Self::Repair
+                | Self::AlterKeyspace
+                | Self::SecureLogins
+                | Self::RemoveNode
+                | Self::Rebuild
+                | Self::Maintain
         );
         match fault {
             Fault::CrashMidStep | Fault::LateStep => !matches!(self, Self::Record | Self::Streaming | Self::Waiting),
@@ -117,6 +146,8 @@ impl StepKind {
             Fault::BrokenStream => matches!(self, Self::Decommission | Self::Streaming),
             // There is only one pod so far.
             Fault::AddressSwap => !matches!(self, Self::Found | Self::SecureLogins),
+            // There is no member yet.
+            Fault::WorkerLoss => self != Self::Found,
             _ => true,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringwright_planner::{Goal, Name, RackId, Replication, Slot, Source, Uid, step::Call};
+use ringwright_planner::{Goal, Name, RackId, Replication, Slot, Source, Uid, step::Call, task::Task};
 
 use crate::{Fault, Sim};
 
@@ -12,10 +12,11 @@ impl Sim {
         self.faults.push(fault.at(self.outcome().passes.len()).with_seed(seed));
     }
 
-    /// Applies a new spec, as the next generation of the resource.
+    /// Applies a new spec, as the next generation of the resource. The tasks stay as they are.
     pub fn edit(&mut self, mut goal: Goal) {
         goal.source = self.world.goal().source.clone();
         goal.source.generation += 1;
+        goal.tasks.clone_from(&self.world.goal().tasks);
         self.world.kube.goal = Arc::new(goal);
     }
 
@@ -24,10 +25,47 @@ impl Sim {
         let kube = &mut self.world.kube;
         goal.source = Source::new(Uid::new(format!("resource-{}", kube.clock)), self.world.nodes.now, 1);
         self.world.meddled.extend(kube.racks.keys().cloned());
-        (kube.goal, kube.racks, kube.roster) = (Arc::new(goal), Arc::default(), None);
+        (kube.goal, kube.racks, kube.roster, kube.budget) = (Arc::new(goal), Arc::default(), None, None);
         for slot in Arc::clone(&kube.pods).keys() {
             self.world.delete_pod(slot);
         }
+    }
+
+    /// Creates a task.
+    pub fn submit(&mut self, task: Task) {
+        self.world.note_request(&task);
+        Arc::make_mut(&mut self.world.kube.goal).tasks.push(task);
+    }
+
+    /// Deletes a task.
+    pub fn cancel(&mut self, name: &str) {
+        Arc::make_mut(&mut self.world.kube.goal).tasks.retain(|task| &*task.name != name);
+    }
+
+    /// Makes the next `count` operations of tasks fail on the node in `slot`.
+    pub fn fail_work(&mut self, slot: &Slot, count: u32) {
+        self.world.nodes.failing_work.insert(slot.clone(), count);
+    }
+
+    /// Evicts a ready pod as a worker's drain does, if the disruption budget lets it. Returns whether it did.
+    pub fn drain(&mut self, slot: &Slot) -> bool {
+        let is_allowed = self.world.serves(slot) && self.world.allows_eviction();
+        if is_allowed {
+            self.world.take_down(slot, false);
+        }
+        is_allowed
+    }
+
+    /// Takes the worker of `slot` away for good. Its pod can be deleted only by force, and its volume stays with it.
+    pub fn lose_worker(&mut self, slot: &Slot) {
+        self.world.stranded.insert(slot.clone());
+        self.world.wiped.extend(self.world.nodes.sites.get(slot).and_then(|site| site.disk.host));
+        self.world.delete_pod(slot);
+    }
+
+    /// Makes the storage class refuse to grow volumes.
+    pub fn forbid_expansion(&mut self) {
+        self.world.fixed_volumes = true;
     }
 
     /// Deletes the ledger.

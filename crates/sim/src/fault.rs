@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use ringwright_planner::{
     Observation, Slot,
     observation::{Mode, Ring},
+    task::{Chore, Task},
 };
 
 use crate::{
@@ -43,6 +44,10 @@ pub enum Fault {
     ZoneOutage,
     /// A volume comes back empty.
     DiskLoss,
+    /// A member's worker is gone for good, and the user asks for that member to be replaced or removed.
+    WorkerLoss,
+    /// A worker is drained, which evicts a pod if the disruption budget allows.
+    Drain,
     /// The user changes a size or the pods' configuration.
     SpecEdit,
 }
@@ -63,6 +68,8 @@ impl Fault {
         Self::BrokenStream,
         Self::ZoneOutage,
         Self::DiskLoss,
+        Self::WorkerLoss,
+        Self::Drain,
         Self::SpecEdit,
     ];
 
@@ -123,7 +130,7 @@ impl Blindness {
                 macro_rules! take {
                     ($($bit:literal $kind:ident)*) => { $(if is_old($bit) { view.$kind = old.$kind; })* };
                 }
-                take!(0 goal 1 ledger 2 roster 3 racks 4 pods 5 claims);
+                take!(0 goal 1 ledger 2 roster 3 racks 4 pods 5 claims 6 budget);
             }
             Blind::Pod(slot) => drop(Arc::make_mut(&mut view.pods).remove(slot)),
             Blind::Claim(slot) => drop(Arc::make_mut(&mut view.claims).remove(slot)),
@@ -166,7 +173,7 @@ impl Sim {
             }
             Fault::StaleView => {
                 let old = self.past.get(random.usize(..self.past.len().max(1)))?.clone();
-                let kinds = if random.bool() { u8::MAX } else { random.u8(1..64) };
+                let kinds = if random.bool() { u8::MAX } else { random.u8(1..128) };
                 self.blindness.push(Blindness { passes, kind: Blind::Stale(old, kinds) });
                 Some(format!("the operator reads an old view for {passes} passes"))
             }
@@ -185,6 +192,29 @@ impl Sim {
                 Some("gossip is slow".to_owned())
             }
             Fault::BrokenStream => self.world.nodes.break_stream().then(|| "the stream breaks".to_owned()),
+            Fault::Drain => {
+                let slot = self.victim(random)?;
+                Some(format!("a drain {} {slot}", if self.drain(&slot) { "evicts" } else { "may not evict" }))
+            }
+            Fault::WorkerLoss => {
+                let is_recorded = |(slot, host): &(Slot, _)| {
+                    self.world.nodes.sites.get(slot).is_some_and(|site| site.disk.host == Some(*host))
+                        && self
+                            .ledger()
+                            .is_some_and(|ledger| ledger.members.get(slot).is_some_and(|member| member.host == *host))
+                };
+                let members: Vec<_> = self.world.members().into_iter().filter(is_recorded).collect();
+                let (slot, host) = random.choice(members)?;
+                self.lose_worker(&slot);
+                let chore = if random.bool() {
+                    Chore::RemoveNode { host }
+                } else {
+                    Chore::Replace { host, accept_data_loss: false }
+                };
+                let what = format!("the worker of {slot} is gone, and the user asks for {chore:?}");
+                self.submit(Task::new(&format!("rescue-{}", self.world.kube.clock), chore));
+                Some(what)
+            }
             Fault::SpecEdit => self.edit_at_random(random),
             _ => self.strike_pod(fault, passes, random),
         }

@@ -1,7 +1,10 @@
 //! Random histories: a cluster, a change, and faults along the way.
 
 use fastrand::Rng;
-use ringwright_planner::{DatacenterGoal, Goal, Replication};
+use ringwright_planner::{
+    DatacenterGoal, Goal, Replication,
+    task::{Chore, Task},
+};
 
 use crate::{Failure, Fault, Injection, Outcome, Scenario};
 
@@ -20,16 +23,53 @@ pub(crate) fn faults(random: &mut Rng, passes: usize) -> Vec<Injection> {
     let mut pass = 0;
     let mut one = |index: u32| {
         pass = if index > 0 && random.bool() { pass + random.usize(..8) } else { random.usize(..passes.max(1) + 10) };
-        let mut fault = Fault::ALL[random.usize(..Fault::ALL.len())];
-        // A lost disk ends the run Blocked, and what would have come after goes untested.
-        if fault == Fault::DiskLoss && random.bool() {
-            fault = Fault::Eviction;
-        }
+        let fault = Fault::ALL[random.usize(..Fault::ALL.len())];
         fault.at(pass).with_seed(random.u32(..).into())
     };
     let first = one(0);
     let count = 2 + (first.seed % 7) as u32;
     std::iter::once(first).chain((1..count).map(one)).collect()
+}
+
+/// Adds something other than a resize to half of the changes. Returns about how many passes it takes.
+fn vary(random: &mut Rng, from: &mut Goal, to: &mut Goal, factors: &mut Vec<(&str, u32)>) -> usize {
+    let per_node = usize::try_from(to.size()).unwrap_or(0) * 12;
+    match random.u8(..20) {
+        0..=2 => {
+            *to = to.clone().with_revision("new");
+            to.rollout.by_rack = random.bool();
+        }
+        3..=4 => {
+            let chores = [Chore::Repair, Chore::Cleanup, Chore::Restart, Chore::Snapshot { tag: "tag".into() }];
+            let mut task = Task::new("task", chores[random.usize(..chores.len())].clone());
+            (task.parallelism, task.keyspaces) = (random.u32(1..=2), vec!["app".into()]);
+            to.tasks.push(task);
+        }
+        5 => {
+            (from.pins.series, to.finalize_upgrade) = ("4.1".to_owned(), random.bool());
+            *to = to.clone().with_revision("5.0");
+            return per_node * 3;
+        }
+        6 => {
+            for (goal, bytes) in [(from, 1 << 38), (to, 1 << 39)] {
+                goal.datacenters.values_mut().for_each(|one| *one = one.clone().with_volume_bytes(bytes));
+            }
+        }
+        7 => {
+            let mut added = DatacenterGoal::spread(random.u32(1..=3), ["a"]);
+            added.keyspaces.insert("app".into(), 1);
+            to.datacenters.insert("new".into(), added);
+            return 100;
+        }
+        8 => {
+            from.datacenters.insert("old".into(), DatacenterGoal::spread(random.u32(1..=3), ["a", "b"]));
+            factors.extend((random.u8(..6) == 0).then_some(("old", 1)));
+            return 80;
+        }
+        9 => *(if random.bool() { &mut from.stopped } else { &mut to.stopped }) = true,
+        _ => return 0,
+    }
+    per_node
 }
 
 impl History {
@@ -48,12 +88,10 @@ impl History {
             // Mostly a factor that the change allows.
             factors.push((name, random.u32(1..=3).min(if random.u8(..12) == 0 { before } else { before.min(after) })));
         }
-        if random.u8(..6) == 0 {
-            to = to.with_revision("new");
-        }
-        let passes = 20 + 18 * usize::try_from(from.size().abs_diff(to.size())).unwrap_or(0);
+        let passes = 20 + 22 * usize::try_from(from.size().abs_diff(to.size())).unwrap_or(0);
+        let passes = passes + vary(random, &mut from, &mut to, &mut factors);
         let (scenario, passes) = match random.u8(..5) {
-            0 => (Scenario::new(to.clone()), 20 * usize::try_from(to.size()).unwrap_or(0)),
+            0 => (Scenario::new(to.clone()), 24 * usize::try_from(to.size()).unwrap_or(0)),
             _ => (Scenario::new(to).starting_from(from).with_load(1 << 30), passes),
         };
         let replication =

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use ringwright_planner::{Block, BlockReason, Name, Replication, SYSTEM_AUTH, launch::Start};
+use ringwright_planner::{
+    Block, BlockReason, Name, Replication, SYSTEM_AUTH, Slot, launch::Start, observation::PeerState,
+};
 
 use crate::{
     World,
@@ -69,8 +71,9 @@ impl Nodes {
             ));
         }
         let mut moving = self.sites.iter().filter(|(_, site)| {
-            let first_start =
-                |phase: &Phase| matches!(phase, Phase::Starting(Start::Join { .. })) && !site.disk.bootstrapped;
+            let first_start = |phase: &Phase| {
+                matches!(phase, Phase::Starting(Start::Join { .. } | Start::Replace { .. })) && !site.disk.bootstrapped
+            };
             site.process
                 .as_ref()
                 .is_some_and(|p| matches!(p.phase, Phase::Bootstrapping | Phase::Leaving) || first_start(&p.phase))
@@ -103,7 +106,9 @@ impl Nodes {
         };
         for (datacenter, &factor) in factors {
             let (quorum, nodes) = (factor as usize / 2 + 1, self.ring.nodes_in(datacenter));
-            ensure(nodes == 0 || nodes >= quorum, Invariant::LoginsWork, || {
+            // A removal that the user asked for can take the quorum with it, until a fresh node has joined.
+            let has_removed = self.ring.entries.values().any(|entry| entry.state == PeerState::Removed);
+            ensure(nodes == 0 || nodes >= quorum || has_removed, Invariant::LoginsWork, || {
                 format!("{datacenter} has no quorum of system_auth")
             })?;
             let is_local =
@@ -130,20 +135,27 @@ impl World {
         self.nodes.check()?;
         let mut claims = self.kube.claims.iter().peekable();
         let mut kept = 0;
-        for (slot, site) in self.nodes.sites.iter().filter(|(_, site)| site.disk.bootstrapped) {
+        for (slot, site) in
+            self.nodes.sites.iter().filter(|(_, site)| {
+                site.disk.bootstrapped && site.disk.host.is_none_or(|host| !self.wiped.contains(&host))
+            })
+        {
             while claims.next_if(|(other, _)| *other < slot).is_some() {}
             let intact =
                 claims.peek().is_some_and(|(other, all)| *other == slot && all.iter().all(|claim| !claim.terminating));
             ensure(intact, Invariant::ClaimsKept, || format!("a claim of {slot} was deleted while it owned tokens"))?;
-            let has_pod = self.kube.wants_pod(slot) || self.meddled.contains(&slot.rack);
+            let has_pod =
+                self.kube.wants_pod(slot) || self.meddled.contains(&slot.rack) || self.orphaned.contains(&slot.rack);
             ensure(has_pod, Invariant::HandOver, || format!("the pod of {slot} was removed while it owned tokens"))?;
             kept += usize::from(site.disk.host.is_some());
         }
         let excused =
             self.wiped.iter().filter(|host| self.nodes.ring.entries.get(host).is_some_and(|entry| entry.is_owner()));
-        ensure(kept + excused.count() >= self.nodes.ring.size(), Invariant::ClaimsKept, || {
-            "the volume of a member is gone".to_owned()
-        })
+        ensure(
+            kept + excused.count() + self.nodes.foreign.len() >= self.nodes.ring.size(),
+            Invariant::ClaimsKept,
+            || "the volume of a member is gone".to_owned(),
+        )
     }
 
     /// Whether the cluster really is what the spec asks for.
@@ -151,6 +163,14 @@ impl World {
         let holds =
             |holds: bool, what: &str| ensure(holds, Invariant::Converges, || format!("it has settled, but {what}"));
         let (goal, members, ring) = (self.goal(), self.members(), &self.nodes.ring);
+        if goal.stopped {
+            return holds(self.kube.pods.is_empty(), "a pod still runs");
+        }
+        holds(goal.tasks.is_empty(), "a task has not ended")?;
+        holds(
+            self.kube.budget.as_ref().is_some_and(|budget| budget.value as usize + 1 == members.len()),
+            "its budget is wrong",
+        )?;
         holds(members.len() as u64 == goal.size(), "with another number of nodes")?;
         for (name, datacenter) in &goal.datacenters {
             let count = |rack: &Name| {
@@ -166,11 +186,16 @@ impl World {
                 _ => 0,
             };
             holds(!goal.pins.authentication || factor >= datacenter.size().min(3), "system_auth has too few replicas")?;
+            let is_here =
+                |keyspace| ring.keyspaces.get(keyspace).is_none_or(|replication| replication.factor(name) > 0);
+            holds(datacenter.keyspaces.keys().all(is_here), "a listed keyspace has not been extended")?;
         }
         holds(members.keys().all(|slot| self.serves(slot)), "a member is down")?;
         let is_current =
             |slot| self.pod(slot).map(|pod| &pod.revision) == goal.rack(&slot.rack).map(|rack| &rack.revision);
         holds(members.keys().all(is_current), "a pod is out of date")?;
+        let has_room = |slot: &Slot| self.capacity(slot).is_none_or(|bytes| bytes >= self.volume_bytes(&slot.rack));
+        holds(members.keys().all(has_room), "a volume is too small")?;
         holds(self.kube.pods.keys().all(|slot| members.contains_key(slot)), "a pod holds no member")?;
         holds(
             self.nodes.sites.iter().all(|(slot, site)| site.disk.host.is_none() || members.contains_key(slot)),
@@ -195,6 +220,7 @@ impl World {
                         }),
                         Replication::Simple(factor) => {
                             u64::from(*factor) > goal.size().min((ring.size() as u64).saturating_sub(1))
+                                || self.has_unwanted_rack()
                         }
                         _ => true,
                     }
@@ -205,12 +231,23 @@ impl World {
                     .datacenters
                     .values()
                     .flat_map(|datacenter| datacenter.racks.values())
-                    .filter_map(|rack| rack.volume_bytes);
+                    .filter_map(|rack| rack.volume_bytes());
                 self.nodes.sites.values().map(|site| site.disk.free).chain(new_volumes).any(|room| room / 2 < all_data)
             }
             BlockReason::MemberDown => ring.owners().any(|(_, entry)| !entry.alive),
             BlockReason::PodCannotStart => !self.stuck.is_empty(),
-            BlockReason::VolumeLost | BlockReason::DataLost | BlockReason::DepartureUnconfirmed => has_lost_data,
+            BlockReason::RolloutPaused => goal.rollout.paused || goal.rollout.canary.is_some(),
+            BlockReason::WriteRefused => self.fixed_volumes,
+            BlockReason::KeyspaceUnusable => goal.datacenters.iter().any(|(name, datacenter)| {
+                datacenter
+                    .keyspaces
+                    .keys()
+                    .any(|keyspace| ring.keyspaces.get(keyspace).is_none_or(|r| r.factor(name) == 0))
+            }),
+            BlockReason::VolumeLost
+            | BlockReason::LastReplica
+            | BlockReason::DataLost
+            | BlockReason::DepartureUnconfirmed => has_lost_data,
             BlockReason::UnknownMember => ring
                 .owners()
                 .any(|(host, entry)| self.nodes.sites.get(&entry.slot).is_none_or(|site| site.disk.host != Some(host))),
@@ -228,11 +265,17 @@ impl World {
             }
             BlockReason::UnsupportedChange => {
                 self.has_unwanted_rack()
+                    || self.kube.racks.iter().any(|(rack, set)| {
+                        goal.rack(rack).is_some_and(|wanted| {
+                            wanted.storage != set.value.storage || wanted.volumes < set.value.volumes
+                        })
+                    })
                     || self
                         .kube
-                        .racks
-                        .iter()
-                        .any(|(rack, set)| goal.rack(rack).is_some_and(|wanted| wanted.storage != set.value.storage))
+                        .ledger
+                        .as_ref()
+                        .and_then(|ledger| ledger.value.cluster.as_ref())
+                        .is_some_and(|cluster| cluster.pins.series != goal.pins.series)
             }
             _ => {
                 goal.refusal.as_ref() == Some(block)
@@ -250,6 +293,6 @@ impl World {
     }
 
     fn has_unwanted_rack(&self) -> bool {
-        self.nodes.ring.owners().any(|(_, entry)| self.goal().rack(&entry.slot.rack).is_none())
+        self.members().keys().any(|slot| self.goal().rack(&slot.rack).is_none())
     }
 }

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use ringwright_planner::{
     HostId, Ledger, Observation, Slot,
-    observation::{CallState, PodView, RackView},
+    launch::DATA_VOLUME,
+    observation::{BudgetView, CallState, ClaimView, PodView, RackView},
     step::{Action, Call},
 };
 
@@ -29,6 +30,12 @@ impl World {
         seen.claims = (*view.claims).clone();
         seen.roster = view.roster.as_ref().map(|roster| Arc::clone(&roster.value));
 
+        seen.budget = view.budget.as_ref().map(|budget| {
+            let mut seen = BudgetView::default();
+            (seen.min_available, seen.allows) = (budget.value, self.allows_eviction());
+            seen
+        });
+
         let mut sites = self.nodes.sites.iter().peekable();
         let mut rack_view = None;
         let asked = |(slot, pod): (&Slot, &crate::model::kube::Versioned<PodView>)| {
@@ -52,7 +59,10 @@ impl World {
 
         for (&serial, call) in &memory.0 {
             let state = match call.map(|job| self.nodes.result(job)) {
-                Ok(None) => CallState::Running,
+                Ok(None) => call
+                    .ok()
+                    .filter(|job| self.nodes.is_named(*job))
+                    .map_or(CallState::Running, |job| CallState::Following(job.to_string())),
                 Ok(Some(Ok(()))) => CallState::Succeeded,
                 Ok(Some(Err(error))) => CallState::Failed(error.clone()),
                 Err(error) => CallState::Failed(error.to_owned()),
@@ -85,7 +95,11 @@ impl World {
             Action::ApplyRack { rack, replicas } if same_rack(rack) => {
                 let wanted = view.goal.rack(rack).cloned().unwrap_or_default();
                 let mut set = RackView::default();
-                set.storage = self.kube.racks.get(rack).map_or(wanted.storage, |present| present.value.storage.clone());
+                (set.storage, set.volumes) =
+                    self.kube.racks.get(rack).map_or((wanted.storage, wanted.volumes), |present| {
+                        (present.value.storage.clone(), present.value.volumes.clone())
+                    });
+                self.orphaned.remove(rack);
                 (set.replicas, set.revision) = (*replicas, wanted.revision);
                 self.kube.put_rack(rack, set);
                 self.meddled.remove(rack);
@@ -93,18 +107,38 @@ impl World {
             Action::ScaleRack { rack, replicas } if same_rack(rack) => {
                 self.kube.edit_rack(rack, |set| (set.replicas, set.synced) = (*replicas, false));
                 self.meddled.remove(rack);
+                self.meddled.extend(view.goal.stopped.then(|| rack.clone()));
             }
             Action::DeleteRack(rack) if same_rack(rack) => {
                 Arc::make_mut(&mut self.kube.racks).remove(rack);
                 self.stir();
+            }
+            Action::ReleaseRack(rack) if same_rack(rack) => {
+                Arc::make_mut(&mut self.kube.racks).remove(rack);
+                self.orphaned.insert(rack.clone());
+            }
+            Action::SetBudget { min_available }
+                if version(view.budget.as_ref()) == version(self.kube.budget.as_ref()) =>
+            {
+                self.kube.budget = Some(self.kube.stamp(*min_available));
+            }
+            Action::ExpandClaim { slot, claim, bytes } if !self.fixed_volumes => {
+                return self.expand(slot, claim, *bytes);
             }
             Action::GiveTicket { slot, ticket } if same_pod(slot) => {
                 let ticket = Arc::new(ticket.clone());
                 self.kube.edit_pod(slot, |pod| pod.ticket = Some(Arc::clone(&ticket)));
                 self.nodes.hand_ticket(slot, Some(ticket));
             }
-            Action::RecreatePod { slot, .. } | Action::RestartPod { slot, .. } if same_pod(slot) => {
-                self.take_down(slot, late)
+            Action::RecreatePod { slot, .. } if same_pod(slot) => self.take_down(slot, late),
+            Action::RestartPod { slot, .. } if same_pod(slot) && self.allows_eviction() => self.take_down(slot, late),
+            Action::RestartPods(pods) => {
+                let unchanged: Vec<_> = pods.iter().map(|(slot, _)| slot).filter(|slot| same_pod(slot)).collect();
+                unchanged.into_iter().for_each(|slot| self.take_down(slot, late));
+            }
+            Action::AbandonPod { slot, .. } if same_pod(slot) => {
+                Arc::make_mut(&mut self.kube.pods).remove(slot);
+                self.stir();
             }
             Action::DeleteClaim(proof)
                 if self.kube.claims.get(proof.slot()).is_some_and(|all| all.contains(proof.claim())) =>
@@ -120,6 +154,15 @@ impl World {
         true
     }
 
+    fn expand(&mut self, slot: &Slot, seen: &ClaimView, bytes: u64) -> bool {
+        let claims = Arc::make_mut(&mut self.kube.claims).get_mut(slot).map(Arc::make_mut);
+        let Some(claim) = claims.into_iter().flatten().find(|claim| *claim == seen) else { return false };
+        let gained = bytes.saturating_sub(claim.requested) * u64::from(&*claim.volume == DATA_VOLUME);
+        (claim.requested, claim.capacity) = (bytes, Some(bytes));
+        self.nodes.sites.entry(slot.clone()).and_modify(|site| site.disk.free = site.disk.free.saturating_add(gained));
+        true
+    }
+
     /// A call goes to whoever has the address now, and only if that is still the same host.
     fn send(&mut self, view: &Kube, slot: &Slot, host: HostId, call: &Call) -> Result<Job, &'static str> {
         let address = view.pods.get(slot).and_then(|pod| pod.value.address);
@@ -131,7 +174,7 @@ impl World {
         Ok(self.nodes.begin(&found.clone(), call))
     }
 
-    fn take_down(&mut self, slot: &Slot, late: bool) {
+    pub(crate) fn take_down(&mut self, slot: &Slot, late: bool) {
         if self.serves(slot) {
             // A deposed leader cannot know of faults that came after its decision.
             if let Some(other) = self.down_partner(slot).filter(|other| !late || self.stopped.contains(other)) {

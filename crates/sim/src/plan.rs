@@ -80,9 +80,21 @@ impl Scenario {
         let mut steps = sim.outcome().steps.clone();
         // A node's claims go one by one, but as one step.
         steps.dedup_by(|next, last| {
-            next.action == Milestone::DeleteVolume && (next.action, &next.slot) == (last.action, &last.slot)
+            matches!(next.action, Milestone::DeleteVolume | Milestone::ExpandVolume)
+                && (next.action, &next.slot) == (last.action, &last.slot)
         });
-        steps.iter_mut().zip(1..).for_each(|(step, wave)| step.wave = wave);
+        steps
+            .chunk_by_mut(|a, b| a.wave == b.wave)
+            .zip(1..)
+            .for_each(|(all, wave)| all.iter_mut().for_each(|step| step.wave = wave));
+        let failed = sim
+            .world()
+            .reports
+            .iter()
+            .filter_map(|(name, run)| Some((name, run.end.as_ref().filter(|end| !end.succeeded)?)));
+        blocked.extend(
+            failed.map(|(name, end)| Block::new(BlockReason::InvalidSpec, format!("task {name}: {}", end.message))),
+        );
         Ok(Plan { assumptions: self.assumptions(), racks, steps, blocked })
     }
 
@@ -115,6 +127,12 @@ impl Scenario {
         all.extend(
             self.keyspaces.iter().map(|(name, replication)| format!("keyspace {name} is replicated as {replication}")),
         );
+        if self.goal.pins.guest && !matches!(self.origin, Origin::Observed(_)) {
+            all.push(format!(
+                "the extra seeds lead to a healthy ring, with 3 nodes in datacenter `{}`",
+                start::FOREIGN
+            ));
+        }
         all.push("new pods can be scheduled, and Cassandra accepts their configuration".to_owned());
         all
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, fmt};
 
-use ringwright_planner::{Block, Ledger, Next, Step, step::Action};
+use ringwright_planner::{Block, BlockReason, Ledger, Next, Step, step::Action};
 
 use crate::{
     Coverage, Fault, Injection, Invariant, PlannedStep, Scenario, StepKind, World, fault::Blindness,
@@ -150,7 +150,7 @@ impl Sim {
 
     fn run(&mut self, reached: &mut dyn FnMut(&Self) -> bool) -> Result<(), Failure> {
         let nodes = self.world.nodes.sites.len() + usize::try_from(self.world.goal().size()).unwrap_or(0);
-        let budget = self.outcome.passes.len() + 3000 + 100 * nodes;
+        let budget = self.outcome.passes.len() + 3000 + 200 * nodes;
         (self.at_rest, self.idle_waits) = (false, 0);
         while !reached(self) && !self.at_rest {
             self.pass().map_err(|broken| self.failure(broken))?;
@@ -210,6 +210,10 @@ impl Sim {
             Next::Wait(reason) => self.waiting_for.replace(reason).is_some(),
             _ => false,
         };
+        if !acted && self.waiting_for.is_none() {
+            self.waiting_for = decision.tasks_wait;
+        }
+        self.world.report_tasks();
         // With no fault to come in between, the check at the end of the pass sees the same.
         if !self.hurried {
             self.check()?;
@@ -241,7 +245,7 @@ impl Sim {
 
     /// Returns whether anything was stored.
     fn take(&mut self, view: Kube, step: Step, due: &[Injection], kind: StepKind) -> bool {
-        let Step { ledger, action, reason, .. } = step;
+        let Step { ledger, action, reason, milestones, .. } = step;
         self.memory.0.retain(|serial, _| ledger.attempts.iter().any(|attempt| attempt.call == *serial));
         if !self.world.store(&view, ledger) {
             return false;
@@ -264,6 +268,9 @@ impl Sim {
             return true;
         }
         if !self.world.carry_out(&view, &action, &mut self.memory, false) {
+            if matches!(action, Action::ExpandClaim { .. }) && self.world.fixed_volumes {
+                self.outcome.blocked.push(Block::new(BlockReason::WriteRefused, "the storage class cannot expand"));
+            }
             return false;
         }
         self.tell(&reason);
@@ -274,14 +281,10 @@ impl Sim {
             self.outcome.coverage.note(Fault::LostReply, kind);
             self.tell("FAULT: the reply is lost");
         }
-        if let Some((action, slot)) = action.milestone() {
-            self.outcome.steps.push(PlannedStep {
-                action,
-                slot: slot.clone(),
-                wave: self.outcome.steps.len() + 1,
-                reason,
-            });
-        }
+        let wave = self.outcome.steps.last().map_or(1, |last| last.wave + 1);
+        let steps =
+            milestones.into_iter().map(|(action, slot)| PlannedStep { action, slot, wave, reason: reason.clone() });
+        self.outcome.steps.extend(steps);
         true
     }
 

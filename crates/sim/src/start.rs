@@ -3,10 +3,10 @@
 use std::{net::Ipv6Addr, sync::Arc};
 
 use ringwright_planner::{
-    Goal, HostId, Keyspaces, Ledger, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source, Timestamp, Uid,
+    Goal, HostId, Keyspaces, Ledger, Name, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source, Timestamp, Uid,
     launch::{Identity, LauncherState, Marker, Role, Volume},
-    ledger::{Change, Member},
-    observation::{ClaimView, Mode, NodeStatus, PeerState, PodView, RackView},
+    ledger::{Change, Member, Rescue},
+    observation::{BudgetView, ClaimView, Mode, NodeStatus, PeerState, PodView, RackView},
     split_racks,
 };
 
@@ -20,6 +20,8 @@ use crate::{
 const EPOCH: Timestamp = Timestamp(1_000_000_000_000);
 pub(crate) const ASSUMED_KEYSPACE: &str = "assumed";
 
+pub(crate) const FOREIGN: &str = "external";
+
 pub(crate) fn assumed_replication(goal: &Goal) -> Replication {
     Replication::per_datacenter(
         goal.datacenters.iter().map(|(name, datacenter)| (name.clone(), datacenter.size().min(3) as u32)),
@@ -28,6 +30,9 @@ pub(crate) fn assumed_replication(goal: &Goal) -> Replication {
 
 pub(crate) fn world(scenario: &Scenario) -> World {
     let mut keyspaces = scenario.keyspaces.clone();
+    if scenario.goal.pins.guest && matches!(scenario.origin, Origin::Nothing) {
+        keyspaces.entry(SYSTEM_AUTH.into()).or_insert_with(|| Replication::per_datacenter([(FOREIGN, 3)]));
+    }
     match &scenario.origin {
         Origin::Nothing => {
             let mut seen = Observation::default();
@@ -59,9 +64,10 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
             let (rack, mut set) = (RackId::new(name.clone(), rack_name.clone()), RackView::default());
             set.replicas = shares.as_ref().map_or(wanted.size, |shares| shares[index]);
             (set.revision, set.storage, set.synced) = (wanted.revision.clone(), wanted.storage.clone(), true);
-            let free = wanted.volume_bytes.unwrap_or(DEFAULT_VOLUME).saturating_sub(load);
+            set.volumes.clone_from(&wanted.volumes);
+            let free = wanted.volume_bytes().unwrap_or(DEFAULT_VOLUME).saturating_sub(load);
             for slot in (0..set.replicas).map(|ordinal| rack.slot(ordinal)) {
-                let pod = add_member(&mut ledger, &mut seen, &slot, &identity);
+                let pod = add_member(&mut ledger, &mut seen, &slot, &identity, wanted.volume_bytes());
                 pod.revision = set.revision.clone();
                 pod.node.iter_mut().for_each(|node| node.load = Some(load));
                 pod.launcher.iter_mut().for_each(|launcher| launcher.free_bytes = Some(free));
@@ -73,15 +79,35 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
         (ledger.auth.secured, ledger.auth.replication) = (true, Some(assumed_replication(goal)));
         seen.keyspaces = Some(Arc::new(Keyspaces::from([(SYSTEM_AUTH.into(), assumed_replication(goal))])));
     }
+    if goal.datacenters.len() > 1 {
+        let system =
+            ["system_traces", "system_distributed", SYSTEM_AUTH].map(|name| (name.into(), assumed_replication(goal)));
+        seen.keyspaces = Some(Arc::new(system.into()));
+    }
+    let mut budget = BudgetView::default();
+    budget.min_available = u32::try_from(ledger.members.len()).unwrap_or(0).saturating_sub(1);
+    seen.budget = Some(budget);
+    if goal.stopped {
+        (ledger.stopped, seen.pods) = (true, Default::default());
+        seen.racks.values_mut().for_each(|set| set.replicas = 0);
+    }
+    ledger.extra_seeds.clone_from(&goal.extra_seeds);
     ledger.last_start = Some(Timestamp(0));
     seen.roster = Some(Arc::new(ledger.roster()));
     (ledger, seen)
 }
 
-fn add_member<'a>(ledger: &mut Ledger, seen: &'a mut Observation, slot: &Slot, identity: &Identity) -> &'a mut PodView {
+fn add_member<'a>(
+    ledger: &mut Ledger,
+    seen: &'a mut Observation,
+    slot: &Slot,
+    identity: &Identity,
+    bytes: Option<u64>,
+) -> &'a mut PodView {
     let number = ledger.members.len() as u128 + 1;
     let (host, uid) = (HostId::from_u128(number), Uid::new(format!("first-{slot}")));
-    let claim = ClaimView::new(format!("data-{slot}").into(), uid.clone(), false);
+    let mut claim = ClaimView::new(format!("data-{slot}").into(), uid.clone(), false);
+    (claim.requested, claim.capacity) = (bytes.unwrap_or(0), bytes);
     let mut member = Member::new(host);
     (member.address, member.started) = (Some(Ipv6Addr::from((0xfd00_u128 << 112) | number).into()), Some(Timestamp(0)));
     member.claims = Arc::new([(claim.name.clone(), uid.clone())].into());
@@ -104,9 +130,11 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     goal.source = ledger.map_or_else(|| Source::new(Uid::new("cluster"), EPOCH, 0), |ledger| ledger.source.clone());
     goal.source.generation += 1;
     let mut world = World::new(goal, seen.now, scenario.seed);
+    scenario.goal.tasks.iter().for_each(|task| world.note_request(task));
     let kube = &mut world.kube;
     kube.ledger = ledger.map(|ledger| kube.stamp(Arc::new(ledger.clone())));
     kube.roster = seen.roster.clone().map(|roster| kube.stamp(roster));
+    kube.budget = seen.budget.map(|budget| kube.stamp(budget.min_available));
     kube.claims = Arc::new(seen.claims.clone());
     seen.racks.iter().for_each(|(rack, set)| kube.put_rack(rack, set.clone()));
     world.nodes.secured = ledger.is_some_and(|ledger| ledger.auth.secured);
@@ -123,6 +151,7 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
         restore_site(&mut world, slot, ledger, seen.pods.get(slot));
         world.meddled.extend((!world.kube.wants_pod(slot)).then(|| slot.rack.clone()));
     }
+    seat_foreigners(&mut world, ledger, seen);
     restore_absentees(&mut world, ledger, seen);
 
     let observed = seen.keyspaces.iter().flat_map(|keyspaces| (**keyspaces).clone());
@@ -156,7 +185,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
         Some(Mode::Normal | Mode::DecommissionFailed) => (Phase::Normal, PeerState::Normal),
         Some(Mode::Leaving) => (Phase::Leaving, PeerState::Leaving),
         Some(Mode::Joining) if member.is_none() => (Phase::Bootstrapping, PeerState::Joining),
-        _ if member.is_some() || matches!(&disk.volume, Volume::Marked(marker) if marker.role != Role::Joining) => {
+        _ if member.is_some() || matches!(&disk.volume, Volume::Marked(marker) if marker.role.host().is_some()) => {
             (Phase::Gated("starting"), PeerState::Normal)
         }
         _ => (Phase::Gated("starting"), PeerState::Joining),
@@ -190,9 +219,44 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             phase,
             due,
             jobs: Vec::new(),
+            replacing: ledger
+                .and_then(|ledger| Some(ledger.rescue.as_ref()?.host()).filter(|_| ledger.replacement() == Some(slot))),
         })
     });
     world.nodes.sites.insert(slot.clone(), Site { disk, process });
+}
+
+/// The nodes of the ring that a guest joins: those that were seen, or else three.
+fn seat_foreigners(world: &mut World, ledger: Option<&Ledger>, seen: &Observation) {
+    let pins = ledger.and_then(|ledger| ledger.cluster.as_ref()).map_or(&world.goal().pins, |cluster| &cluster.pins);
+    if !pins.guest {
+        return;
+    }
+    let is_foreign = |name: &Name| {
+        !world.goal().datacenters.contains_key(name) && seen.racks.keys().all(|rack| rack.datacenter != *name)
+    };
+    let foreigners: Vec<_> = match seen.pods.values().find_map(|pod| pod.ring.as_ref()) {
+        Some(ring) => {
+            let owners = ring.peers.iter().filter(|peer| peer.owner);
+            owners
+                .filter_map(|peer| Some((peer.host, peer.address, peer.datacenter.clone().filter(is_foreign)?)))
+                .collect()
+        }
+        None => (1..=3)
+            .map(|n| (HostId::from_u128(u128::MAX - u128::from(n)), [10, 0, 0, n].into(), FOREIGN.into()))
+            .collect(),
+    };
+    for ((host, address, datacenter), ordinal) in foreigners.into_iter().zip(0..) {
+        let slot = RackId::new(datacenter, "rack1").slot(ordinal);
+        world.nodes.seat(host, &slot);
+        world.nodes.foreign.insert(host);
+        world
+            .nodes
+            .ring
+            .entries
+            .insert(host, Entry { slot, address, state: PeerState::Normal, alive: true, heard: seen.now });
+    }
+    world.nodes.secured = true;
 }
 
 /// Token owners that are on none of the volumes.
@@ -201,11 +265,15 @@ fn restore_absentees(world: &mut World, ledger: Option<&Ledger>, seen: &Observat
         .iter()
         .flat_map(|ledger| &ledger.members)
         .map(|(slot, member)| (slot.clone(), member.host, member.address));
+    let replaced = ledger.and_then(|ledger| match ledger.rescue.as_ref()? {
+        Rescue::Replacement { slot, host, address, .. } => Some((slot.clone(), *host, *address)),
+        _ => None,
+    });
     let peers = seen.pods.values().filter_map(|pod| pod.ring.as_ref()).take(1).flat_map(|ring| &ring.peers);
     let strangers = peers
         .filter(|peer| peer.owner)
         .map(|peer| (RackId::new("unknown", "unknown").slot(0), peer.host, Some(peer.address)));
-    for (slot, host, address) in members.chain(strangers) {
+    for (slot, host, address) in members.chain(replaced).chain(strangers) {
         if !world.nodes.ring.entries.contains_key(&host) {
             let address = address.unwrap_or(Ipv6Addr::UNSPECIFIED.into());
             world.nodes.seat(host, &slot);

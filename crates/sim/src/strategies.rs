@@ -38,7 +38,10 @@ pub fn faults(kinds: &[Fault], most: usize, passes: usize) -> impl Strategy<Valu
 
 /// Like [`faults`], with only those that pass by themselves: a feasible change settles in spite of them.
 pub fn transient_faults(most: usize, passes: usize) -> impl Strategy<Value = Vec<Injection>> {
-    let kinds: Vec<_> =
-        Fault::ALL.iter().copied().filter(|fault| !matches!(fault, Fault::DiskLoss | Fault::SpecEdit)).collect();
+    let kinds: Vec<_> = Fault::ALL
+        .iter()
+        .copied()
+        .filter(|fault| !matches!(fault, Fault::DiskLoss | Fault::WorkerLoss | Fault::SpecEdit))
+        .collect();
     faults(&kinds, most, passes)
 }

@@ -9,7 +9,10 @@ use std::{
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
-    observation::{ClaimView, PeerState, PodView},
+    launch::DATA_VOLUME,
+    observation::{ClaimView, PeerState, PodView, RackView},
+    operation::Operation,
+    task::{Chore, Task, TaskRun},
 };
 
 use crate::model::{Disk, Nodes, kube::Kube};
@@ -35,6 +38,14 @@ pub struct World {
     pub(crate) meddled: BTreeSet<RackId>,
     /// Members that the operator has taken down.
     pub(crate) stopped: BTreeSet<Slot>,
+    /// Slots whose worker is gone for good, and their volume with it.
+    pub(crate) stranded: BTreeSet<Slot>,
+    /// Racks whose StatefulSet was deleted without its pods.
+    pub(crate) orphaned: BTreeSet<RackId>,
+    /// Whether the storage class refuses to grow a volume.
+    pub(crate) fixed_volumes: bool,
+    /// The tasks that have been reported as finished.
+    pub(crate) reports: BTreeMap<Name, TaskRun>,
     /// The clock of the API server when its controllers last found nothing to do.
     quiet_at: Option<u64>,
 }
@@ -50,6 +61,10 @@ impl World {
             wiped: BTreeSet::new(),
             meddled: BTreeSet::new(),
             stopped: BTreeSet::new(),
+            stranded: BTreeSet::new(),
+            orphaned: BTreeSet::new(),
+            fixed_volumes: false,
+            reports: BTreeMap::new(),
             quiet_at: None,
         }
     }
@@ -66,7 +81,12 @@ impl World {
 
     /// The nodes that own tokens.
     pub fn members(&self) -> BTreeMap<Slot, HostId> {
-        self.nodes.ring.owners().map(|(host, entry)| (entry.slot.clone(), host)).collect()
+        self.nodes
+            .ring
+            .owners()
+            .filter(|(host, _)| !self.nodes.foreign.contains(host))
+            .map(|(host, entry)| (entry.slot.clone(), host))
+            .collect()
     }
 
     /// The replicated keyspaces.
@@ -104,8 +124,49 @@ impl World {
         self.nodes.sites.get(slot).map(|site| site.disk.load)
     }
 
+    /// How the task of this name went, once it has ended.
+    pub fn task(&self, name: &str) -> Option<&TaskRun> {
+        self.reports.get(name)
+    }
+
+    /// The operations of tasks, rebuilds and removals that nodes have run to their end.
+    pub fn work_done(&self) -> &[(Slot, Operation)] {
+        &self.nodes.work_done
+    }
+
+    /// The size of the data volume in `slot`.
+    pub fn capacity(&self, slot: &Slot) -> Option<u64> {
+        self.kube.claims.get(slot)?.first()?.capacity
+    }
+
+    /// Whether the disruption budget lets one more ready pod go.
+    pub(crate) fn allows_eviction(&self) -> bool {
+        let ready =
+            self.nodes.sites.values().filter(|site| site.process.as_ref().is_some_and(|process| process.serves()));
+        self.kube.budget.as_ref().is_some_and(|budget| ready.count() > budget.value as usize)
+    }
+
+    /// A task that names a host is the user's word that it may be given up.
+    pub(crate) fn note_request(&mut self, task: &Task) {
+        self.wiped.extend(task.chore.victim());
+        if let Chore::Replace { host, accept_data_loss: true } = task.chore {
+            self.nodes.forsaken.insert(host);
+        }
+    }
+
+    /// The engine's part: a task whose status says that it has ended leaves the goal.
+    pub(crate) fn report_tasks(&mut self) {
+        let Some(ledger) = self.kube.ledger.as_ref().map(|ledger| Arc::clone(&ledger.value)) else { return };
+        for run in ledger.tasks.iter().filter(|run| run.end.is_some()) {
+            if let Some(position) = self.goal().tasks.iter().position(|task| task.id == run.id) {
+                let task = Arc::make_mut(&mut self.kube.goal).tasks.remove(position);
+                self.reports.insert(task.name, run.clone());
+            }
+        }
+    }
+
     pub(crate) fn volume_bytes(&self, rack: &RackId) -> u64 {
-        self.kube.goal.rack(rack).and_then(|rack| rack.volume_bytes).unwrap_or(DEFAULT_VOLUME)
+        self.kube.goal.rack(rack).and_then(|rack| rack.volume_bytes()).unwrap_or(DEFAULT_VOLUME)
     }
 
     /// Has the controllers look again after a change that is not in any object.
@@ -169,8 +230,17 @@ impl World {
         let due =
             self.kube.pods.iter().filter(|(slot, pod)| needs_work(&pod.value) && !self.dark.contains_key(&slot.rack));
         for (slot, pod) in due.map(|(slot, pod)| (slot.clone(), pod.value.clone())).collect::<Vec<_>>() {
-            let problem = self.stuck.get(&slot).cloned();
-            if pod.terminating {
+            let is_stranded = self.stranded.contains(&slot);
+            let problem = self
+                .stuck
+                .get(&slot)
+                .cloned()
+                .or_else(|| is_stranded.then(|| "its volume's worker is gone".to_owned()));
+            if pod.terminating && is_stranded && pod.address.is_some() {
+                if !pod.lingering {
+                    self.kube.edit_pod(&slot, |pod| pod.lingering = true);
+                }
+            } else if pod.terminating {
                 Arc::make_mut(&mut self.kube.pods).remove(&slot);
                 self.kube.clock += 1;
             } else if problem.is_none() && self.kube.roster.is_some() {
@@ -208,6 +278,7 @@ impl World {
                 .collect();
             if kept.is_empty() {
                 self.nodes.destroy_volume(&slot);
+                self.stranded.remove(&slot);
             } else {
                 claims.insert(slot, kept);
             }
@@ -224,13 +295,14 @@ impl World {
             if self.kube.pods.range(rack.slot(0)..rack.slot(set.replicas)).count() < set.replicas as usize {
                 let missing: Vec<_> =
                     (0..set.replicas).map(|n| rack.slot(n)).filter(|slot| !self.kube.pods.contains_key(slot)).collect();
-                missing.iter().for_each(|slot| self.create_pod(slot, &set.revision));
+                missing.iter().for_each(|slot| self.create_pod(slot, set));
             }
         }
         let mut surplus = Vec::new();
         let mut next = self.kube.pods.keys().next();
         while let Some(Slot { rack, .. }) = next {
-            let replicas = self.kube.racks.get(rack).map_or(0, |set| set.value.replicas);
+            let kept = if self.orphaned.contains(rack) { u32::MAX } else { 0 };
+            let replicas = self.kube.racks.get(rack).map_or(kept, |set| set.value.replicas);
             let beyond = self.kube.pods.range(rack.slot(replicas)..rack.slot(u32::MAX));
             surplus.extend(beyond.filter(|(_, pod)| !pod.value.terminating).map(|(slot, _)| slot.clone()));
             next = self.kube.pods.range(rack.slot(u32::MAX)..).map(|(slot, _)| slot).next();
@@ -238,14 +310,16 @@ impl World {
         surplus.iter().for_each(|slot| self.delete_pod(slot));
     }
 
-    fn create_pod(&mut self, slot: &Slot, revision: &Name) {
+    fn create_pod(&mut self, slot: &Slot, set: &RackView) {
         let serial = self.kube.clock;
         if !self.kube.claims.contains_key(slot) {
-            let claim = ClaimView::new(format!("data-{slot}").into(), Uid::new(format!("claim-{serial}")), false);
+            let mut claim = ClaimView::new(format!("data-{slot}").into(), Uid::new(format!("claim-{serial}")), false);
+            claim.capacity = set.volumes.get(DATA_VOLUME).copied();
+            claim.requested = claim.capacity.unwrap_or(0);
             Arc::make_mut(&mut self.kube.claims).insert(slot.clone(), [claim].into());
         }
         let mut pod = PodView::default();
-        (pod.uid, pod.revision) = (Uid::new(format!("pod-{serial}")), revision.clone());
+        (pod.uid, pod.revision) = (Uid::new(format!("pod-{serial}")), set.revision.clone());
         self.kube.put_pod(slot, pod);
     }
 }

@@ -223,12 +223,9 @@ fn a_decommission_by_hand_is_adopted_and_the_slot_refilled() -> Test {
 }
 
 #[test]
-fn a_member_with_an_empty_disk_never_starts() -> Test {
+fn with_every_disk_empty_nothing_starts() -> Test {
     let mut sim = resize(3, 3).start();
-    sim.wipe(&pod(0));
-    assert_eq!(reasons(&sim.settle()?), [BlockReason::VolumeLost]);
-    assert_eq!(sim.world().started(&pod(0)), None);
-    (1..3).for_each(|ordinal| sim.wipe(&pod(ordinal)));
+    (0..3).for_each(|ordinal| sim.wipe(&pod(ordinal)));
     assert_eq!(reasons(&sim.settle()?), [BlockReason::DataLost]);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The `CassandraCluster` spec. These doc comments are also what `kubectl explain` prints.
 
 mod access;
+mod changes;
 mod storage;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use serde_json::{Map, Value};
 
 pub use self::{
     access::{Authentication, Backend, Management, Prometheus, Sidecar},
+    changes::{Keyspace, Parallelism, Rollout, Upgrade},
     storage::{ClaimSettings, Storage, Volume, WhenDeleted},
 };
 use crate::{CassandraClusterStatus, Quantity};
@@ -48,7 +50,7 @@ pub const DEFAULT_CONTROLLER: &str = "ringwright";
 }]))]
 #[non_exhaustive]
 pub struct CassandraClusterSpec {
-    /// The Cassandra version, such as 5.0.9. The major and minor version are fixed at creation.
+    /// The Cassandra version, such as 5.0.9. It can go from 4.1 to 5.0, and back until that is finalized.
     #[schemars(length(max = 16))]
     pub version: String,
     /// Cassandra's `cluster_name`. The default is the resource's name, a dot and its namespace. Fixed at creation.
@@ -78,9 +80,20 @@ pub struct CassandraClusterSpec {
     /// Lets several members run on one worker. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allow_shared_workers: Option<bool>,
-    /// Reserved for stopping the cluster. Only false is accepted.
+    /// Stops every node, and keeps the volumes. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<bool>,
+    /// How an edit reaches the pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// How an upgrade from 4.1 ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Upgrade>,
+    /// DNS names or addresses of nodes in a ring that someone else runs. The cluster then joins that ring, founds
+    /// none and changes no role. They cannot be added once there is data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    pub extra_seeds: Option<Vec<String>>,
     /// The least time between one node's start and the next join or restart. The default is none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 604_800))]
@@ -98,7 +111,7 @@ pub struct CassandraClusterSpec {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Overrides {
-    /// Each node's volumes. They cannot change once a rack has members.
+    /// Each node's volumes. Once a rack has members, they can only grow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
     /// The Cassandra container's processor and memory.
@@ -137,6 +150,10 @@ pub struct Datacenter {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub racks: Option<Vec<Rack>>,
+    /// Existing keyspaces to extend to this datacenter. One that has replicas here already is left as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub keyspaces: Option<Vec<Keyspace>>,
     /// Settings for this datacenter's pods.
     #[serde(flatten)]
     pub overrides: Overrides,

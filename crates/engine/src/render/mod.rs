@@ -7,8 +7,14 @@ mod rack;
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::core::v1::{ConfigMap, Service, ServicePort, ServiceSpec},
-    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
+    api::{
+        core::v1::{ConfigMap, Service, ServicePort, ServiceSpec},
+        policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
+    },
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference},
+        util::intstr::IntOrString,
+    },
 };
 use kube::Resource;
 use ringwright_api::{CassandraCluster, WhenDeleted};
@@ -54,6 +60,17 @@ pub(crate) fn roster(cluster: &CassandraCluster, roster: &Roster) -> ConfigMap {
         data: Some(BTreeMap::from([(ROSTER_KEY.to_owned(), json!(roster).to_string()), ("seeds".to_owned(), seeds)])),
         ..ConfigMap::default()
     }
+}
+
+pub(crate) fn budget(cluster: &CassandraCluster, min_available: u32) -> PodDisruptionBudget {
+    let names = cluster.names();
+    let spec = PodDisruptionBudgetSpec {
+        // A count, since a share would be taken of replica counts that run ahead of the ring.
+        min_available: Some(IntOrString::Int(i32::try_from(min_available).unwrap_or(i32::MAX))),
+        selector: Some(LabelSelector { match_labels: Some(names.labels()), match_expressions: None }),
+        ..PodDisruptionBudgetSpec::default()
+    };
+    PodDisruptionBudget { metadata: metadata(cluster, names.budget(), names.labels()), spec: Some(spec), status: None }
 }
 
 /// The headless Service of all pods, and one Service for the clients of each datacenter.

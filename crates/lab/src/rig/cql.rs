@@ -91,14 +91,8 @@ fn execute(node: &Node, statement: &str) -> Result<(), String> {
             logins.entry(role.to_owned()).or_insert_with(|| password.to_owned());
         }
         ["ALTER ROLE cassandra WITH SUPERUSER = false AND LOGIN = false"] => drop(logins.remove("cassandra")),
-        [
-            "ALTER KEYSPACE \"system_auth\" WITH replication = {",
-            "class",
-            _,
-            "NetworkTopologyStrategy",
-            _,
-            ref factors @ ..,
-        ] => {
+        [alter, "class", _, "NetworkTopologyStrategy", _, ref factors @ ..] => {
+            let keyspace = alter.split('"').nth(1).ok_or("no keyspace")?.into();
             let factor = |pair: &[&str]| {
                 Some((
                     pair.first()?.to_string(),
@@ -106,7 +100,10 @@ fn execute(node: &Node, statement: &str) -> Result<(), String> {
                 ))
             };
             let factors: Option<Vec<_>> = factors.chunks(2).map(factor).collect();
-            return node.cassandra.nodes().alter(&Replication::per_datacenter(factors.ok_or("bad factors")?));
+            return node
+                .cassandra
+                .nodes()
+                .alter(&keyspace, &Replication::per_datacenter(factors.ok_or("bad factors")?));
         }
         _ => return Err("the rig does not know this statement".to_owned()),
     }

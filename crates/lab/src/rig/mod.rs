@@ -42,7 +42,9 @@ impl ControlPlane {
                 // The proxy reads old revisions.
                 "--etcd-compaction-interval=0",
             ],
-            controller_flags: &["--controllers=statefulset,garbagecollector,pvc-protection,serviceaccount,namespace"],
+            controller_flags: &[
+                "--controllers=statefulset,disruption,garbagecollector,pvc-protection,serviceaccount,namespace",
+            ],
         };
         let mut daemons = Daemons::default();
         let client = control_plane::start(options, &mut daemons).await?;

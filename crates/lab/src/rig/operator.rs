@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, CustomResourceExt, api::PostParams};
-use ringwright_api::CassandraCluster;
+use kube::{Api, api::PostParams};
+use ringwright_api::CassandraSchedule;
 use tempfile::TempDir;
 
 use super::ControlPlane;
@@ -34,11 +34,12 @@ impl Rig {
         cache::remove(&logs)?;
         std::fs::create_dir_all(&logs)?;
         let plane = ControlPlane::start(data.path()).await?;
-        Api::<CustomResourceDefinition>::all(plane.client())
-            .create(&PostParams::default(), &CassandraCluster::crd())
-            .await?;
-        let clusters = Api::<CassandraCluster>::all(plane.client());
-        until("the CRD", Duration::from_secs(30), async || Ok(clusters.list(&Default::default()).await.ok())).await?;
+        let definitions = Api::<CustomResourceDefinition>::all(plane.client());
+        for crd in ringwright_api::crds() {
+            definitions.create(&PostParams::default(), &crd).await?;
+        }
+        let last = Api::<CassandraSchedule>::all(plane.client());
+        until("the CRDs", Duration::from_secs(30), async || Ok(last.list(&Default::default()).await.ok())).await?;
         Ok(Self { plane, logs, _data: data })
     }
 }

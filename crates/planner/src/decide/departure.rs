@@ -6,12 +6,12 @@ use super::{Flow, Pass, health::trouble, wait};
 use crate::{
     Block, BlockReason, HostId, Ledger, Slot, Uid,
     capacity::Forecast,
-    launch::{Grant, Role, Volume},
+    launch::{Grant, Role},
     ledger::{Change, Work},
     observation::{ClaimView, Mode, NodeStatus, PeerState},
     replication,
     step::{Action, Call, Discarded},
-    topology::{Shape, cursor},
+    topology::{Shape, cursor, first_free},
 };
 
 impl<'a> Pass<'a> {
@@ -32,7 +32,8 @@ impl<'a> Pass<'a> {
         if !sent && node.is_some_and(|node| node.mode == Mode::Leaving) {
             return self.record(format!("{slot} is already leaving"), |ledger| ledger.change = state(true, false));
         }
-        if !sent && self.shape.in_rack(&slot.rack) <= target.in_rack(&slot.rack) {
+        let has_hole = first_free(self.ledger, &slot.rack) < *slot && target.in_rack(&slot.rack) > 0;
+        if !sent && (has_hole || self.shape.in_rack(&slot.rack) <= target.in_rack(&slot.rack)) {
             return self.record(format!("{slot} stays: it was never told to leave"), Ledger::end_change);
         }
         let counted = views.iter().any(|(_, ring)| ring.has_owner(host));
@@ -44,7 +45,7 @@ impl<'a> Pass<'a> {
             return match pod.and_then(|pod| pod.problem.as_ref()) {
                 Some(problem) => self.halt(Block::new(
                     BlockReason::MemberDown,
-                    format!("{slot} has to run to hand over its data, but cannot: {problem}; bring it back"),
+                    format!("{slot} has to run to hand over its data, but cannot: {problem}; bring it back, or give it up with a `removenode` task for host {host}"),
                 )),
                 None => wait(format!("{slot} is leaving; waiting for it: {}", trouble(pod))),
             };
@@ -52,14 +53,16 @@ impl<'a> Pass<'a> {
         if node.decommissioning {
             return wait(format!("{slot} is handing over its data"));
         }
-        self.send_decommission(slot, host, node, sent)
+        self.send_decommission(slot, host, node, sent, target)
     }
 
     /// Marks the volume as leaving, and starts the node again if it has stopped half-way.
     fn keep_leaver_running(&self, slot: &Slot, host: HostId, counted: bool) -> Flow {
         let Some((pod, launcher)) = self.launcher(slot) else { return Continue(()) };
         let (grant, reason) = match self.role(pod) {
-            Some(Role::Joining | Role::Member(_)) => (Grant::Leave { host }, format!("marking {slot} as leaving")),
+            Some(Role::Joining | Role::Replacing(_) | Role::Member(_)) => {
+                (Grant::Leave { host }, format!("marking {slot} as leaving"))
+            }
             Some(Role::Leaving(_)) if launcher.started.is_none() && counted => {
                 (Grant::Resume { host }, format!("{slot} stopped before it had left, so it starts again"))
             }
@@ -71,14 +74,21 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn send_decommission(&mut self, slot: &'a Slot, host: HostId, node: &NodeStatus, sent: bool) -> Flow {
+    fn send_decommission(
+        &mut self,
+        slot: &'a Slot,
+        host: HostId,
+        node: &NodeStatus,
+        sent: bool,
+        target: &Shape,
+    ) -> Flow {
         let work = Work::Decommission(host);
         if node.mode != Mode::Leaving
             && self.views(Some(slot)).iter().all(|(_, ring)| !ring.shows(host, PeerState::Leaving))
         {
             // Cassandra refuses to alter a keyspace once a node is leaving.
             self.keyspaces()?;
-            self.replicate_auth()?;
+            self.replicate_auth(target)?;
         }
         self.await_turn(&work)?;
         // Without the mark, a restart just after it has left would bootstrap it back in.
@@ -96,6 +106,7 @@ impl<'a> Pass<'a> {
         if let Err(block) = checks {
             return self.halt(block);
         }
+        self.guard()?;
         let force = replication::system_keyspaces_object(keyspaces, &after, &slot.rack.datacenter);
         let reason = match (sent, force) {
             (true, _) => format!("{slot} has not left yet, so its decommission is sent again"),
@@ -110,7 +121,7 @@ impl<'a> Pass<'a> {
 
     /// The members no longer count the leaver, yet nobody saw it finish. Its volume may hold the only copy.
     fn vanished(&mut self, slot: &'a Slot, host: HostId) -> Flow {
-        if self.launcher(slot).is_some_and(|(_, launcher)| launcher.volume == Volume::Empty) {
+        if self.member(host).is_some_and(super::Known::is_emptied) {
             return self.confirm_departure(slot, host);
         }
         self.await_survey(Some(slot))?;

@@ -1,6 +1,7 @@
 //! Whether the ring is well enough to be changed.
 
 use std::{
+    collections::BTreeMap,
     ops::ControlFlow::{Break, Continue},
     sync::Arc,
 };
@@ -57,7 +58,14 @@ impl<'a> Pass<'a> {
     pub(super) fn stranger(&self) -> Option<Peer> {
         let hosts = self.hosts();
         let mut peers = self.views(None).into_iter().flat_map(|(_, ring)| &ring.peers);
-        peers.find(|peer| peer.owner && hosts.binary_search(&peer.host).is_err()).cloned()
+        peers
+            .find(|peer| {
+                peer.owner
+                    && hosts.binary_search(&peer.host).is_err()
+                    && !self.ledger.retired.contains(&peer.host)
+                    && !self.is_foreign(peer)
+            })
+            .cloned()
     }
 
     pub(super) fn keyspaces(&self) -> Flow<&'a Keyspaces> {
@@ -68,8 +76,10 @@ impl<'a> Pass<'a> {
     pub(super) fn await_survey(&mut self, except: Option<&'a Slot>) -> Flow {
         let down = self.others(except).find(|known| !known.is_up()).map(|known| (known.slot, known.pod));
         if let Some((slot, pod)) = down {
-            let message =
-                format!("{slot} is down: {}; nothing changes until every member is up, so bring it back", trouble(pod));
+            let message = format!(
+                "{slot} is down: {}; nothing changes until every member is up, so bring it back or replace it",
+                trouble(pod)
+            );
             return self.halt(Block::new(BlockReason::MemberDown, message));
         }
         if !self.seen.surveyed {
@@ -81,7 +91,10 @@ impl<'a> Pass<'a> {
             ring.is_none_or(|ring| ring.peers.is_empty())
         };
         match self.others(except).find(is_blind) {
-            Some(known) => wait(format!("waiting for {} to tell its view of the ring", known.slot)),
+            Some(known) => {
+                let why = known.pod.and_then(|pod| pod.silence.as_ref()).map(|why| format!(": {why}"));
+                wait(format!("waiting for {} to tell its view of the ring{}", known.slot, why.unwrap_or_default()))
+            }
             None => Continue(()),
         }
     }
@@ -94,16 +107,19 @@ impl<'a> Pass<'a> {
 
     /// Like [`Self::await_health`], but content with the views that were read.
     pub(super) fn await_health_seen(&mut self, except: Option<&'a Slot>) -> Flow {
+        if let Some(rescue) = &self.ledger.rescue {
+            return wait(format!("waiting for {} to be given up", self.name(rescue.host())));
+        }
         if let Some(known) = self.others(except).find(|known| !known.is_up()) {
             if !self.blocked.is_empty() {
                 return Break(Next::Settled);
             }
             return wait(format!("waiting for {}: {}", known.slot, trouble(known.pod)));
         }
-        if let Some(peer) = self.stranger().filter(|peer| !self.ledger.retired.contains(&peer.host)) {
+        if let Some(peer) = self.stranger() {
             let message = format!(
                 "host {} at {} owns tokens, but is on none of this cluster's volumes; \
-                 decommission it, or if it is dead run `nodetool removenode {0}`",
+                 decommission it, or if it is dead give it up with a `removenode` task",
                 peer.host, peer.address
             );
             return self.halt(Block::new(BlockReason::UnknownMember, message));
@@ -116,27 +132,32 @@ impl<'a> Pass<'a> {
                 return wait(format!("waiting for gossip to settle: {viewer} {objection}"));
             }
         }
-        let mut schemas = self.others(except).filter_map(|known| Some((known.slot, known.node?.schema.as_ref()?)));
-        if let Some((first, schema)) = schemas.next()
-            && let Some((other, _)) = schemas.find(|(_, other)| *other != schema)
-        {
-            return wait(format!("waiting for {first} and {other} to agree on the schema"));
+        // The two series need not agree, so during an upgrade only pods that are alike are compared.
+        let mixed = self.is_mixed();
+        let mut firsts = BTreeMap::new();
+        for (known, schema) in self.others(except).filter_map(|known| Some((known, known.node?.schema.as_ref()?))) {
+            let kind = known.pod.filter(|_| mixed).map(|pod| (&pod.revision, self.has_old_mode(pod)));
+            let (first, theirs) = firsts.entry(kind).or_insert((known.slot, schema));
+            if *theirs != schema {
+                return wait(format!("waiting for {first} and {} to agree on the schema", known.slot));
+            }
         }
         Continue(())
     }
 
     /// How `ring` differs from one in which exactly `hosts` are up and NORMAL.
     fn objection(&self, ring: &Ring, hosts: &[HostId], spared: Option<HostId>) -> Option<String> {
-        let name = |host: HostId| {
-            let known = self.members.iter().find(|known| known.member.host == host);
-            known.map_or_else(|| format!("host {host}"), |known| known.slot.to_string())
-        };
+        let name = |host| self.name(host);
         let mut well = vec![false; hosts.len()];
         for peer in ring.peers.iter().filter(|peer| Some(peer.host) != spared) {
             let member = hosts.binary_search(&peer.host).ok();
             match (member, peer.state) {
                 (Some(index), PeerState::Normal) if peer.owner && peer.alive => well[index] = true,
                 (_, PeerState::Joining) => return Some(format!("sees {} joining", name(peer.host))),
+                (None, PeerState::Normal) if self.is_foreign(peer) => {}
+                (None, _) if peer.owner && self.is_foreign(peer) => {
+                    return Some(format!("sees host {} on the move", peer.host));
+                }
                 (None, _) if peer.owner => return Some(format!("still counts {} as a member", name(peer.host))),
                 _ => {}
             }

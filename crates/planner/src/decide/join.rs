@@ -1,13 +1,6 @@
 //! Adds one node: a pod first, then a ticket, then the ring's word that it has joined.
 
-use std::ops::ControlFlow::Continue;
-
-use super::{
-    Flow, Pass,
-    auth::{factor, wanted_factor},
-    health::trouble,
-    wait,
-};
+use super::{Flow, Pass, auth::wanted_factor, health::trouble, wait};
 use crate::{
     Block, BlockReason, HostId, Keyspaces, Replication, SYSTEM_AUTH, Slot, Uid,
     launch::{Grant, Role, Volume},
@@ -44,7 +37,8 @@ impl<'a> Pass<'a> {
         }
         let has_leave = |grant: &Grant| matches!(grant, Grant::Found { .. } | Grant::Join { .. });
         if pod.ticket.as_ref().is_some_and(|ticket| ticket.run == launcher.run && has_leave(&ticket.grant)) {
-            return wait(format!("{slot} is starting"));
+            let why = launcher.waiting.as_ref().filter(|_| resumed).map(|why| format!(": {why}"));
+            return wait(format!("{slot} is starting{}", why.unwrap_or_default()));
         }
         // The roster has the address before Cassandra uses it, so that no member can start there afterwards.
         if let Some(address) = pod.address.filter(|address| !self.ledger.joiner_addresses.contains(address)) {
@@ -54,12 +48,13 @@ impl<'a> Pass<'a> {
     }
 
     fn is_unwanted(&self, slot: &Slot, target: &Shape) -> bool {
-        let surplus = self.shape.in_rack(&slot.rack) >= target.in_rack(&slot.rack);
+        let surplus =
+            self.shape.in_rack(&slot.rack) >= target.in_rack(&slot.rack) && self.hole(target).as_ref() != Some(slot);
         // A claim cannot be edited, so a corrected size or class takes new ones.
         surplus || (self.shape.in_rack(&slot.rack) == 0 && self.has_other_storage(&slot.rack))
     }
 
-    fn await_pod(&mut self, slot: &Slot) -> Flow {
+    pub(super) fn await_pod(&mut self, slot: &Slot) -> Flow {
         let pod = self.seen.pods.get(slot);
         match pod.and_then(|pod| pod.problem.as_ref()) {
             Some(problem) => self.halt(Block::new(
@@ -70,7 +65,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn await_empty_volume(&mut self, slot: &Slot, pod: &PodView) -> Flow {
+    pub(super) fn await_empty_volume(&mut self, slot: &Slot, pod: &PodView) -> Flow {
         let is_retired = |role: Role| role.host().is_some_and(|host| self.ledger.retired.contains(&host));
         if self.role(pod).is_some_and(is_retired) && self.leftovers().any(|(other, _)| other == slot) {
             self.delete_discarded()?;
@@ -86,16 +81,21 @@ impl<'a> Pass<'a> {
     /// Records the ticket, and then gives it.
     fn admit(&mut self, slot: &'a Slot, resumed: bool, target: &Shape) -> Flow {
         // If it finished joining before it stopped, it is a replica that is down, and must not wait for anything.
-        let finished = resumed && self.stranger().is_some();
+        let finished = resumed
+            && self.stranger().is_some_and(|peer| {
+                self.ledger.rescue.is_none() || self.ledger.joiner_addresses.contains(&peer.address)
+            });
         if !finished {
             self.await_cool_down(slot)?;
             self.await_calls()?;
             self.await_health(None)?;
+            self.guard()?;
         }
         let allocation_factor = allocation_factor(&self.shape, target, &slot.rack);
-        let up = self.members.iter().filter(|known| known.is_up());
-        let seeds: Vec<_> = up.filter_map(|known| known.pod?.address).take(SEEDS).collect();
-        let (grant, reason) = if self.members.is_empty() {
+        let seeds = self.seeds();
+        let (grant, reason) = if self.members.is_empty() && self.cluster.pins.guest {
+            (Grant::Join { seeds, allocation_factor }, format!("{slot} joins the ring of the extra seeds"))
+        } else if self.members.is_empty() {
             (Grant::Found { allocation_factor }, format!("{slot} founds the ring"))
         } else if seeds.is_empty() {
             return wait(format!("waiting for a member that {slot} can contact"));
@@ -111,19 +111,24 @@ impl<'a> Pass<'a> {
         })
     }
 
+    pub(super) fn seeds(&self) -> Vec<std::net::IpAddr> {
+        self.members.iter().filter(|known| known.is_up()).filter_map(|known| known.pod?.address).take(SEEDS).collect()
+    }
+
+    pub(super) fn start_over(&self, slot: &Slot, pod: &PodView, work: Work) -> Flow {
+        self.await_turn(&work)?;
+        let again = Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() };
+        self.record_and_act(format!("streaming to {slot} failed, so it starts over"), again, |ledger| {
+            self.note_attempt(ledger, work).error = Some(format!("streaming to {slot} failed, as its log explains"));
+        })
+    }
+
     fn follow_join(&mut self, slot: &'a Slot, pod: &'a PodView) -> Flow {
         let progress = || wait(format!("{slot} is joining"));
         let Some(node) = &pod.node else { return progress() };
         if node.mode == Mode::JoiningFailed {
-            self.await_turn(&Work::RetryJoin)?;
             self.await_survey(None)?;
-            let again = Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() };
-            return self.record_and_act(format!("streaming to {slot} failed, so it starts over"), again, |ledger| {
-                self.note_attempt(ledger, Work::RetryJoin);
-                if let Some(attempt) = ledger.attempts.last_mut() {
-                    attempt.error = Some(format!("streaming to {slot} failed, as its log explains"));
-                }
-            });
+            return self.start_over(slot, pod, Work::RetryJoin);
         }
         let Some(host) = node.host.filter(|_| node.mode == Mode::Normal && node.serving) else { return progress() };
         let views = self.views(None);
@@ -133,7 +138,7 @@ impl<'a> Pass<'a> {
         }
         let donors = self.donors(slot, self.keyspaces()?);
         self.record(format!("{slot} has joined as host {host}"), |ledger| {
-            ledger.members.insert(slot.clone(), self.refreshed(self.claims(slot), pod, &Member::new(host)));
+            ledger.welcome(slot, self.refreshed(self.claims(slot), pod, &Member::new(host)));
             ledger.cleanups.extend(donors);
             // A cleanup that began before this join cannot have dropped what the join took over.
             ledger.attempts.retain(|attempt| !matches!(attempt.work, Work::Cleanup(_)));
@@ -148,7 +153,7 @@ impl<'a> Pass<'a> {
         // The roles are about to be replicated to the newcomer too, which gives back what it took of them.
         let datacenter = &joiner.rack.datacenter;
         let auth = keyspaces.get(SYSTEM_AUTH).filter(|_| self.cluster.pins.authentication).map(|current| {
-            let eventual = wanted_factor(factor(current, datacenter), with.in_datacenter(datacenter));
+            let eventual = wanted_factor(current.factor(datacenter), with.in_datacenter(datacenter));
             Replication::per_datacenter([(datacenter.clone(), eventual)])
         });
         let replications = user_keyspaces(keyspaces).map(|(_, replication)| replication).chain(&auth);
@@ -156,27 +161,6 @@ impl<'a> Pass<'a> {
             replications.map(|replication| Reach::of(replication, &with, joiner)).max().unwrap_or(Reach::Nobody);
         let donors = self.members.iter().filter(|known| reach.covers(joiner, &known.slot.rack));
         donors.map(|known| known.member.host).collect()
-    }
-
-    /// Runs the cleanups that joins have made necessary, one node at a time.
-    pub(super) fn clean_up(&mut self) -> Flow {
-        let owed = self.members.iter().find(|known| self.ledger.cleanups.contains(&known.member.host));
-        let Some((slot, host, node)) = owed.map(|known| (known.slot, known.member.host, known.node)) else {
-            return Continue(());
-        };
-        self.await_turn(&Work::Cleanup(host))?;
-        if node.is_some_and(|node| node.cleaning) {
-            return wait(format!("a cleanup is running on {slot}"));
-        }
-        self.await_health(None)?;
-        let call = crate::step::Call::Cleanup(self.keyspaces()?.keys().cloned().collect());
-        self.call(
-            format!("{slot} drops the ranges that it gave up to new nodes"),
-            Work::Cleanup(host),
-            slot,
-            host,
-            call,
-        )
     }
 }
 

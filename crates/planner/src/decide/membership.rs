@@ -20,15 +20,19 @@ impl<'a> Pass<'a> {
         };
         let gone =
             self.ledger.leaver().filter(|_| matches!(self.ledger.change, Some(Change::Departure { left: true, .. })));
-        let lost: Vec<_> = self.others(gone).filter(is_lost).map(|known| (known.slot, known.member.host)).collect();
+        let lost: Vec<_> = self
+            .others(gone)
+            .filter(is_lost)
+            .map(|known| (known.slot, known.member.host, known.is_emptied()))
+            .collect();
         if !lost.is_empty() && lost.len() == self.members.len() {
             return self.block(BlockReason::DataLost, recovery::DATA_LOST);
         }
-        for (slot, host) in lost {
+        // An empty volume is replaced unasked. One that holds anything is not given up without the user's word.
+        for (slot, host, _) in lost.into_iter().filter(|(.., is_emptied)| !is_emptied) {
             let message = format!(
                 "the volume of {slot} no longer holds the data of host {host}, so Cassandra is not started on it; \
-                 restore the volume, or run `nodetool removenode {host}` on another member and delete this \
-                 pod's claims and then the pod, and a new node takes its place"
+                 restore the volume, or give it up with a `replace` task for that host"
             );
             self.block(BlockReason::VolumeLost, message);
         }
@@ -60,6 +64,10 @@ impl<'a> Pass<'a> {
             (member != *known.member).then(|| (known.slot.clone(), member))
         });
         let changed: Vec<_> = changed.collect();
+        if !self.held && self.ledger.extra_seeds != self.goal.extra_seeds {
+            return self
+                .record("taking up the extra seeds", |ledger| ledger.extra_seeds.clone_from(&self.goal.extra_seeds));
+        }
         let starts = self.seen.pods.values().filter_map(|pod| pod.launcher.as_ref()?.started);
         let last_start = starts.max().max(self.ledger.last_start);
         if changed.is_empty() && last_start == self.ledger.last_start {
@@ -88,7 +96,7 @@ impl<'a> Pass<'a> {
                 |host: &_| self.members.is_empty() || self.views(None).iter().any(|(_, ring)| ring.has_owner(*host));
             if let Some(host) = host.filter(is_new).filter(is_owner) {
                 return self.record(format!("{slot} holds host {host}, which is a member"), |ledger| {
-                    ledger.members.insert(slot.clone(), self.refreshed(self.claims(slot), pod, &Member::new(host)));
+                    ledger.welcome(slot, self.refreshed(self.claims(slot), pod, &Member::new(host)));
                     ledger.cleanups.extend(self.members.iter().map(|known| known.member.host));
                     if ledger.change.as_ref().is_some_and(|change| change.slot() == slot) {
                         ledger.end_change();
@@ -97,6 +105,7 @@ impl<'a> Pass<'a> {
             }
         }
         self.adopt_removal()?;
+        self.adopt_replacement()?;
         if self.ledger.change.is_some() {
             return Continue(());
         }
@@ -116,14 +125,12 @@ impl<'a> Pass<'a> {
     /// A removed host handed nothing over, so it is let go only once its volume has nothing to lose. Any change in
     /// flight is waiting for it.
     fn adopt_removal(&self) -> Flow {
-        let is_empty =
-            |known: &&Known| known.pod.and_then(|pod| pod.launcher.as_ref()).is_some_and(|l| l.volume == Volume::Empty);
-        for Known { slot, member, .. } in self.others(self.ledger.leaver()).filter(is_empty) {
+        let is_empty = |known: &&Known| known.is_emptied() && self.ledger.rescue.is_none();
+        for Known { member, .. } in self.others(self.ledger.leaver()).filter(is_empty) {
             let views = self.views(None);
             let said = views.iter().any(|(_, ring)| ring.shows(member.host, PeerState::Removed));
             if said && views.iter().all(|(_, ring)| !ring.has_owner(member.host)) {
-                return self
-                    .record(format!("{slot} has been removed from the ring"), |ledger| drop(ledger.retire(slot)));
+                return self.confirm_removal(member.host);
             }
         }
         Continue(())
@@ -155,7 +162,7 @@ impl<'a> Pass<'a> {
     pub(super) fn confirm_members(&self) -> Flow {
         for Known { slot, member, pod, .. } in self.others(self.ledger.leaver()) {
             let unconfirmed = match pod.and_then(|pod| self.role(pod)) {
-                Some(Role::Joining) => true,
+                Some(Role::Joining | Role::Replacing(_)) => true,
                 Some(Role::Leaving(host)) => host == member.host,
                 _ => false,
             };

@@ -1,24 +1,35 @@
 //! One pass: the rules in order of precedence. The first rule with something to do or to wait for ends it.
 
 mod auth;
+mod budget;
 mod calls;
+mod datacenters;
 mod departure;
 mod health;
 mod join;
 mod membership;
+mod owed;
+mod queue;
 mod recovery;
+mod removal;
+mod replacement;
+mod rescue;
 mod resize;
 mod rollout;
+mod stop;
+mod tasks;
+mod upgrade;
 mod upkeep;
+mod volumes;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::{
-    Block, BlockReason, Decision, Goal, Ledger, Next, Observation, Slot, Step,
+    Block, BlockReason, Decision, Goal, HostId, Ledger, Next, Observation, Slot, Step,
     launch::{Grant, Identity, LauncherState, Role, Ticket},
     ledger::{Change, Member},
     observation::{ClaimView, NodeStatus, PodView},
-    step::Action,
+    step::{Action, Milestone},
     topology::{Shape, cursor},
 };
 
@@ -38,7 +49,7 @@ pub fn decide(goal: &Goal, ledger: Option<&Ledger>, seen: &Observation) -> Decis
             Some(cluster) => return Pass::new(goal, ledger, cluster, seen).run(),
         },
     };
-    Decision { next: opening, blocked: goal.refusal.iter().cloned().collect() }
+    Decision { next: opening, blocked: goal.refusal.iter().cloned().collect(), tasks_wait: None }
 }
 
 /// Records a new generation before anything is done for it, so that no older one can be acted on afterwards.
@@ -52,7 +63,28 @@ fn accept(goal: &Goal, ledger: &Ledger) -> Next {
 }
 
 fn step(ledger: Ledger, action: Option<Action>, reason: impl Into<String>) -> Next {
-    Next::Act(Box::new(Step { ledger, action, reason: reason.into() }))
+    let milestones = action.as_ref().map(Action::milestones).unwrap_or_default();
+    Next::Act(Box::new(Step { ledger, action, reason: reason.into(), milestones, for_task: false }))
+}
+
+/// Names a step whose action alone does not say what it is.
+fn named<'s>(mut flow: Flow, milestone: Milestone, slots: impl IntoIterator<Item = &'s Slot>) -> Flow {
+    if let Break(Next::Act(step)) = &mut flow {
+        step.milestones = slots.into_iter().map(|slot| (milestone, slot.clone())).collect();
+    }
+    flow
+}
+
+fn for_task(mut flow: Flow) -> Flow {
+    if let Break(Next::Act(step)) = &mut flow {
+        step.for_task = true;
+    }
+    flow
+}
+
+/// Whether a rule has something to do now, as opposed to something to wait for.
+fn is_busy(flow: &Flow) -> bool {
+    matches!(flow, Break(Next::Act(_) | Next::Survey))
 }
 
 fn wait<T>(reason: impl Into<String>) -> Flow<T> {
@@ -90,13 +122,34 @@ impl<'a> Pass<'a> {
             Known { slot, member, pod, claims, node }
         };
         let members = ledger.members.iter().map(known).collect();
-        let shape = ledger.members.keys().collect();
+        let shape = ledger.members.keys().chain(ledger.replacement()).collect();
         Self { goal, ledger, cluster, seen, members, shape, held: false, blocked: Vec::new() }
     }
 
+    /// Tasks and volumes come second, and get their turn whenever the ring has only to wait. One may be the cure.
     fn run(mut self) -> Decision {
-        let next = self.rules().break_value().unwrap_or(Next::Settled);
-        Decision { next, blocked: self.blocked }
+        let mut flow = self.rules();
+        let mut tasks_wait = None;
+        if !is_busy(&flow) {
+            let (settled, blocks) = (!matches!(flow, Break(Next::Wait(_))), self.blocked.len());
+            let tasks = for_task(self.run_tasks(settled));
+            // What holds up a task is that task's news, and no block of the cluster.
+            let obstacle = self.blocked.drain(blocks..).next().map(|block| block.message);
+            if is_busy(&tasks) {
+                flow = tasks;
+            } else {
+                tasks_wait = match tasks {
+                    Break(Next::Wait(reason)) => Some(reason),
+                    Break(_) => obstacle.or_else(|| Some("waiting for the cluster's block to be lifted".to_owned())),
+                    Continue(()) => None,
+                };
+                let volumes = self.grow_volumes();
+                if is_busy(&volumes) || flow.is_continue() {
+                    flow = volumes;
+                }
+            }
+        }
+        Decision { next: flow.break_value().unwrap_or(Next::Settled), blocked: self.blocked, tasks_wait }
     }
 
     fn rules(&mut self) -> Flow {
@@ -108,33 +161,55 @@ impl<'a> Pass<'a> {
         self.pin_until_founded()?;
         self.note_members()?;
         self.note_call_results()?;
+        for_task(self.note_tasks())?;
         self.publish_roster()?;
+        self.stay_stopped()?;
         self.keep_pods()?;
+        self.keep_budget()?;
         self.adopt()?;
         self.confirm_members()?;
         self.mend_pods()?;
 
-        match &self.ledger.change {
-            Some(Change::Join { slot, ticketed, spare }) => self.join(slot, *ticketed, spare, &target)?,
-            Some(Change::Departure { slot, host, sent, left }) => self.depart(slot, *host, *sent, *left, &target)?,
-            Some(Change::Retirement { slot }) => self.retire(slot, None)?,
-            Some(Change::Abandonment { slot, spare }) => self.retire(slot, Some(spare))?,
-            None => {}
-        }
+        self.change_or_rescue(&target)?;
         self.delete_discarded()?;
-        self.finish_restart()?;
+        self.finish_restarts()?;
         // An edit may be the cure for a call that keeps failing, so it must not have to wait for that call.
         if self.ledger.attempts.iter().any(|attempt| self.keeps_failing(&attempt.work)) {
             self.roll_out()?;
         }
         self.secure_logins()?;
-        self.replicate_auth()?;
+        self.replicate_auth(&target)?;
         self.trim_racks()?;
         self.grow(&target)?;
+        self.extend_keyspaces(&target)?;
+        self.rebuild()?;
         self.clean_up()?;
+        self.repair()?;
         self.shrink(&target)?;
+        self.upgrade()?;
         self.roll_out()?;
+        self.rewrite()?;
         self.settle()
+    }
+
+    /// The change in flight goes on for as long as it can. If it cannot, a stop or a rescue need not wait for it.
+    fn change_or_rescue(&mut self, target: &Shape) -> Flow {
+        let blocks = self.blocked.len();
+        let change = match &self.ledger.change {
+            Some(Change::Join { slot, ticketed, spare }) => self.join(slot, *ticketed, spare, target),
+            Some(Change::Departure { slot, host, sent, left }) => self.depart(slot, *host, *sent, *left, target),
+            Some(Change::Retirement { slot }) => self.retire(slot, None),
+            Some(Change::Abandonment { slot, spare }) => self.retire(slot, Some(spare)),
+            None => Continue(()),
+        };
+        if is_busy(&change) {
+            return change;
+        }
+        let obstacles = self.blocked.split_off(blocks);
+        self.stop(matches!(change, Break(Next::Wait(_))))?;
+        self.rescue()?;
+        obstacles.into_iter().for_each(|block| self.refuse(block));
+        change
     }
 
     /// With nothing left to do, the cluster is settled only if it is also well.
@@ -175,6 +250,15 @@ impl<'a> Pass<'a> {
         let mut ledger = self.ledger.clone();
         edit(&mut ledger);
         Break(step(ledger, Some(action), reason))
+    }
+
+    fn member(&self, host: HostId) -> Option<&Known<'a>> {
+        self.members.iter().find(|known| known.member.host == host)
+    }
+
+    /// A host as people know it.
+    fn name(&self, host: HostId) -> String {
+        self.member(host).map_or_else(|| format!("host {host}"), |known| known.slot.to_string())
     }
 
     fn claims(&self, slot: &Slot) -> &'a [ClaimView] {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{health::trouble, rollout::holds_deleted_claim, step};
 use crate::{
     Block, BlockReason, Decision, Goal, Ledger, Next, Observation, Pins, RackId, Slot,
-    launch::{Identity, Marker, Role, Volume},
+    launch::{Identity, Marker, Role, Volume, storage_stage},
     ledger::{Change, Member},
     step::Action,
 };
@@ -47,8 +47,8 @@ pub(super) fn recover(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Decis
         None => read_volumes(goal, ledger, seen),
     };
     match outcome {
-        Ok(next) => Decision { next, blocked: Vec::new() },
-        Err(block) => Decision { next: Next::Settled, blocked: vec![block] },
+        Ok(next) => Decision { next, blocked: Vec::new(), tasks_wait: None },
+        Err(block) => Decision { next: Next::Settled, blocked: vec![block], tasks_wait: None },
     }
 }
 
@@ -75,7 +75,7 @@ fn read_volumes(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Result<Next
         let pod = seen.pods.get(slot);
         match pod.and_then(|pod| pod.launcher.as_ref()).map(|launcher| &launcher.volume) {
             Some(Volume::Marked(marker)) => marked.push((slot, marker)),
-            Some(Volume::Empty | Volume::Gutted(_)) => {}
+            Some(Volume::Empty | Volume::OnlyCommitLog | Volume::Gutted(_)) => {}
             Some(Volume::Unmarked) => return Err(foreign(slot)),
             None => return Ok(await_launcher(goal, ledger, seen, slot)),
         }
@@ -108,7 +108,13 @@ fn await_launcher(goal: &Goal, ledger: &Ledger, seen: &Observation, slot: &Slot)
 }
 
 fn rebuild(goal: &Goal, ledger: &Ledger, marked: &[(&Slot, &Marker)]) -> Result<Ledger, Block> {
-    let cluster = marked.first().map_or_else(|| fresh_identity(goal), |(_, marker)| marker.cluster.clone());
+    let stage = |(_, marker): &&(&Slot, &Marker)| storage_stage(marker.cluster.pins.storage_mode());
+    // Half-way through an upgrade, the volume that has come furthest counts.
+    let cluster = marked
+        .iter()
+        .rev()
+        .max_by_key(stage)
+        .map_or_else(|| fresh_identity(goal), |(_, marker)| marker.cluster.clone());
     let mut rebuilt = ledger.clone();
     for &(slot, marker) in marked {
         if marker.cluster.id != cluster.id {
@@ -126,7 +132,7 @@ fn rebuild(goal: &Goal, ledger: &Ledger, marked: &[(&Slot, &Marker)]) -> Result<
             Role::Joining if rebuilt.change.is_none() => {
                 rebuilt.change = Some(Change::Join { slot: slot.clone(), ticketed: true, spare: Vec::new() });
             }
-            Role::Joining | Role::Member(_) => {}
+            Role::Joining | Role::Replacing(_) | Role::Member(_) => {}
         }
     }
     rebuilt.cluster = Some(cluster);

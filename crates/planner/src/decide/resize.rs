@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::ControlFlow::Continue};
 
 use super::{Flow, Pass, recovery, wait};
 use crate::{
-    Block, BlockReason, Name, RackId,
+    Block, BlockReason, Keyspaces, Name, Slot,
     capacity::Forecast,
     ledger::Change,
     replication,
@@ -25,19 +25,7 @@ impl Pass<'_> {
                 self.block(BlockReason::ImmutableField, message);
             }
         }
-        let changed: Vec<_> = self.shape.racks().filter(|(rack, _)| self.has_other_storage(rack)).collect();
-        if let Some((rack, _)) = changed.first() {
-            let message = format!(
-                "the volumes of rack {rack} exist and cannot follow a change of spec.storage; set it back, \
-                 and grow a volume by editing its claim"
-            );
-            self.block(BlockReason::UnsupportedChange, message);
-        }
-    }
-
-    pub(super) fn has_other_storage(&self, rack: &RackId) -> bool {
-        let both = self.goal.rack(rack).zip(self.seen.racks.get(rack));
-        both.is_some_and(|(wanted, view)| wanted.storage != view.storage)
+        self.check_storage();
     }
 
     /// Until the first node may have started, the values to pin follow the spec.
@@ -58,7 +46,7 @@ impl Pass<'_> {
     /// The shape to work towards: the goal's, except that a datacenter whose change is refused stays as it is.
     pub(super) fn target(&mut self) -> Shape {
         let mut target = self.shape.clone();
-        if self.held {
+        if self.held || self.goal.stopped || self.awaits_upgrade() || self.is_mixed() {
             return target;
         }
         let present: Vec<Name> = self.shape.datacenters().into_iter().cloned().collect();
@@ -92,10 +80,7 @@ impl Pass<'_> {
         if let Some(keyspaces) = keyspaces.filter(|_| self.shape.next_loss(&alone).is_some()) {
             replication::check(keyspaces, wanted, datacenter)?;
         }
-        let Some(goal) = goal else {
-            let message = format!("datacenter {datacenter} has members, and removing it is not supported; put it back");
-            return Err(Block::new(BlockReason::UnsupportedChange, message));
-        };
+        let Some(goal) = goal else { return self.check_room(&alone, keyspaces) };
         let dropped = self.shape.racks_of(datacenter).find(|(rack, _)| !goal.racks.contains_key(&rack.name));
         let added = alone.racks_of(datacenter).find(|(rack, _)| self.shape.in_rack(rack) == 0);
         if let Some(((dropped, _), (added, _))) = dropped.zip(added) {
@@ -106,22 +91,32 @@ impl Pass<'_> {
             );
             return Err(Block::new(BlockReason::ImmutableField, message));
         }
+        self.check_room(&alone, keyspaces)
+    }
+
+    fn check_room(&self, wanted: &Shape, keyspaces: Option<&Keyspaces>) -> Result<(), Block> {
         // Loads mean little while data is on the move, and a member that is down is a better reason than its silence.
-        let moving = matches!(
-            self.ledger.change,
-            Some(Change::Join { ticketed: true, .. } | Change::Departure { sent: true, .. })
-        );
-        match keyspaces.filter(|_| !moving && self.members.iter().all(|known| known.is_up())) {
+        match keyspaces.filter(|_| self.is_steady() && self.members.iter().all(|known| known.is_up())) {
             Some(keyspaces) => {
-                Forecast::new(self.ledger, &self.shape, self.seen, keyspaces).check_plan(self.goal, &alone)
+                Forecast::new(self.ledger, &self.shape, self.seen, keyspaces).check_plan(self.goal, wanted)
             }
             None => Ok(()),
         }
     }
 
+    /// A free slot below a member. Only a rack's last pod can be taken away, so it is filled even if the rack shrinks.
+    pub(super) fn hole(&self, target: &Shape) -> Option<Slot> {
+        let may_grow = !self.held && !self.goal.stopped && !self.awaits_upgrade() && !self.is_mixed();
+        let racks = self.shape.racks().filter(|(rack, _)| may_grow && target.in_rack(rack) > 0);
+        let mut uneven = racks.filter(|(rack, nodes)| {
+            members_of(self.ledger, rack).next_back().is_some_and(|last| last.ordinal >= *nodes)
+        });
+        uneven.next().map(|(rack, _)| first_free(self.ledger, rack))
+    }
+
     pub(super) fn grow(&mut self, target: &Shape) -> Flow {
-        let Some(rack) = self.shape.next_gain(target) else { return Continue(()) };
-        let slot = first_free(self.ledger, rack);
+        let next = self.hole(target).or_else(|| Some(first_free(self.ledger, self.shape.next_gain(target)?)));
+        let Some(slot) = next else { return Continue(()) };
         if self.leftovers().any(|(other, _)| *other == slot) {
             return wait(format!("waiting for the claims of the last {slot} to go"));
         }

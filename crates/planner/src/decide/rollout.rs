@@ -1,9 +1,12 @@
-//! Brings pods up to date, one at a time. A new template reaches a rack only when it is that rack's turn.
+//! Brings pods up to date, one or one rack at a time. A new template reaches a rack only when it is that rack's turn.
 
 use std::ops::ControlFlow::Continue;
 
-use super::{Flow, Pass, health::trouble, wait};
-use crate::{Block, BlockReason, Name, Observation, RackId, Slot, ledger::Restart, observation::PodView, step::Action};
+use super::{Flow, Known, Pass, health::trouble, wait};
+use crate::{
+    Block, BlockReason, Name, Observation, RackId, Slot, ledger::Restart, observation::PodView,
+    replication::rack_hazard, step::Action,
+};
 
 /// Whether deleting the slot's pod would let a volume go with it.
 pub(super) fn holds_deleted_claim(seen: &Observation, slot: &Slot) -> bool {
@@ -12,7 +15,7 @@ pub(super) fn holds_deleted_claim(seen: &Observation, slot: &Slot) -> bool {
 
 impl<'a> Pass<'a> {
     fn wanted_revision(&self, rack: &RackId) -> Option<&'a Name> {
-        self.goal.rack(rack).filter(|_| !self.held).map(|rack| &rack.revision)
+        self.goal.rack(rack).filter(|_| !self.held && !self.awaits_upgrade()).map(|rack| &rack.revision)
     }
 
     pub(super) fn has_old_template(&self, rack: &RackId) -> bool {
@@ -37,7 +40,7 @@ impl<'a> Pass<'a> {
     /// A pod that serves nobody costs nothing to replace, and the edit may be what it needs in order to start.
     pub(super) fn update_idle_pod(&self, slot: &Slot, pod: &PodView) -> Flow {
         let unstarted = pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_none());
-        let broken = if self.ledger.joiner() == Some(slot) {
+        let broken = if self.ledger.joiner() == Some(slot) || self.ledger.replacement() == Some(slot) {
             unstarted || (pod.problem.is_some() && pod.launcher.is_none())
         } else {
             self.ledger.members.contains_key(slot) && pod.problem.is_some() && pod.node.is_none()
@@ -52,66 +55,149 @@ impl<'a> Pass<'a> {
 
     /// A template can be so bad that Kubernetes makes no pod from it, and then there is none to replace.
     pub(super) fn update_podless_racks(&self) -> Flow {
-        let is_its_turn = |slot: &&Slot| self.ledger.restart.as_ref().is_none_or(|restart| restart.slot == **slot);
+        let is_its_turn = |slot: &&Slot| self.ledger.restarts.is_empty() || self.ledger.is_restarting(slot);
         let members =
             self.members.iter().filter(|known| known.pod.is_none()).map(|known| known.slot).filter(is_its_turn);
-        let joiner = self.ledger.joiner().filter(|slot| !self.seen.pods.contains_key(slot));
+        let joiner = self.newcomers().filter(|slot| !self.seen.pods.contains_key(slot));
         members
             .chain(joiner)
             .find(|slot| self.has_old_template(&slot.rack))
             .map_or(Continue(()), |slot| self.update_template(&slot.rack))
     }
 
-    /// Holds everything else until the member that we took down is back, as seen by its peers.
-    pub(super) fn finish_restart(&mut self) -> Flow {
-        let Some(Restart { slot, pod: old }) = &self.ledger.restart else { return Continue(()) };
-        let Some(known) = self.members.iter().find(|known| known.slot == slot) else {
-            return self.record(format!("{slot} is no longer a member"), |ledger| ledger.restart = None);
-        };
-        let (pod, up) = (known.pod, known.is_up());
-        if let Some(pod) = pod.filter(|pod| pod.uid == *old && !pod.terminating) {
-            // The eviction was refused or lost. It is sent again even if no longer needed, since it may yet arrive.
-            self.await_health(None)?;
-            return self.evict(slot, pod);
-        }
-        if !up {
-            return match pod.and_then(|pod| pod.problem.as_ref()) {
-                Some(problem) => self.halt(Block::new(
-                    BlockReason::PodCannotStart,
-                    format!("{slot} does not start after its restart: {problem}; correct or revert the edit"),
-                )),
-                None => wait(format!("{slot} is restarting: {}", trouble(pod))),
-            };
+    /// The pod that a restart is about, if it has yet to be told to stop.
+    pub(super) fn old_pod(&self, restart: &Restart) -> Option<&'a PodView> {
+        self.seen.pods.get(&restart.slot).filter(|pod| pod.uid == restart.pod && !pod.terminating)
+    }
+
+    /// Holds everything else until the members that we took down are back, as seen by their peers.
+    pub(super) fn finish_restarts(&mut self) -> Flow {
+        let restarts = &self.ledger.restarts;
+        let Some(first) = restarts.first() else { return Continue(()) };
+        let remaining: Vec<_> = restarts.iter().filter(|restart| self.old_pod(restart).is_some()).cloned().collect();
+        if remaining.len() < restarts.len() {
+            let is_back = |known: &Known| known.is_up() || remaining.iter().any(|restart| restart.slot == *known.slot);
+            let away = self.members.iter().filter(|known| self.ledger.is_restarting(known.slot) && !is_back(known));
+            let away: Vec<_> = away.map(|known| (known.slot, known.pod)).collect();
+            if let Some((slot, problem)) = away.iter().find_map(|(slot, pod)| Some((slot, (*pod)?.problem.as_ref()?))) {
+                let message = format!("{slot} does not start after its restart: {problem}; correct or revert the edit");
+                return self.halt(Block::new(BlockReason::PodCannotStart, message));
+            }
+            if let Some((slot, pod)) = away.first() {
+                return wait(format!("{slot} is restarting: {}", trouble(*pod)));
+            }
         }
         self.await_health(None)?;
-        self.record(format!("{slot} is back"), |ledger| ledger.restart = None)
+        if remaining.is_empty() {
+            let who = if restarts.len() > 1 { format!("rack {}", first.slot.rack) } else { first.slot.to_string() };
+            return self.record(format!("{who} is back"), |ledger| ledger.restarts.clear());
+        }
+        // A request that was refused or lost is sent again even if no longer needed, since it may yet arrive.
+        self.restart(remaining, restarts.len() > 1, "")
+    }
+
+    fn is_stale(&self, known: &Known) -> bool {
+        known.pod.is_some_and(|pod| self.is_outdated(known.slot, pod) || self.has_old_mode(pod))
+            || self.has_old_template(&known.slot.rack)
+    }
+
+    pub(super) fn has_outdated_pod(&self) -> bool {
+        self.members.iter().any(|known| self.is_stale(known))
+    }
+
+    /// The members that an edit or a task asks to restart, from the last.
+    fn due(&self) -> Vec<Restart> {
+        let run = self.ledger.open_task().filter(|run| self.task(run).is_some());
+        let asked: std::collections::BTreeSet<_> =
+            run.iter().flat_map(|run| &run.nodes).filter_map(|node| node.pod.as_ref()).collect();
+        let due = self.members.iter().rev().filter_map(|known| {
+            let pod = known.pod.filter(|pod| self.is_stale(known) || asked.contains(&pod.uid))?;
+            Some(Restart { slot: known.slot.clone(), pod: pod.uid.clone() })
+        });
+        due.collect()
+    }
+
+    /// How many more members may restart before the user has to say so.
+    fn restarts_left(&self) -> usize {
+        let is_current = |(slot, revision): &(&Slot, &Name)| self.wanted_revision(&slot.rack) == Some(revision);
+        match self.goal.rollout.canary {
+            _ if self.goal.rollout.paused => 0,
+            Some(count) => (count as usize).saturating_sub(self.ledger.canaries.iter().filter(is_current).count()),
+            None => usize::MAX,
+        }
     }
 
     pub(super) fn roll_out(&mut self) -> Flow {
-        let due = self.members.iter().rev().find_map(|known| {
-            let pod = known.pod?;
-            (self.is_outdated(known.slot, pod) || self.has_old_template(&known.slot.rack)).then_some((known.slot, pod))
-        });
-        let Some((slot, pod)) = due else { return Continue(()) };
+        let mut due = self.due();
+        let Some(rack) = due.first().map(|restart| restart.slot.rack.clone()) else {
+            if !self.ledger.canaries.is_empty() && !self.held && self.members.iter().all(Known::is_up) {
+                return self.record("the rollout has ended", |ledger| ledger.canaries.clear());
+            }
+            return Continue(());
+        };
+        if self.restarts_left() == 0 {
+            let way_out = if self.goal.rollout.paused {
+                "unset spec.rollout.paused"
+            } else {
+                "raise or remove spec.rollout.canary"
+            };
+            self.block(
+                BlockReason::RolloutPaused,
+                format!("{} member(s) have yet to restart; {way_out} to go on", due.len()),
+            );
+            return Continue(());
+        }
         self.await_calls()?;
         self.await_health(None)?;
-        self.update_template(&slot.rack)?;
-        self.await_cool_down(slot)?;
-        self.evict(slot, pod)
+        self.update_template(&rack)?;
+        due.retain(|restart| restart.slot.rack == rack);
+        due.truncate(self.restarts_left());
+        self.await_cool_down(&due[0].slot)?;
+
+        let mut note = String::new();
+        if self.goal.rollout.by_rack && due.len() > 1 {
+            match rack_hazard(self.keyspaces()?, self.cluster.pins.authentication, &self.shape, &rack.datacenter) {
+                Some(hazard) => note = format!(", alone because {hazard}"),
+                None => {
+                    due.iter().try_for_each(|restart| self.await_kept_claims(&restart.slot))?;
+                    // They go once the budget has been closed, and the ring looked at again.
+                    return self.record(format!("rack {rack} is next"), |ledger| self.note_restarts(ledger, due));
+                }
+            }
+        }
+        due.truncate(1);
+        self.restart(due, false, &note)
     }
 
-    fn evict(&mut self, slot: &Slot, pod: &PodView) -> Flow {
-        if let Some(claim) = self.claims(slot).iter().find(|claim| claim.terminating) {
-            let message = format!(
-                "claim {} is being deleted and would go with the pod of {slot}, so that pod is not restarted; \
-                 set its volume's reclaim policy to Retain and bind the volume to a new claim",
-                claim.name
-            );
-            return self.halt(Block::new(BlockReason::VolumeLost, message));
+    fn note_restarts(&self, ledger: &mut crate::Ledger, restarts: Vec<Restart>) {
+        for Restart { slot, .. } in restarts.iter().filter(|_| self.goal.rollout.canary.is_some()) {
+            ledger.canaries.extend(self.wanted_revision(&slot.rack).map(|revision| (slot.clone(), revision.clone())));
         }
-        let action = Action::RestartPod { slot: slot.clone(), pod: pod.uid.clone() };
-        self.record_and_act(format!("{slot} restarts to take up the new spec"), action, |ledger| {
-            ledger.restart = Some(Restart { slot: slot.clone(), pod: pod.uid.clone() });
+        ledger.restarts = restarts;
+    }
+
+    fn restart(&mut self, restarts: Vec<Restart>, together: bool, note: &str) -> Flow {
+        restarts.iter().try_for_each(|restart| self.await_kept_claims(&restart.slot))?;
+        let Some(Restart { slot, pod }) = restarts.first().cloned() else { return Continue(()) };
+        let is_edit = self.members.iter().any(|known| *known.slot == slot && self.is_stale(known));
+        let why = if is_edit { "to take up the new spec" } else { "on request" };
+        if together {
+            let pods = restarts.into_iter().map(|restart| (restart.slot, restart.pod)).collect();
+            return self.act(format!("rack {} restarts {why}", slot.rack), Action::RestartPods(pods));
+        }
+        self.await_allowance()?;
+        self.record_and_act(format!("{slot} restarts {why}{note}"), Action::RestartPod { slot, pod }, |ledger| {
+            self.note_restarts(ledger, restarts);
         })
+    }
+
+    fn await_kept_claims(&mut self, slot: &Slot) -> Flow {
+        let Some(claim) = self.claims(slot).iter().find(|claim| claim.terminating) else { return Continue(()) };
+        let message = format!(
+            "claim {} is being deleted and would go with the pod of {slot}, so that pod is not restarted; \
+             set its volume's reclaim policy to Retain and bind the volume to a new claim, or replace the member",
+            claim.name
+        );
+        self.halt(Block::new(BlockReason::VolumeLost, message))
     }
 }

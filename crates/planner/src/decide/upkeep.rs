@@ -2,10 +2,22 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow::Continue};
 
-use super::{Flow, Pass, rollout::holds_deleted_claim, wait};
-use crate::{RackId, Slot, launch::Volume, observation::PodView, step::Action, topology::members_of};
+use super::{Flow, Pass, named, rollout::holds_deleted_claim, wait};
+use crate::{
+    Block, BlockReason, RackId, Slot,
+    launch::Volume,
+    ledger::Rescue,
+    observation::PodView,
+    step::{Action, Milestone},
+    topology::members_of,
+};
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    /// The slots that are to get a node.
+    pub(super) fn newcomers(&self) -> impl Iterator<Item = &'a Slot> + use<'a> {
+        self.ledger.joiner().into_iter().chain(self.ledger.replacement())
+    }
+
     pub(super) fn publish_roster(&self) -> Flow {
         let roster = self.ledger.roster();
         if self.seen.roster.as_deref() == Some(&roster) {
@@ -16,13 +28,14 @@ impl Pass<'_> {
 
     /// The replica count that gives every member of `rack`, and its joiner, a pod.
     pub(super) fn pods_needed(&self, rack: &RackId) -> u32 {
-        let joiner = self.ledger.joiner().filter(|slot| slot.rack == *rack);
+        let joiner = self.newcomers().filter(|slot| slot.rack == *rack).max();
         members_of(self.ledger, rack).next_back().max(joiner).map_or(0, |slot| slot.ordinal + 1)
     }
 
     /// Raises replica counts. It never lowers one.
-    pub(super) fn keep_pods(&self) -> Flow {
-        let racks = self.shape.racks().map(|(rack, _)| rack).chain(self.ledger.joiner().map(|slot| &slot.rack));
+    pub(super) fn keep_pods(&mut self) -> Flow {
+        let shape = self.shape.clone();
+        let racks = shape.racks().map(|(rack, _)| rack).chain(self.ledger.joiner().map(|slot| &slot.rack));
         let mut needed: BTreeMap<_, _> = racks.map(|rack| (rack, self.pods_needed(rack))).collect();
         // A member that the ledger has missed can only be found by looking at the volumes that have no pod.
         if self.seen.claims.len() > self.members.len() && self.ledger.change.is_none() && self.has_unknown_member() {
@@ -34,21 +47,33 @@ impl Pass<'_> {
         for (rack, replicas) in needed {
             let is_joining = self.ledger.joiner().is_some_and(|slot| slot.rack == *rack);
             let action = match self.seen.racks.get(rack) {
-                Some(view) if view.replicas >= replicas => continue,
+                Some(view) if view.replicas >= replicas || view.terminating => continue,
                 // A new node is not made from an old template only to be restarted.
-                Some(_) if !(is_joining && self.has_old_template(rack)) => {
+                Some(view) if !((is_joining || view.replicas == 0) && self.has_old_template(rack)) => {
                     Action::ScaleRack { rack: rack.clone(), replicas }
                 }
-                None if self.goal.refusal.is_some() => continue,
+                None if self.goal.refusal.is_some()
+                    || (self.held && self.cluster.pins.series != self.goal.pins.series) =>
+                {
+                    continue;
+                }
+                None if self.awaits_upgrade() => {
+                    let series = &self.cluster.pins.series;
+                    let message = format!(
+                        "rack {rack} has no pods, and only a running cluster is upgraded; start it on {series} first"
+                    );
+                    return self.halt(Block::new(BlockReason::UnsupportedChange, message));
+                }
                 _ => Action::ApplyRack { rack: rack.clone(), replicas },
             };
-            return self.act(format!("rack {rack} needs {replicas} pod(s)"), action);
+            let idle = members_of(self.ledger, rack).filter(|slot| !self.seen.pods.contains_key(slot));
+            return named(self.act(format!("rack {rack} needs {replicas} pod(s)"), action), Milestone::Start, idle);
         }
         Continue(())
     }
 
     fn has_unknown_member(&self) -> bool {
-        self.stranger().is_some_and(|peer| !self.ledger.retired.contains(&peer.host))
+        self.stranger().is_some() && self.ledger.rescue.is_none()
     }
 
     /// Removes pods that nobody planned, and StatefulSets that are empty and unwanted.
@@ -77,6 +102,7 @@ impl Pass<'_> {
 
     /// Re-creates pods in which Cassandra can never start.
     pub(super) fn mend_pods(&self) -> Flow {
+        self.release_claims()?;
         let idle = self
             .seen
             .pods
@@ -86,7 +112,7 @@ impl Pass<'_> {
             if let Some(why) = self
                 .address_clash(slot, pod)
                 .or_else(|| self.refused_address(slot, pod))
-                .or_else(|| self.lost_claim(slot))
+                .or_else(|| self.vanished_claim(slot, pod))
             {
                 return self
                     .act(format!("{slot} {why}"), Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() });
@@ -100,11 +126,17 @@ impl Pass<'_> {
         // Only a launcher that answers from that address proves that the pod has it.
         let address =
             pod.address.filter(|_| pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_none()))?;
-        let joiner = self.ledger.joiner();
         let member = self.members.iter().find(|known| known.slot != slot && known.member.address == Some(address));
-        let reserver = joiner.filter(|joiner| *joiner != slot && self.ledger.joiner_addresses.contains(&address));
-        let holder = member.map(|known| known.slot).or(reserver)?;
-        let wanted = self.ledger.members.contains_key(slot) || joiner == Some(slot);
+        let joiner =
+            self.ledger.joiner().filter(|joiner| *joiner != slot && self.ledger.joiner_addresses.contains(&address));
+        let replaced = match &self.ledger.rescue {
+            Some(Rescue::Replacement { slot: other, address: old, reserved, .. }) => {
+                (*old == Some(address) || (other != slot && reserved.contains(&address))).then_some(other)
+            }
+            _ => None,
+        };
+        let holder = member.map(|known| known.slot).or(joiner).or(replaced)?;
+        let wanted = self.ledger.members.contains_key(slot) || self.newcomers().any(|other| other == slot);
         wanted.then(|| format!("has the last address of {holder}, and needs another"))
     }
 
@@ -122,12 +154,34 @@ impl Pass<'_> {
     }
 
     /// A pod keeps a deleted claim alive for as long as it exists.
-    fn lost_claim(&self, slot: &Slot) -> Option<String> {
-        let within = self.seen.racks.get(&slot.rack).is_some_and(|view| slot.ordinal < view.replicas);
-        let holds =
-            |claim: &crate::observation::ClaimView| claim.terminating && self.ledger.discarded.contains(&claim.uid);
-        (within && !self.ledger.members.contains_key(slot) && self.claims(slot).iter().any(holds))
-            .then(|| "still holds the volume of a node that has left".to_owned())
+    fn release_claims(&self) -> Flow {
+        for (slot, _) in self.leftovers().filter(|(_, claim)| claim.terminating) {
+            let within = self.seen.racks.get(&slot.rack).is_some_and(|view| slot.ordinal < view.replicas);
+            // The pod that follows must not find some of the old claims still there.
+            let all_going = self.leftovers().all(|(other, claim)| other != slot || claim.terminating);
+            let Some(pod) = self.seen.pods.get(slot).filter(|_| all_going) else { continue };
+            let (slot, uid) = (slot.clone(), pod.uid.clone());
+            let reason = format!("{slot} still holds the volume of a node that has gone");
+            // A dead worker never confirms a deletion. The host is retired, so its return would do no harm.
+            if pod.launcher.is_none() && pod.terminating && pod.lingering {
+                return self
+                    .act(format!("{reason}, and its worker does not answer"), Action::AbandonPod { slot, pod: uid });
+            }
+            if within && !pod.terminating {
+                return self.act(reason, Action::RecreatePod { slot, pod: uid });
+            }
+        }
+        Continue(())
+    }
+
+    /// A pod that was made while its claim was being deleted waits for that claim for ever.
+    fn vanished_claim(&self, slot: &Slot, pod: &PodView) -> Option<String> {
+        let volumes = self.seen.racks.get(&slot.rack)?.volumes.len().max(1);
+        (pod.address.is_none()
+            && pod.problem.is_some()
+            && self.claims(slot).len() < volumes
+            && !holds_deleted_claim(self.seen, slot))
+        .then(|| "waits for a claim that no longer exists".to_owned())
     }
 
     pub(super) fn await_sync(&self, rack: &RackId) -> Flow {

@@ -88,13 +88,16 @@ impl Nodes {
                 let run = Uid::new(format!("run-{}", self.next_serial()));
                 self.process_mut(slot)
                     .into_iter()
-                    .for_each(|process| (process.run, process.started) = (run.clone(), None));
+                    .for_each(|process| (process.run, process.started, process.replacing) = (run.clone(), None, None));
                 self.enter(slot, Phase::Gated("starting"), None);
             }
             Phase::Starting(start) => {
                 if self.start(slot, &start).is_none() {
                     self.crash(slot, CRASH_TICKS);
                 }
+            }
+            Phase::Bootstrapping if let Some(dead) = self.process(slot).and_then(|process| process.replacing) => {
+                self.finish_replacing(slot, dead)
             }
             Phase::Bootstrapping | Phase::Leaving if !self.all_owners_alive() => {
                 self.fail_stream(slot, "Stream failed: a peer is down")
@@ -153,11 +156,13 @@ impl Nodes {
                 self.announce(slot, PeerState::Normal);
                 self.enter(slot, Phase::Normal, None);
             }
+            Start::Replace { address, seeds } => self.start_replacing(slot, *address, seeds)?,
             Start::Join { seeds, .. } => {
                 let peers =
                     || self.ring.entries.iter().filter(|(_, entry)| entry.address != address).map(|(_, entry)| entry);
                 let moving = peers().any(|entry| matches!(entry.state, PeerState::Joining | PeerState::Leaving));
-                let reached = peers().any(|entry| entry.alive && entry.is_owner() && seeds.contains(&entry.address));
+                let reached = !self.foreign.is_empty()
+                    || peers().any(|entry| entry.alive && entry.is_owner() && seeds.contains(&entry.address));
                 (reached && !moving && self.all_owners_alive()).then_some(())?;
                 self.announce(slot, PeerState::Joining);
                 self.enter(slot, Phase::Bootstrapping, Some(STREAM_TICKS));

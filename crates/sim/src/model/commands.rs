@@ -1,6 +1,8 @@
 //! What Cassandra 5.0 does when it is told to.
 
-use ringwright_planner::{Replication, SYSTEM_AUTH, Slot, observation::PeerState, step::Call};
+use ringwright_planner::{
+    HostId, Name, Replication, SYSTEM_AUTH, Slot, observation::PeerState, operation::Operation, step::Call,
+};
 
 use super::{Job, Nodes, Phase, cassandra::STREAM_TICKS};
 
@@ -20,14 +22,24 @@ impl Nodes {
             (Call::Decommission { force }, Some(Phase::Normal | Phase::LeaveFailed)) => {
                 self.decommission(slot, *force).err().map(Err)
             }
-            (Call::Cleanup(_) | Call::RepairAuth, Some(phase @ (Phase::Normal | Phase::LeaveFailed))) => {
-                self.enter(slot, phase, Some(1));
+            (Call::Run { resume: Some(name), .. }, _) if let Ok(job) = name.parse() => return job,
+            (
+                Call::Cleanup(_)
+                | Call::RepairAuth
+                | Call::Repair(_)
+                | Call::UpgradeSstables(_)
+                | Call::CheckSnapshot(_)
+                | Call::Run { .. },
+                Some(phase @ (Phase::Normal | Phase::LeaveFailed)),
+            ) => {
+                let is_long = matches!(call, Call::Run { operation: Operation::Repair { .. }, .. });
+                self.enter(slot, phase, Some(if is_long { STREAM_TICKS + 1 } else { 1 }));
                 None
             }
-            (Call::ReplicateAuth { from, members, to }, Some(Phase::Normal | Phase::LeaveFailed)) => {
-                let unchanged = self.ring.keyspaces.get(SYSTEM_AUTH) == Some(from) && self.ring.size() == *members;
+            (Call::Replicate { keyspace, from, members, to, .. }, Some(Phase::Normal | Phase::LeaveFailed)) => {
+                let unchanged = self.ring.keyspaces.get(keyspace) == Some(from) && self.ring.size() == *members;
                 Some(if unchanged {
-                    self.alter(to)
+                    self.alter(keyspace, to)
                 } else {
                     Err("the ring has changed since this was decided".to_owned())
                 })
@@ -48,6 +60,12 @@ impl Nodes {
 
     pub fn result(&self, job: Job) -> Option<&Result<(), String>> {
         self.results.get(&job)
+    }
+
+    /// Whether `job` is running, and is of a kind that has a name.
+    pub fn is_named(&self, job: Job) -> bool {
+        let mut jobs = self.sites.values().filter_map(|site| site.process.as_ref()).flat_map(|process| &process.jobs);
+        jobs.any(|(other, call)| *other == job && matches!(call, Call::Run { operation: Operation::Repair { .. }, .. }))
     }
 
     fn is_moving(&self) -> bool {
@@ -77,11 +95,22 @@ impl Nodes {
         Ok(())
     }
 
-    pub fn alter(&mut self, replication: &Replication) -> Result<(), String> {
+    pub fn alter(&mut self, keyspace: &Name, replication: &Replication) -> Result<(), String> {
         if self.is_moving() {
             return Err("Cannot alter RF while some endpoints are not in normal state".to_owned());
         }
-        self.ring.alter_auth(replication.clone());
+        if let Replication::PerDatacenter(factors) = replication {
+            if let Some(unknown) = factors.keys().find(|name| self.ring.nodes_in(name) == 0) {
+                return Err(format!("Unrecognized strategy option {{{unknown}}}"));
+            }
+            let is_left_out = |datacenter: &Name| !factors.contains_key(datacenter);
+            if &**keyspace == SYSTEM_AUTH
+                && self.ring.owners().any(|(_, entry)| is_left_out(&entry.slot.rack.datacenter))
+            {
+                return Err("Following datacenters have active nodes and must be present".to_owned());
+            }
+        }
+        self.ring.alter(keyspace.clone(), replication.clone());
         Ok(())
     }
 
@@ -89,27 +118,63 @@ impl Nodes {
         let Some(host) = self.sites.get(slot).and_then(|site| site.disk.host) else { return };
         for (job, call) in self.process_mut(slot).map(|process| std::mem::take(&mut process.jobs)).unwrap_or_default() {
             let outcome = match call {
-                Call::Cleanup(_) if self.is_moving() => Err("Node is involved in cluster membership changes"),
-                Call::Cleanup(_) if self.failing_cleanups > 0 => {
-                    self.failing_cleanups -= 1;
-                    Err("the cleanup was aborted")
+                Call::Cleanup(keyspaces) => self.clean_up(slot, host, &keyspaces),
+                Call::RepairAuth => self.repair(host, &[SYSTEM_AUTH.into()], false),
+                Call::Repair(keyspaces) => self.repair(host, &keyspaces, false),
+                Call::CheckSnapshot(tag) if self.sites[slot].disk.snapshots.contains(&tag) => {
+                    Err("the snapshot exists")
                 }
-                Call::Cleanup(keyspaces) => {
-                    keyspaces.iter().for_each(|keyspace| self.ring.clean_up(host, keyspace));
-                    if let Some(site) = self.sites.get_mut(slot) {
-                        let freed = std::mem::take(&mut site.disk.surplus).min(site.disk.load);
-                        (site.disk.load, site.disk.free) =
-                            (site.disk.load - freed, site.disk.free.saturating_add(freed));
-                    }
-                    Ok(())
-                }
-                _ if !self.all_owners_alive() => Err("Endpoint not alive"),
-                _ => {
-                    self.ring.repair_auth(host);
-                    Ok(())
-                }
+                Call::Run { operation, .. } => self.operate(slot, host, operation),
+                _ => Ok(()),
             };
             self.results.insert(job, outcome.map_err(str::to_owned));
         }
+    }
+
+    fn operate(&mut self, slot: &Slot, host: HostId, operation: Operation) -> Result<(), &'static str> {
+        if let Some(left) = self.failing_work.get_mut(slot).filter(|left| **left > 0) {
+            *left -= 1;
+            return Err("the disk gave an error");
+        }
+        let snapshots = &mut self.sites.get_mut(slot).ok_or("connection reset")?.disk.snapshots;
+        match &operation {
+            Operation::Snapshot { tag, .. } => drop(snapshots.insert(tag.clone())),
+            Operation::ClearSnapshot { tag, .. } => drop(snapshots.remove(tag)),
+            Operation::RemoveNode(dead) => self.remove_node(*dead)?,
+            Operation::Cleanup(scope) => self.clean_up(slot, host, std::slice::from_ref(&scope.keyspace))?,
+            Operation::Repair { scope, primary } => {
+                self.repair(host, std::slice::from_ref(&scope.keyspace), *primary)?
+            }
+            Operation::Rebuild { .. } if !self.all_owners_alive() => return Err("Stream failed"),
+            Operation::Rebuild { source, keyspace } => self.ring.rebuild(host, keyspace, source),
+            _ => {}
+        }
+        self.work_done.push((slot.clone(), operation));
+        Ok(())
+    }
+
+    fn clean_up(&mut self, slot: &Slot, host: HostId, keyspaces: &[Name]) -> Result<(), &'static str> {
+        // Only a node that is about to receive ranges objects.
+        if self.ring.entries.values().any(|entry| entry.state == PeerState::Leaving) {
+            return Err("Node is involved in cluster membership changes");
+        }
+        if self.failing_cleanups > 0 {
+            self.failing_cleanups -= 1;
+            return Err("the cleanup was aborted");
+        }
+        keyspaces.iter().for_each(|keyspace| self.ring.clean_up(host, keyspace));
+        if let Some(site) = self.sites.get_mut(slot) {
+            let freed = std::mem::take(&mut site.disk.surplus).min(site.disk.load);
+            (site.disk.load, site.disk.free) = (site.disk.load - freed, site.disk.free.saturating_add(freed));
+        }
+        Ok(())
+    }
+
+    fn repair(&mut self, host: HostId, keyspaces: &[Name], primary: bool) -> Result<(), &'static str> {
+        if !self.all_owners_alive() {
+            return Err("Endpoint not alive");
+        }
+        keyspaces.iter().for_each(|keyspace| self.ring.repair(host, keyspace, primary));
+        Ok(())
     }
 }

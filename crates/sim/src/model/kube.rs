@@ -20,6 +20,8 @@ pub struct Kube {
     pub goal: Arc<Goal>,
     pub ledger: Option<Versioned<Arc<Ledger>>>,
     pub roster: Option<Versioned<Arc<Roster>>>,
+    /// The disruption budget's `minAvailable`.
+    pub budget: Option<Versioned<u32>>,
     pub racks: Arc<BTreeMap<RackId, Versioned<RackView>>>,
     /// Only the part of each view that Kubernetes knows.
     pub pods: Arc<BTreeMap<Slot, Versioned<PodView>>>,
@@ -37,6 +39,7 @@ impl Kube {
             goal: Arc::new(goal),
             ledger: None,
             roster: None,
+            budget: None,
             racks: Arc::default(),
             pods: Arc::default(),
             claims: Arc::default(),

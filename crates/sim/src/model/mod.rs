@@ -7,6 +7,7 @@ mod cassandra;
 mod commands;
 pub(crate) mod kube;
 mod nodes;
+mod rescue;
 mod ring;
 
 pub use nodes::{Disk, Job, Nodes, Phase, Process, Site};

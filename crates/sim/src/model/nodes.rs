@@ -9,8 +9,9 @@ use std::{
 
 use ringwright_planner::{
     HostId, Name, Replication, SYSTEM_AUTH, Slot, Timestamp, Uid,
-    launch::{LauncherState, Roster, Start, Ticket, Volume, next_marker, start_rule},
+    launch::{LauncherState, Roster, Start, Ticket, Volume, next_marker, start_rule, upgraded_marker},
     observation::{Mode, NodeStatus, Ring},
+    operation::Operation,
     step::Call,
 };
 
@@ -32,6 +33,7 @@ pub struct Disk {
     /// Bytes that a cleanup would free.
     pub surplus: u64,
     pub free: u64,
+    pub snapshots: BTreeSet<Name>,
 }
 
 impl Disk {
@@ -44,6 +46,7 @@ impl Disk {
             load: 0,
             surplus: 0,
             free,
+            snapshots: BTreeSet::new(),
         }
     }
 }
@@ -80,6 +83,8 @@ pub struct Process {
     /// When the phase, or a job, ends by itself.
     pub due: Option<Timestamp>,
     pub jobs: Vec<(Job, Call)>,
+    /// The dead host whose ranges it is streaming.
+    pub replacing: Option<HostId>,
 }
 
 impl Process {
@@ -114,6 +119,14 @@ pub struct Nodes {
     pub(crate) slow_gossip_until: Timestamp,
     /// How many of the next cleanups fail.
     pub(crate) failing_cleanups: u32,
+    /// Nodes on which the work of tasks fails, and how many more times.
+    pub(crate) failing_work: BTreeMap<Slot, u32>,
+    /// The operations that have run to their end.
+    pub work_done: Vec<(Slot, Operation)>,
+    /// Hosts whose data the user has agreed to lose.
+    pub(crate) forsaken: BTreeSet<HostId>,
+    /// Hosts that someone else runs.
+    pub(crate) foreign: BTreeSet<HostId>,
     pub(super) results: BTreeMap<Job, Result<(), String>>,
     pub(super) random: fastrand::Rng,
     pub(super) serial: u64,
@@ -141,6 +154,10 @@ impl Nodes {
             tick,
             slow_gossip_until: Timestamp(0),
             failing_cleanups: 0,
+            failing_work: BTreeMap::new(),
+            work_done: Vec::new(),
+            forsaken: BTreeSet::new(),
+            foreign: BTreeSet::new(),
             results: BTreeMap::new(),
             random: fastrand::Rng::with_seed(seed),
             serial: 0,
@@ -179,7 +196,17 @@ impl Nodes {
     pub fn attach(&mut self, slot: &Slot, pod: Uid, address: IpAddr, free: u64) {
         let (run, phase, due) = (Uid::default(), Phase::Crashed, Some(self.now));
         let site = self.sites.entry(slot.clone()).or_insert_with(|| Site { disk: Disk::empty(free), process: None });
-        site.process = Some(Process { pod, address, run, ticket: None, started: None, phase, due, jobs: Vec::new() });
+        site.process = Some(Process {
+            pod,
+            address,
+            run,
+            ticket: None,
+            started: None,
+            phase,
+            due,
+            jobs: Vec::new(),
+            replacing: None,
+        });
     }
 
     pub fn detach(&mut self, slot: &Slot) {
@@ -237,6 +264,9 @@ impl Nodes {
             Some(roster) => {
                 match start_rule(&disk.volume, &process.run, process.address, roster, process.ticket.as_deref()) {
                     Ok(start) => {
+                        upgraded_marker(&disk.volume, roster)
+                            .into_iter()
+                            .for_each(|marker| disk.volume = Volume::Marked(marker));
                         (process.phase, process.started, process.due, changed) =
                             (Phase::Starting(start), Some(now), Some(due), true)
                     }
@@ -296,7 +326,10 @@ impl Nodes {
         (status.host, status.serving, status.load) = (disk.host, process.serves(), Some(disk.load));
         status.schema = Some(self.schema.clone());
         status.decommissioning = status.mode == Mode::Leaving;
-        status.cleaning = process.jobs.iter().any(|(_, call)| matches!(call, Call::Cleanup(_)));
+        status.cleaning = process
+            .jobs
+            .iter()
+            .any(|(_, call)| matches!(call, Call::Cleanup(_) | Call::Run { operation: Operation::Cleanup(_), .. }));
         Some(status)
     }
 }

@@ -86,7 +86,10 @@ impl TokenRing {
     pub fn gossip(&self) -> Ring {
         self.entries
             .iter()
-            .map(|(host, entry)| Peer::new(*host, entry.address, entry.state, entry.is_owner(), entry.alive))
+            .map(|(host, entry)| {
+                Peer::new(*host, entry.address, entry.state, entry.is_owner(), entry.alive)
+                    .in_datacenter(Some(entry.slot.rack.datacenter.clone()))
+            })
             .collect()
     }
 
@@ -108,8 +111,8 @@ impl TokenRing {
         Arc::make_mut(&mut self.keyspaces).insert(name, replication);
     }
 
-    pub(crate) fn alter_auth(&mut self, replication: Replication) {
-        Arc::make_mut(&mut self.keyspaces).insert(SYSTEM_AUTH.into(), replication);
+    pub(crate) fn alter(&mut self, keyspace: Name, replication: Replication) {
+        Arc::make_mut(&mut self.keyspaces).insert(keyspace, replication);
         self.reassign(Transfer::Nothing);
     }
 
@@ -143,10 +146,59 @@ impl TokenRing {
         }
     }
 
-    /// Repairs the ranges of `system_auth` that `host` holds.
-    pub(crate) fn repair_auth(&mut self, host: HostId) {
-        let Some(Placement { replicas, missing, .. }) = self.placements.get_mut(SYSTEM_AUTH) else { return };
-        for (probe, replicas) in replicas.iter().enumerate().filter(|(_, replicas)| replicas.contains(&host)) {
+    /// Gives the tokens of `dead` to `heir`. Its copies come from one replica each, so they count as incomplete.
+    pub(crate) fn inherit(&mut self, dead: HostId, heir: HostId) {
+        self.tokens.iter_mut().filter(|(_, owner, _)| *owner == dead).for_each(|(_, owner, _)| *owner = heir);
+        for (name, Placement { replicas, missing, outdated }) in &mut self.placements {
+            outdated.retain(|(host, _)| *host != dead);
+            for (probe, replicas) in replicas.iter_mut().enumerate().filter(|(_, replicas)| replicas.contains(&dead)) {
+                replicas.iter_mut().filter(|host| **host == dead).for_each(|host| *host = heir);
+                missing.remove(&(probe, dead));
+                let has_source = replicas.iter().any(|host| *host != heir && !missing.contains(&(probe, *host)));
+                missing.extend((is_users(name) && has_source).then_some((probe, heir)));
+            }
+        }
+    }
+
+    /// Takes the tokens of `dead` away. What is copied in its place counts as incomplete.
+    pub(crate) fn remove(&mut self, dead: HostId, rack: &RackId) {
+        let (before, thinned) = (self.placements.clone(), self.thinned.clone());
+        self.leave(dead, rack);
+        self.thinned = thinned;
+        for (name, Placement { replicas, missing, .. }) in &mut self.placements {
+            for (probe, (old, new)) in before[name].replicas.iter().zip(&*replicas).enumerate() {
+                let has_source = old.iter().any(|host| *host != dead && !missing.contains(&(probe, *host)));
+                for &gainer in new.iter().filter(|host| !old.contains(host)) {
+                    missing.remove(&(probe, gainer));
+                    missing.extend((is_users(name) && has_source).then_some((probe, gainer)));
+                }
+            }
+        }
+    }
+
+    /// The other replicas of each range of a user's keyspace that `host` holds.
+    pub(crate) fn partners(&self, host: HostId) -> impl Iterator<Item = Vec<HostId>> {
+        let users = self.placements.iter().filter(|(name, _)| is_users(name));
+        let shared = users.flat_map(|(_, placement)| &placement.replicas).filter(move |all| all.contains(&host));
+        shared.map(move |all| all.iter().copied().filter(|other| *other != host).collect())
+    }
+
+    pub(crate) fn rebuild(&mut self, host: HostId, keyspace: &Name, source: &Name) {
+        let Some(Placement { replicas, missing, .. }) = self.placements.get_mut(keyspace) else { return };
+        for (probe, replicas) in replicas.iter().enumerate() {
+            let is_there = |other| self.entries.get(other).is_some_and(|entry| entry.slot.rack.datacenter == *source);
+            if replicas.iter().any(|other| is_there(other) && !missing.contains(&(probe, *other))) {
+                missing.remove(&(probe, host));
+            }
+        }
+    }
+
+    /// Repairs the ranges of `keyspace` that `host` holds, or only those of which it is the first replica.
+    pub(crate) fn repair(&mut self, host: HostId, keyspace: &str, primary: bool) {
+        let Some(Placement { replicas, missing, .. }) = self.placements.get_mut(keyspace) else { return };
+        let is_due =
+            |replicas: &[HostId]| if primary { replicas.first() == Some(&host) } else { replicas.contains(&host) };
+        for (probe, replicas) in replicas.iter().enumerate().filter(|(_, replicas)| is_due(replicas)) {
             if replicas.iter().any(|replica| !missing.contains(&(probe, *replica))) {
                 missing.retain(|(other, _)| *other != probe);
             }

@@ -1,0 +1,163 @@
+//! The rules of a task, and its form for the planner.
+
+use std::net::IpAddr;
+
+use kube::ResourceExt;
+use ringwright_planner::{
+    HostId, Name, Slot, Uid,
+    task::{Chore, Task},
+};
+use serde_json::json;
+
+use super::{CassandraTask, CassandraTaskSpec, TaskOperation as Op};
+use crate::{
+    CassandraCluster, Problem,
+    goal::count,
+    problem::{Path, Problems, excerpt},
+    rack::fingerprint,
+    schema,
+    validate::check_identifier,
+};
+
+impl CassandraTaskSpec {
+    pub(crate) fn check(&self, path: &Path, problems: &mut Problems) {
+        let operation = self.operation;
+        let gives_up = matches!(operation, Op::RemoveNode | Op::Replace);
+        let on_data = !gives_up && operation != Op::Restart;
+        // Whether each field is there, may be, and has to be.
+        let fields = [
+            ("hostId", self.host_id.is_some(), gives_up, gives_up),
+            ("acceptDataLoss", self.accept_data_loss.is_some(), operation == Op::Replace, false),
+            ("sourceDatacenter", self.source_datacenter.is_some(), operation == Op::Rebuild, operation == Op::Rebuild),
+            (
+                "snapshotName",
+                self.snapshot_name.is_some(),
+                matches!(operation, Op::Snapshot | Op::ClearSnapshot),
+                operation == Op::ClearSnapshot,
+            ),
+            ("datacenter", self.datacenter.is_some(), !gives_up, false),
+            ("rack", self.rack.is_some(), !gives_up, false),
+            ("pods", self.pods.is_some(), !gives_up, false),
+            ("keyspaces", self.keyspaces.is_some(), on_data, false),
+            ("tables", self.tables.is_some(), on_data && !matches!(operation, Op::Rebuild | Op::ClearSnapshot), false),
+            ("parallelism", self.parallelism.is_some(), on_data, false),
+            ("retries", self.retries.is_some(), on_data, false),
+        ];
+        for (field, is_there, may_be, has_to_be) in fields {
+            if is_there && !may_be {
+                problems.add(path.field(field), format!("{operation} does not take this; remove it"));
+            } else if has_to_be && !is_there {
+                problems.add(path.field(field), format!("{operation} needs this; add it"));
+            }
+        }
+        if self.tables.is_some() && self.keyspaces.as_ref().is_none_or(|keyspaces| keyspaces.len() != 1) {
+            problems.add(path.field("tables"), "tables belong to one keyspace; name exactly one in `keyspaces`");
+        }
+        for (field, names) in [("keyspaces", &self.keyspaces), ("tables", &self.tables)] {
+            for (index, name) in names.iter().flatten().enumerate() {
+                check_identifier(name, path.field(field).item(index), problems);
+            }
+        }
+        if self.host_id.as_ref().is_some_and(|host| host.parse::<HostId>().is_err()) {
+            problems.add(path.field("hostId"), "this is not a host ID; copy one from the cluster's status.members");
+        }
+        // It becomes a directory's name.
+        let is_plain = |name: &String| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        if self.snapshot_name.as_ref().is_some_and(|name| !is_plain(name)) {
+            problems.add(
+                path.field("snapshotName"),
+                "start with a letter or digit, and add only those, dashes, underscores and dots",
+            );
+        }
+    }
+}
+
+impl CassandraTask {
+    /// Every rule that this resource breaks, up to a screenful.
+    pub fn validate(&self) -> Vec<Problem> {
+        let mut problems = Problems::default();
+        schema::check_resource(
+            &schema::TASK,
+            &json!({"metadata": {"name": self.name_any()}, "spec": self.spec}),
+            &mut problems,
+        );
+        if problems.0.is_empty() {
+            self.spec.check(&Path::default().at("spec"), &mut problems);
+        }
+        problems.0
+    }
+
+    /// What the planner is to do. A task that breaks a rule, or names a pod that `cluster` cannot have, says so.
+    pub fn request(&self, cluster: &CassandraCluster) -> Task {
+        let (spec, name) = (&self.spec, self.name_any());
+        let text = |text: &Option<String>| Name::from(text.as_deref().unwrap_or(&name));
+        let names = |names: &Option<Vec<String>>| names.iter().flatten().map(|name| name.as_str().into()).collect();
+        let host = spec.host_id.as_ref().and_then(|host| host.parse().ok()).unwrap_or(HostId::from_u128(0));
+        let chore = match spec.operation {
+            Op::Cleanup => Chore::Cleanup,
+            Op::Rebuild => Chore::Rebuild { source: text(&spec.source_datacenter) },
+            Op::UpgradeSstables => Chore::UpgradeSstables,
+            Op::Repair => Chore::Repair,
+            Op::Flush => Chore::Flush,
+            Op::Compact => Chore::Compact,
+            Op::GarbageCollect => Chore::GarbageCollect,
+            Op::Scrub => Chore::Scrub,
+            Op::Snapshot => Chore::Snapshot { tag: text(&spec.snapshot_name) },
+            Op::ClearSnapshot => Chore::ClearSnapshot { tag: text(&spec.snapshot_name) },
+            Op::Restart => Chore::Restart,
+            Op::RemoveNode => Chore::RemoveNode { host },
+            Op::Replace => Chore::Replace { host, accept_data_loss: spec.accept_data_loss.unwrap_or(false) },
+        };
+        let mut task = Task::new(&name, chore);
+        (task.id, task.fingerprint) = (Uid::new(self.uid().unwrap_or(name.clone())), fingerprint(spec));
+        (task.datacenter, task.rack) =
+            (spec.datacenter.as_deref().map(Name::from), spec.rack.as_deref().map(Name::from));
+        (task.keyspaces, task.tables) = (names(&spec.keyspaces), names(&spec.tables));
+        task.parallelism = spec.parallelism.map_or(task.parallelism, count);
+        task.retries = spec.retries.map_or(task.retries, count);
+        let mut problems: Vec<_> = self.validate().iter().map(ToString::to_string).collect();
+        for pod in spec.pods.iter().flatten() {
+            match slot_of(cluster, pod) {
+                Some(slot) => task.slots.push(slot),
+                None => problems.push(format!("spec.pods: cluster {} has no pod {}", spec.cluster, excerpt(pod))),
+            }
+        }
+        task.refusal = problems.into_iter().next();
+        task
+    }
+}
+
+fn slot_of(cluster: &CassandraCluster, pod: &str) -> Option<Slot> {
+    let (ordinal, names) = (pod.rsplit('-').next()?.parse().ok()?, cluster.names());
+    cluster.spec.racks().iter().map(|rack| rack.slot(ordinal)).find(|slot| names.pod(slot) == pod)
+}
+
+/// The one host that has this pod and this address, among `members`. Either may be left out.
+///
+/// # Errors
+/// For people, if there is none or more than one.
+pub fn resolve_member(
+    members: impl IntoIterator<Item = (Option<String>, Option<IpAddr>, HostId)>,
+    pod: Option<&str>,
+    address: Option<IpAddr>,
+) -> Result<HostId, String> {
+    let what = match (pod.map(excerpt), address) {
+        (Some(pod), Some(address)) => format!("pod {pod} and address {address}"),
+        (Some(pod), None) => format!("pod {pod}"),
+        (None, Some(address)) => format!("address {address}"),
+        (None, None) => return Err("name the member by its pod, its address or both".to_owned()),
+    };
+    let matching = members.into_iter().filter(|(its_pod, its_address, _)| {
+        pod.is_none_or(|pod| its_pod.as_deref() == Some(pod))
+            && address.is_none_or(|address| *its_address == Some(address))
+    });
+    let hosts: std::collections::BTreeSet<_> = matching.map(|(.., host)| host).collect();
+    match (hosts.first(), hosts.len()) {
+        (Some(host), 1) => Ok(*host),
+        (None, _) => Err(format!("no member has {what}")),
+        (_, several) => Err(format!("{several} members have {what}; name one by its host ID")),
+    }
+}

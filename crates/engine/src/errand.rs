@@ -1,0 +1,163 @@
+//! Turns one of the planner's calls into commands to a node.
+
+use std::sync::{Arc, PoisonError};
+
+use ringwright_node::{Credentials, Job, NodeClient, NodeError, Operation, Roles, Scope, Target};
+use ringwright_planner::{HostId, Name, SYSTEM_AUTH, step::Call};
+
+use crate::calls::JobName;
+
+/// Everything that one call needs.
+pub(crate) struct Errand {
+    pub nodes: Arc<dyn NodeClient>,
+    pub roles: Arc<dyn Roles>,
+    pub target: Target,
+    pub host: HostId,
+    pub superuser: Result<Credentials, NodeError>,
+    pub job: JobName,
+}
+
+fn repair(scope: Scope) -> Operation {
+    Operation::Repair { scope, primary: false }
+}
+
+impl Errand {
+    pub async fn run(self, call: Call) -> Result<(), NodeError> {
+        let address = self.target.address;
+        match call {
+            Call::Decommission { force } => self.command(Operation::Decommission { force }).await,
+            Call::RepairAuth => self.each(vec![SYSTEM_AUTH.into()], repair).await,
+            Call::Repair(keyspaces) => self.each(keyspaces, repair).await,
+            Call::Cleanup(keyspaces) => self.each(keyspaces, Operation::Cleanup).await,
+            Call::UpgradeSstables(keyspaces) => self.each(keyspaces, Operation::UpgradeSstables).await,
+            Call::CheckSnapshot(tag) => {
+                self.nodes.confirm(&self.target, self.host).await?;
+                if self.nodes.snapshots(&self.target).await?.contains(&tag) {
+                    let detail = format!("snapshot {tag} exists; clear it, or choose another name");
+                    return Err(NodeError::Refused { node: address, detail });
+                }
+                Ok(())
+            }
+            Call::Run { operation, resume } => self.work(operation, resume).await,
+            Call::SecureLogins => {
+                let superuser = self.login().await?;
+                self.nodes.provide_default_role(&self.target).await?;
+                self.roles.secure(address, &superuser).await
+            }
+            Call::Replicate { keyspace, from, members, to, gateway } => {
+                let superuser = self.login().await?;
+                let (keyspaces, ring) =
+                    futures::try_join!(self.nodes.keyspaces(&self.target), self.nodes.ring(&self.target))?;
+                if keyspaces.get(&keyspace) != Some(&from)
+                    || ring.peers.iter().filter(|peer| peer.owner).count() != members
+                {
+                    return Err(NodeError::NotSent {
+                        node: address,
+                        detail: "the ring has changed since this was decided".into(),
+                    });
+                }
+                self.roles.replicate(gateway.unwrap_or(address), &superuser, &keyspace, &to).await
+            }
+            _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
+        }
+    }
+
+    async fn each(&self, keyspaces: Vec<Name>, operation: fn(Scope) -> Operation) -> Result<(), NodeError> {
+        for keyspace in keyspaces {
+            self.command(operation(Scope::new(keyspace))).await?;
+        }
+        Ok(())
+    }
+
+    async fn work(&self, operation: Operation, resume: Option<String>) -> Result<(), NodeError> {
+        self.nodes.confirm(&self.target, self.host).await?;
+        if let Some(name) = resume {
+            match self.follow(Job(name)).await {
+                Err(NodeError::OutcomeUnknown { .. }) => self.nodes.confirm(&self.target, self.host).await?,
+                known => return known,
+            }
+        }
+        if let Operation::Snapshot { tag, .. } = &operation {
+            self.nodes.run(&self.target, &Operation::ClearSnapshot { tag: tag.clone(), keyspaces: Vec::new() }).await?;
+        }
+        match self.nodes.start(&self.target, &operation).await? {
+            Some(job) => self.follow(job).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn follow(&self, job: Job) -> Result<(), NodeError> {
+        *self.job.lock().unwrap_or_else(PoisonError::into_inner) = Some(job.0.clone());
+        self.nodes.follow(&self.target, &job).await
+    }
+
+    async fn command(&self, operation: Operation) -> Result<(), NodeError> {
+        self.nodes.confirm(&self.target, self.host).await?;
+        self.nodes.run(&self.target, &operation).await
+    }
+
+    async fn login(&self) -> Result<Credentials, NodeError> {
+        self.nodes.confirm(&self.target, self.host).await?;
+        self.superuser.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ringwright_node::{MockNodeClient, MockRoles};
+
+    use super::*;
+
+    fn errand(nodes: MockNodeClient) -> Errand {
+        Errand {
+            nodes: Arc::new(nodes),
+            roles: Arc::new(MockRoles::new()),
+            target: Target::new([127, 0, 0, 1].into()),
+            host: HostId::from_u128(1),
+            superuser: Ok(Credentials::new("u", "p")),
+            job: JobName::default(),
+        }
+    }
+
+    fn refusal(node: &Target) -> NodeError {
+        NodeError::Refused { node: node.address, detail: "no".into() }
+    }
+
+    #[tokio::test]
+    async fn no_command_reaches_a_node_that_is_another_host() {
+        for call in
+            [Call::Decommission { force: true }, Call::Cleanup(vec!["k".into()]), Call::RepairAuth, Call::SecureLogins]
+        {
+            let mut nodes = MockNodeClient::new();
+            nodes.expect_confirm().once().returning(|node, _| Err(refusal(node)));
+            nodes.expect_run().never();
+            assert!(errand(nodes).run(call).await.is_err());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_job_is_followed_again_and_run_again_only_if_the_node_has_forgotten_it() {
+        for (forgotten, starts) in [(false, 0), (true, 1)] {
+            let mut nodes = MockNodeClient::new();
+            nodes.expect_confirm().returning(|_, _| Ok(()));
+            nodes.expect_follow().once().returning(move |node, _| match forgotten {
+                true => Err(NodeError::OutcomeUnknown { node: node.address, detail: "no such job".into() }),
+                false => Ok(()),
+            });
+            nodes.expect_start().times(starts).returning(|_, _| Ok(None));
+            let call = Call::Run { operation: repair(Scope::new("k")), resume: Some("7".into()) };
+            assert_eq!(errand(nodes).run(call).await, Ok(()));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_cleanup_fails_if_any_keyspace_does() {
+        let mut nodes = MockNodeClient::new();
+        nodes.expect_confirm().times(2).returning(|_, _| Ok(()));
+        nodes.expect_run().times(2).returning(|node, operation| match operation {
+            Operation::Cleanup(scope) if &*scope.keyspace == "a" => Ok(()),
+            _ => Err(refusal(node)),
+        });
+        assert!(errand(nodes).run(Call::Cleanup(vec!["a".into(), "b".into(), "c".into()])).await.is_err());
+    }
+}

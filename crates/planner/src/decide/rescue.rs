@@ -1,0 +1,163 @@
+//! Chooses the member to give up: one that a task names, or one whose disk has come back empty.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::{Flow, Known, Pass, health::trouble, wait};
+use crate::{
+    Block, BlockReason, HostId, Next, Slot,
+    launch::{DATA_VOLUME, Volume},
+    ledger::{Change, Rescue},
+    observation::{Mode, Peer, PeerState, Ring},
+    replication::last_copy,
+    task::{Chore, Task},
+    topology::Shape,
+};
+
+impl Known<'_> {
+    /// Whether its launcher says that the data volume is empty.
+    pub fn is_emptied(&self) -> bool {
+        let launcher = self.pod.and_then(|pod| pod.launcher.as_ref());
+        launcher.is_some_and(|launcher| matches!(launcher.volume, Volume::Empty | Volume::OnlyCommitLog))
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// The tasks that ask for a member to be given up, and have been taken up.
+    fn requests(&self) -> impl Iterator<Item = &'a Task> + use<'a> {
+        let runs = &self.ledger.tasks;
+        let is_open = |task: &&Task| runs.iter().any(|run| run.id == task.id && run.end.is_none());
+        self.goal.tasks.iter().filter(|task| task.chore.victim().is_some()).filter(is_open)
+    }
+
+    /// Whether a member is down for good, as opposed to for now.
+    fn is_lost(&self, known: &Known) -> bool {
+        let is_named = || self.requests().any(|task| task.chore.victim() == Some(known.member.host));
+        known.is_emptied() || (!known.is_up() && is_named())
+    }
+
+    pub(super) fn rescue(&mut self) -> Flow {
+        match &self.ledger.rescue {
+            Some(Rescue::Removal { host }) => return self.remove(*host),
+            Some(Rescue::Replacement { slot, host, reserved, .. }) => return self.replace(slot, *host, reserved),
+            None => {}
+        }
+        for task in self.requests() {
+            match task.chore {
+                Chore::RemoveNode { host } => self.remove(host)?,
+                Chore::Replace { host, accept_data_loss } => self.begin_replacement(host, Some(accept_data_loss))?,
+                _ => {}
+            }
+        }
+        // A leaver's empty volume may be the user's word that it has left.
+        let is_due = |known: &&Known| known.is_emptied() && !self.has_left(known);
+        let emptied: Vec<_> = self.members.iter().filter(is_due).map(|known| known.member.host).collect();
+        if emptied.len() < self.members.len() {
+            emptied.into_iter().try_for_each(|host| self.begin_replacement(host, None))?;
+        }
+        Continue(())
+    }
+
+    fn has_left(&self, known: &Known) -> bool {
+        matches!(&self.ledger.change, Some(Change::Departure { slot, left: true, .. }) if slot == known.slot)
+    }
+
+    /// The ring as every member that is up has just told it.
+    pub(super) fn living_views(&self) -> Flow<Vec<(&'a Slot, &'a Ring)>> {
+        if !self.seen.surveyed {
+            return Break(Next::Survey);
+        }
+        let mut views: Vec<(_, &Ring)> = Vec::new();
+        for known in self.members.iter().filter(|known| known.is_up()) {
+            match known.pod.and_then(|pod| pod.ring.as_deref()).filter(|ring| !ring.peers.is_empty()) {
+                Some(ring) if views.last().is_some_and(|(_, last)| std::ptr::eq(*last, ring)) => {}
+                Some(ring) => views.push((known.slot, ring)),
+                None => return wait(format!("waiting for {} to tell its view of the ring", known.slot)),
+            }
+        }
+        if views.is_empty() { wait("waiting for a member to be up") } else { Continue(views) }
+    }
+
+    /// Goes on only if no join or departure is streaming. One that needs a dead member fails by itself.
+    pub(super) fn await_streams(&self) -> Flow {
+        let Some(slot) = self.ledger.joiner().or(self.ledger.leaver()) else { return Continue(()) };
+        let Some(pod) = self.seen.pods.get(slot) else { return Continue(()) };
+        let runs = pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some());
+        let is_idle = |node: &crate::observation::NodeStatus| {
+            !node.decommissioning && !matches!(node.mode, Mode::Starting | Mode::Joining | Mode::Unknown)
+        };
+        let is_moving = |peer: &Peer| peer.alive && matches!(peer.state, PeerState::Joining | PeerState::Leaving);
+        let is_heard = || self.views(None).iter().any(|(_, ring)| ring.peers.iter().any(is_moving));
+        if (runs && !pod.node.as_ref().is_some_and(is_idle)) || (pod.launcher.is_none() && is_heard()) {
+            return wait(format!("waiting for the streams of {slot} to end"));
+        }
+        Continue(())
+    }
+
+    /// Goes on only if every member but `host` is up, or is known not to come back.
+    pub(super) fn await_sources(&mut self, host: HostId) -> Flow {
+        let is_leaving = |known: &Known| known.node.is_some_and(|node| node.serving && node.mode == Mode::Leaving);
+        let is_missed = |known: &&Known| {
+            known.member.host != host
+                && !(known.is_up() || is_leaving(known) || self.has_left(known) || self.is_lost(known))
+        };
+        let Some((slot, pod)) = self.members.iter().find(is_missed).map(|known| (known.slot, known.pod)) else {
+            return Continue(());
+        };
+        let message = format!(
+            "{slot} is down too: {}; a replacement needs its data, so bring it back, or ask for its replacement as well",
+            trouble(pod)
+        );
+        self.halt(Block::new(BlockReason::MemberDown, message))
+    }
+
+    /// `request` holds whether the user accepts the loss of data, if a task asks for this.
+    fn begin_replacement(&mut self, host: HostId, request: Option<bool>) -> Flow {
+        let Some(known) = self.member(host).filter(|known| !self.has_left(known)) else { return Continue(()) };
+        let (slot, member, claims, is_emptied) = (known.slot, known.member, known.claims, known.is_emptied());
+        let serves = known.node.is_some_and(|node| node.serving);
+        let has_old_log = self.launcher(slot).is_some_and(|(_, launcher)| launcher.volume == Volume::OnlyCommitLog);
+        let mut lost: Shape =
+            self.others(Some(slot)).filter(|known| self.is_lost(known)).map(|known| known.slot).collect();
+        lost.add(&slot.rack);
+        if lost.total() as usize >= self.members.len() {
+            let message = format!("{slot} cannot be replaced, since no other member has data; restore a volume");
+            self.block(BlockReason::LastReplica, message);
+            return Continue(());
+        }
+        if serves {
+            // A member that serves is taken down by choice, so everything else comes first.
+            if !self.is_steady() || self.ledger.change.is_some() || lost.total() > 1 {
+                return Continue(());
+            }
+            self.await_calls()?;
+            self.await_health(None)?;
+        }
+        self.await_sources(host)?;
+        self.await_streams()?;
+        if self.living_views()?.iter().all(|(_, ring)| !ring.has_owner(host)) {
+            return Continue(());
+        }
+        let at_risk = last_copy(self.keyspaces()?, self.cluster.pins.authentication, &self.shape, slot, &lost);
+        if let Some(keyspace) = at_risk.filter(|_| request != Some(true)) {
+            let message = format!(
+                "{slot} may hold the only copy of part of keyspace {keyspace}, so it is not replaced; restore its \
+                 volume, or accept the loss with a `replace` task that has `hostId: {host}` and `acceptDataLoss: true`"
+            );
+            self.block(BlockReason::LastReplica, message);
+            return Continue(());
+        }
+        let why = if is_emptied { "its volume is empty" } else { "a task asks for it" };
+        self.record(format!("giving up host {host} in {slot}: {why}"), |ledger| {
+            ledger.retire(slot);
+            if ledger.leaver() == Some(slot) {
+                ledger.end_change();
+            }
+            // An empty data volume is used as it is. It may be a mount that is missing, over a disk that is not.
+            let is_spent = |volume: &str| request.is_some() || (has_old_log && volume != DATA_VOLUME);
+            claims.iter().filter(|claim| is_spent(&claim.volume)).for_each(|claim| ledger.discard(claim.uid.clone()));
+            member.claims.values().filter(|_| request.is_some()).for_each(|claim| ledger.discard(claim.clone()));
+            let (slot, address) = (slot.clone(), member.address);
+            ledger.rescue = Some(Rescue::Replacement { slot, host, address, reserved: Vec::new() });
+        })
+    }
+}
