@@ -1,13 +1,18 @@
 //! Looks at a live cluster from outside, through the API server, and writes nothing.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use base64::Engine as _;
-use kube::Client;
-use ringwright_api::CassandraCluster;
-use ringwright_node::{LauncherClient, NodeError, Request, Response, Target, Transport};
-use ringwright_planner::{Ledger, Observation};
+use http_body_util::{BodyExt, Limited};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client};
+use ringwright_api::{Backend, CassandraCluster};
+use ringwright_node::{
+    LauncherClient, NodeError, Request, Response, Target, Transport,
+    cql::{Dial, Stream},
+};
+use ringwright_planner::{Ledger, Observation, launch::CQL_PORT};
 use serde_json::Value;
 
 use crate::{
@@ -19,9 +24,12 @@ use crate::{
     store,
 };
 
+const FORWARD_DEADLINE: Duration = Duration::from_secs(10);
+
 /// Reads the ledger of `cluster`, and everything that a pass of the operator would see.
 ///
-/// The nodes are reached through `pods/proxy`, so a kubeconfig is all that is needed.
+/// The nodes are reached through `pods/proxy`, so a kubeconfig is all that is needed. The Icarus backend also
+/// takes the superuser's Secret and `pods/portforward`.
 ///
 /// # Errors
 /// If the API server cannot be read, or the cluster has pods and its management Secret is unusable.
@@ -30,11 +38,16 @@ pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Opti
     let (stored, objects, login) =
         futures::try_join!(store::read(&kube), kube.objects(), Login::read(&kube, cluster, Purpose::Management))?;
     let ledger = stored.map(|stored| stored.ledger);
-    let keyring = login.keyring(&kube, &objects, None).await?;
+    let mut keyring = login.keyring(&kube, &objects, None).await?;
     if keyring.pods.values().all(|(_, credentials)| credentials.is_none()) && !objects.pods.is_empty() {
         login.credentials().map_err(Error::Blocked)?;
     }
-    let (backends, launchers) = (Backends::new(PodProxy(kube.clone())), LauncherClient::new(PodProxy(kube.clone())));
+    // Whoever plans for another backend need not be trusted with this Secret.
+    if keyring.pods.values().any(|(backend, _)| *backend == Backend::Icarus) {
+        keyring.superuser = Login::read(&kube, cluster, Purpose::Superuser).await?.credentials().ok();
+    }
+    let proxy = PodProxy(kube.clone());
+    let (backends, launchers) = (Backends::through(proxy.clone(), proxy.clone()), LauncherClient::new(proxy));
     let asker = Asker { names: &kube.names, backends: &backends, launchers: &launchers, keyring: &keyring };
     let mut seen = observe::objects(&kube.names, &objects, SystemTime::now().into());
     asker.ask(&mut seen, ledger.as_ref()).await;
@@ -62,8 +75,8 @@ impl PodProxy {
         }
         let request = builder.body(request.body.into()).map_err(|error| error.to_string())?;
         let (head, body) = self.0.client.send(request).await.map_err(|error| error.to_string())?.into_parts();
-        let body = body.collect_bytes().await.map_err(|error| error.to_string())?;
-        let body = body.to_vec();
+        let body = Limited::new(body, Response::MAX_BYTES).collect().await.map_err(|error| error.to_string())?;
+        let body = body.to_bytes().to_vec();
         // The API server's own failures look like no node's.
         let own = |reply: &Value| !head.status.is_success() && reply["kind"] == "Status";
         match serde_json::from_slice(&body).ok().filter(own) {
@@ -79,5 +92,20 @@ impl Transport for PodProxy {
         let outcome = tokio::time::timeout(request.deadline * 2, self.exchange(node, request)).await;
         let outcome = outcome.unwrap_or_else(|_| Err("timed out".to_owned()));
         outcome.map_err(|detail| NodeError::OutcomeUnknown { node: node.address, detail })
+    }
+}
+
+#[async_trait]
+impl Dial for PodProxy {
+    async fn dial(&self, node: &Target) -> Result<Box<dyn Stream>, NodeError> {
+        // Unlike a closed port, this says nothing about the node, and must not pass for one that is not serving.
+        let failed = |cause: &dyn std::fmt::Display| {
+            NodeError::Setup(format!("the Icarus backend needs CQL, through pods/portforward: {cause}"))
+        };
+        let pods: Api<Pod> = Api::namespaced(self.0.client.clone(), self.0.names.namespace());
+        let forward = pods.portforward(node.pod.as_deref().unwrap_or_default(), &[CQL_PORT]);
+        let forward = tokio::time::timeout(FORWARD_DEADLINE, forward).await.map_err(|error| failed(&error))?;
+        let stream = forward.map_err(|error| failed(&error))?.take_stream(CQL_PORT);
+        Ok(Box::new(stream.ok_or_else(|| failed(&"no stream was opened"))?))
     }
 }
