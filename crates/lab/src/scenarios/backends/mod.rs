@@ -159,8 +159,9 @@ fn planned_actions(cluster: &Handle) -> Result<Vec<String>> {
     let file = lab::state_dir().join("next.json");
     std::fs::write(&file, cluster.manifest.to_string())?;
     let mut plan = Command::new(operator_binary()?);
-    let plan: Value =
-        serde_json::from_str(&command::run(plan.args(["plan", "--live", "-o", "json", "--to"]).arg(file))?)?;
+    // What it saw stays with the logs, so that a failure can be planned again with `--state`.
+    plan.args(["plan", "--live", "-o", "json", "--save-state"]).arg(lab::state_dir().join("log/seen.json"));
+    let plan: Value = serde_json::from_str(&command::run(plan.arg("--to").arg(file))?)?;
     let steps = plan["clusters"][0]["steps"].as_array().context("the plan has no steps")?;
     Ok(steps.iter().filter_map(|step| step["action"].as_str().map(str::to_owned)).collect())
 }
