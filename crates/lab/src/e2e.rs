@@ -93,6 +93,60 @@ const SCENARIOS: &[Scenario] = &[
         about: "two datacenters with awkward names: a bad edit and its fix, a lost ledger, deletion and return",
         run: |_| Box::pin(scenarios::lifecycle::run()),
     },
+    Scenario {
+        name: "tasks",
+        place: Place::Lab,
+        about: "each task has its real effect, with the operator killed during a repair",
+        run: |_| Box::pin(scenarios::tasks::run()),
+    },
+    Scenario {
+        name: "rollout",
+        place: Place::Lab,
+        about: "a ConfigMap edit with a canary, a bad edit and its revert, a restart task and a slow drain",
+        run: |_| Box::pin(scenarios::rollout::run()),
+    },
+    Scenario {
+        name: "upgrade",
+        place: Place::Lab,
+        about: "4.1 to 5.0 and back, then to 5.0 for good",
+        run: |_| Box::pin(scenarios::upgrade::run()),
+    },
+    Scenario {
+        name: "replace",
+        place: Place::Lab,
+        about: "a wiped seed, a dead worker, and a receiver lost during a departure",
+        run: |_| Box::pin(scenarios::replace::run()),
+    },
+    Scenario {
+        name: "cold-start",
+        place: Place::Lab,
+        about: "stop and resume, swapped addresses, a slow start and a crash",
+        run: |_| Box::pin(scenarios::cold_start::run()),
+    },
+    Scenario {
+        name: "racks",
+        place: Place::Lab,
+        about: "a rack is added and removed, and another restarts as a whole",
+        run: |_| Box::pin(scenarios::racks::run()),
+    },
+    Scenario {
+        name: "datacenters",
+        place: Place::Lab,
+        about: "a datacenter is added and removed, and another joins a ring that was started by hand",
+        run: |_| Box::pin(scenarios::datacenters::run()),
+    },
+    Scenario {
+        name: "volumes",
+        place: Place::Lab,
+        about: "volumes grow in place, and neither shrink nor change class",
+        run: |_| Box::pin(scenarios::volumes::run()),
+    },
+    Scenario {
+        name: "delete-and-restore",
+        place: Place::Lab,
+        about: "the resource is deleted and applied again, with and without its claims",
+        run: |_| Box::pin(scenarios::delete_and_restore::run()),
+    },
 ];
 
 /// Which scenarios to run.
@@ -116,7 +170,7 @@ impl Args {
     /// Runs them. The exit code is 0 only if all pass.
     pub fn run(&self) -> Result<ExitCode> {
         if self.list {
-            SCENARIOS.iter().for_each(|scenario| println!("{:<14} {}", scenario.name, scenario.about));
+            SCENARIOS.iter().for_each(|scenario| println!("{:<19} {}", scenario.name, scenario.about));
             return Ok(ExitCode::SUCCESS);
         }
         let named = |name: &String| {

@@ -1,17 +1,18 @@
 //! One `CassandraCluster` under test, on the lab or the rig, handled as its user would.
 
 use std::{
+    collections::BTreeMap,
     path::PathBuf,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams, PostParams},
 };
-use ringwright_api::{CassandraCluster, CassandraClusterStatus};
+use ringwright_api::{CassandraCluster, CassandraClusterStatus, CassandraTask, CassandraTaskStatus, TaskPhase};
 use ringwright_node::Credentials;
 use serde_json::{Value, json};
 
@@ -38,6 +39,7 @@ pub async fn until<T>(what: &str, patience: Duration, mut probe: impl AsyncFnMut
     bail!("gave up after {} s of waiting for {what}", patience.as_secs())
 }
 
+#[derive(Clone)]
 pub struct Handle {
     pub client: Client,
     pub namespace: String,
@@ -145,6 +147,47 @@ impl Handle {
         let secret = json!({"metadata": {"name": name}, "stringData": {"username": username, "password": password}});
         self.api::<Secret>().create(&PostParams::default(), &serde_json::from_value(secret)?).await?;
         Ok(())
+    }
+
+    /// Creates a task for this cluster. `spec` lacks only the cluster's name.
+    pub async fn submit(&self, name: &str, mut spec: Value) -> Result<()> {
+        spec["cluster"] = json!(self.name());
+        let task = serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))?;
+        self.api::<CassandraTask>().create(&PostParams::default(), &task).await?;
+        Ok(())
+    }
+
+    /// Waits until the task has ended.
+    pub async fn outcome(&self, name: &str) -> Result<CassandraTaskStatus> {
+        let mut said = String::new();
+        let outcome = until(name, self.patience, async || {
+            let task = self.api::<CassandraTask>().get(name).await?;
+            said = task.status.as_ref().map(|status| status.message.clone()).unwrap_or_default();
+            Ok(task.status.clone().filter(|_| task.has_ended()))
+        });
+        outcome.await.with_context(|| format!("whose status says: {said}"))
+    }
+
+    pub async fn succeeded(&self, name: &str) -> Result<CassandraTaskStatus> {
+        let status = self.outcome(name).await?;
+        ensure!(status.phase == TaskPhase::Succeeded, "task {name} failed: {}", status.message);
+        Ok(status)
+    }
+
+    /// Each member's host ID, by its pod.
+    pub async fn hosts(&self) -> Result<BTreeMap<String, String>> {
+        let members = self.status().await?.context("the cluster has no status")?.members;
+        Ok(members.into_iter().filter_map(|member| Some((member.pod, member.host_id?))).collect())
+    }
+
+    /// Each pod's UID, by its name.
+    pub async fn pod_uids(&self) -> Result<BTreeMap<String, Option<String>>> {
+        Ok(self.pods().await?.iter().map(|pod| (pod.name_any(), pod.uid())).collect())
+    }
+
+    /// How many of the pods that there were `before` are still there.
+    pub async fn kept(&self, before: &BTreeMap<String, Option<String>>) -> Result<usize> {
+        Ok(self.pod_uids().await?.iter().filter(|(name, uid)| before.get(*name) == Some(uid)).count())
     }
 
     /// Each claim's name and UID.

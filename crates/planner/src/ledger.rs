@@ -441,6 +441,8 @@ impl Ledger {
     pub(crate) fn retire(&mut self, slot: &Slot) -> Option<Member> {
         let member = self.members.remove(slot)?;
         remember(&mut self.retired, member.host);
+        // Its repair was also for others, so the debts are worked out again.
+        self.auth.replication.take_if(|_| self.auth.repairs.contains(&member.host));
         let snapshots = self.upgrade.as_mut().map(|upgrade| &mut upgrade.snapshots);
         let debts = [&mut self.cleanups, &mut self.auth.repairs, &mut self.repairs, &mut self.rewrites];
         for owing in debts.into_iter().chain(snapshots).chain(self.rebuilds.values_mut()) {

@@ -86,6 +86,8 @@ pub enum Action {
     RestartPod { slot: Slot, pod: Uid },
     /// Delete these pods of one rack together. The budget, which is closed, would refuse to evict them.
     RestartPods(Vec<(Slot, Uid)>),
+    /// Cut short the grace period of a pod that only its side containers keep alive.
+    HurryPod { slot: Slot, pod: Uid },
     /// Delete the pod of a host that has been given up, without waiting for its worker.
     AbandonPod { slot: Slot, pod: Uid },
     /// Delete a claim.
@@ -270,6 +272,7 @@ impl Action {
             | Self::ScaleRack { .. }
             | Self::DeleteRack(_)
             | Self::ReleaseRack(_)
+            | Self::HurryPod { .. }
             | Self::SetBudget { .. } => return Vec::new(),
         };
         milestone.map(|milestone| (milestone, slot.clone())).into_iter().collect()

@@ -59,7 +59,7 @@ impl Sim {
     /// Takes the worker of `slot` away for good. Its pod can be deleted only by force, and its volume stays with it.
     pub fn lose_worker(&mut self, slot: &Slot) {
         self.world.stranded.insert(slot.clone());
-        self.world.wiped.extend(self.world.nodes.sites.get(slot).and_then(|site| site.disk.host));
+        self.world.write_off(slot);
         self.world.delete_pod(slot);
     }
 

@@ -2,9 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use ringwright_planner::{
-    Block, BlockReason, Name, Replication, SYSTEM_AUTH, Slot, launch::Start, observation::PeerState,
-};
+use ringwright_planner::{Block, BlockReason, Name, Replication, SYSTEM_AUTH, Slot, launch::Start};
 
 use crate::{
     World,
@@ -107,7 +105,7 @@ impl Nodes {
         for (datacenter, &factor) in factors {
             let (quorum, nodes) = (factor as usize / 2 + 1, self.ring.nodes_in(datacenter));
             // A removal that the user asked for can take the quorum with it, until a fresh node has joined.
-            let has_removed = self.ring.entries.values().any(|entry| entry.state == PeerState::Removed);
+            let has_removed = self.has_removed;
             ensure(nodes == 0 || nodes >= quorum || has_removed, Invariant::LoginsWork, || {
                 format!("{datacenter} has no quorum of system_auth")
             })?;
@@ -121,7 +119,7 @@ impl Nodes {
                 .for_each(|(probe, _)| *lacking.entry(*probe).or_default() += 1);
             // The first replica in a new datacenter is empty until its repair.
             let is_new = factor == 1 && factors.len() > 1 && lacking.len() == placement.replicas.len();
-            let covered = is_new || lacking.values().all(|lacking| *lacking < quorum);
+            let covered = is_new || has_removed || lacking.values().all(|lacking| *lacking < quorum);
             ensure(covered, Invariant::LoginsWork, || {
                 format!("a quorum of system_auth in {datacenter} can miss a role")
             })?;
@@ -235,7 +233,7 @@ impl World {
                 self.nodes.sites.values().map(|site| site.disk.free).chain(new_volumes).any(|room| room / 2 < all_data)
             }
             BlockReason::MemberDown => ring.owners().any(|(_, entry)| !entry.alive),
-            BlockReason::PodCannotStart => !self.stuck.is_empty(),
+            BlockReason::PodCannotStart => !self.stuck.is_empty() || !self.stranded.is_empty(),
             BlockReason::RolloutPaused => goal.rollout.paused || goal.rollout.canary.is_some(),
             BlockReason::WriteRefused => self.fixed_volumes,
             BlockReason::KeyspaceUnusable => goal.datacenters.iter().any(|(name, datacenter)| {

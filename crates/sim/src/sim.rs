@@ -203,6 +203,8 @@ impl Sim {
             blind.passes.checked_sub(1).inspect(|left| blind.passes = *left).is_some_and(|left| left > 0)
         });
 
+        // The tasks of a stopped cluster rightly wait for ever.
+        let view_is_stopped = view.goal.stopped;
         self.outcome.blocked = decision.blocked;
         self.waiting_for = None;
         let acted = match decision.next {
@@ -210,7 +212,7 @@ impl Sim {
             Next::Wait(reason) => self.waiting_for.replace(reason).is_some(),
             _ => false,
         };
-        if !acted && self.waiting_for.is_none() {
+        if !acted && self.waiting_for.is_none() && !view_is_stopped {
             self.waiting_for = decision.tasks_wait;
         }
         self.world.report_tasks();

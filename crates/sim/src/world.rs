@@ -15,7 +15,7 @@ use ringwright_planner::{
     task::{Chore, Task, TaskRun},
 };
 
-use crate::model::{Disk, Nodes, kube::Kube};
+use crate::model::{Nodes, kube::Kube};
 
 pub(crate) const TICK: Duration = Duration::from_secs(1);
 /// The size of a volume for which the goal states none.
@@ -187,10 +187,14 @@ impl World {
     }
 
     pub(crate) fn wipe(&mut self, slot: &Slot) {
-        self.nodes.crash(slot, 1);
-        let free = self.volume_bytes(&slot.rack);
-        if let Some(site) = self.nodes.sites.get_mut(slot) {
-            self.wiped.extend(std::mem::replace(&mut site.disk, Disk::empty(free)).host);
+        self.write_off(slot);
+        self.nodes.wipe(slot, self.volume_bytes(&slot.rack));
+    }
+
+    pub(crate) fn write_off(&mut self, slot: &Slot) {
+        if let Some(host) = self.nodes.sites.get(slot).and_then(|site| site.disk.host) {
+            self.wiped.insert(host);
+            self.nodes.ring.forget_disk(host);
         }
     }
 

@@ -68,7 +68,7 @@ fn audited_step(entry: &Value) -> Option<String> {
                     .ok()?;
             ticket["grant"]["to"]
                 .as_str()
-                .filter(|grant| ["found", "join"].contains(grant))
+                .filter(|grant| ["found", "join", "replace"].contains(grant))
                 .map(|grant| format!("{grant} {name}"))
         }
         _ => None,

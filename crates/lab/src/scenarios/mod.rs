@@ -1,13 +1,24 @@
 //! Scenarios on real Kubernetes with real Cassandra.
 
 pub mod backends;
+pub mod cold_start;
+pub mod datacenters;
+pub mod delete_and_restore;
 pub mod demo;
 pub mod down_to_one;
 mod evidence;
+mod hands;
 pub mod interrupted;
 pub mod lifecycle;
 pub mod namespaces;
 mod operator;
+mod outsider;
+pub mod racks;
+pub mod replace;
+pub mod rollout;
 pub mod scale;
 pub mod space;
+pub mod tasks;
+pub mod upgrade;
+pub mod volumes;
 mod workload;

@@ -2,7 +2,7 @@
 
 use std::{process::Command, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use kube::Client;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -33,14 +33,8 @@ pub async fn install() -> Result<Client> {
     lab::client().await
 }
 
-/// The lab has its own PID namespace, so only its processes are to be seen here.
-fn process() -> Result<Option<Pid>> {
-    ensure!(lab::is_inside(), "the operator is killed only inside the lab");
-    let is_operator = |entry: &std::fs::DirEntry| {
-        std::fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.starts_with(b"/ringwright\0run\0"))
-    };
-    let found = std::fs::read_dir("/proc")?.flatten().find(is_operator);
-    Ok(found.and_then(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)))
+pub fn process() -> Result<Option<Pid>> {
+    Ok(super::hands::processes(|line, _| line.starts_with("/ringwright\0run\0"))?.pop())
 }
 
 /// Sends SIGKILL, and returns the process that got it.

@@ -14,7 +14,7 @@ use ringwright_node::Credentials;
 use ringwright_planner::launch::CQL_PORT;
 use scylla::{
     client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},
-    policies::{host_filter::AllowListHostFilter, retry::FallthroughRetryPolicy},
+    policies::{host_filter::AllowListHostFilter, load_balancing::DefaultPolicy, retry::FallthroughRetryPolicy},
     statement::Consistency,
 };
 use tokio::{sync::watch, task::JoinHandle};
@@ -31,8 +31,11 @@ pub fn addresses(status: &CassandraClusterStatus) -> Result<Vec<IpAddr>> {
         .collect()
 }
 
-fn builder(node: IpAddr, credentials: &Credentials) -> SessionBuilder {
+fn builder(node: IpAddr, credentials: &Credentials, datacenter: Option<&str>) -> SessionBuilder {
+    let policy =
+        datacenter.into_iter().fold(DefaultPolicy::builder(), |policy, name| policy.prefer_datacenter(name.to_owned()));
     let profile = ExecutionProfile::builder()
+        .load_balancing_policy(policy.build())
         .consistency(Consistency::LocalQuorum)
         .retry_policy(Arc::new(FallthroughRetryPolicy));
     SessionBuilder::new()
@@ -45,7 +48,7 @@ fn builder(node: IpAddr, credentials: &Credentials) -> SessionBuilder {
 /// Logs in to this node and no other.
 pub async fn login(node: IpAddr, credentials: &Credentials) -> Result<Session> {
     let only = AllowListHostFilter::new([SocketAddr::new(node, CQL_PORT)])?;
-    let session = builder(node, credentials).host_filter(Arc::new(only)).build().await?;
+    let session = builder(node, credentials, None).host_filter(Arc::new(only)).build().await?;
     session.query_unpaged("SELECT key FROM system.local", ()).await?;
     Ok(session)
 }
@@ -61,10 +64,17 @@ pub async fn ensure_refused(node: IpAddr, credentials: &Credentials) -> Result<(
     Ok(())
 }
 
+/// Connects to the datacenter of the first member.
 pub async fn connect(cluster: &Handle) -> Result<Session> {
     let status = cluster.status().await?.context("the cluster has no status")?;
-    let node = *addresses(&status)?.first().context("the cluster has no member")?;
-    Ok(builder(node, &cluster.superuser().await?).build().await?)
+    connect_to(cluster, &status.members.first().context("the cluster has no member")?.datacenter).await
+}
+
+pub async fn connect_to(cluster: &Handle, datacenter: &str) -> Result<Session> {
+    let members = cluster.status().await?.context("the cluster has no status")?.members;
+    let up = members.iter().find(|member| member.datacenter == datacenter && member.state == "Normal");
+    let node = up.and_then(|member| member.address.as_ref()).context("no member is up")?.parse()?;
+    Ok(builder(node, &cluster.superuser().await?, Some(datacenter)).build().await?)
 }
 
 /// Creates `<keyspace>.rows`, with `factor` replicas in every datacenter.
@@ -94,8 +104,11 @@ pub struct Tally {
 impl Tally {
     /// How many acknowledged rows are now missing or different.
     pub async fn lost(&self, cluster: &Handle) -> Result<usize> {
-        let rows =
-            connect(cluster).await?.query_iter(format!("SELECT id, value FROM {}.rows", self.keyspace), ()).await?;
+        self.missing_from(&connect(cluster).await?).await
+    }
+
+    pub async fn missing_from(&self, session: &Session) -> Result<usize> {
+        let rows = session.query_iter(format!("SELECT id, value FROM {}.rows", self.keyspace), ()).await?;
         let found: HashMap<i64, Vec<u8>> = rows.rows_stream::<(i64, Vec<u8>)>()?.try_collect().await?;
         Ok(self.acknowledged.iter().filter(|id| found.get(id) != Some(&value(**id, self.row_bytes))).count())
     }
@@ -105,10 +118,16 @@ impl Tally {
         self.failures.len() * 1000 <= self.acknowledged.len() + self.failures.len()
     }
 
-    pub async fn ensure_intact(&self, cluster: &Handle) -> Result<()> {
+    /// For runs in which requests have to fail.
+    pub async fn ensure_kept(&self, cluster: &Handle) -> Result<()> {
         let (keyspace, lost, failed) = (&self.keyspace, self.lost(cluster).await?, self.failures.len());
         println!("   {keyspace}: acknowledged {}, lost {lost}, failed requests {failed}", self.acknowledged.len());
         ensure!(!self.acknowledged.is_empty() && lost == 0, "{lost} acknowledged rows of {keyspace} are lost");
+        Ok(())
+    }
+
+    pub async fn ensure_intact(&self, cluster: &Handle) -> Result<()> {
+        self.ensure_kept(cluster).await?;
         ensure!(self.few_failed(), "over 0.1% of the requests failed, the first with: {:?}", self.failures.first());
         Ok(())
     }
@@ -126,6 +145,16 @@ impl Workload {
     pub async fn start(cluster: &Handle, keyspace: &str, factor: u32, row_bytes: usize) -> Result<Self> {
         let session = connect(cluster).await?;
         create_table(&session, keyspace, factor).await?;
+        Self::through(session, Some(cluster.clone()), keyspace, row_bytes).await
+    }
+
+    /// Writes to a table that exists. If `session` stops working, another is made from the status of `cluster`.
+    pub async fn through(
+        mut session: Session,
+        cluster: Option<Handle>,
+        keyspace: &str,
+        row_bytes: usize,
+    ) -> Result<Self> {
         let insert = session.prepare(format!("INSERT INTO {keyspace}.rows (id, value) VALUES (?, ?)")).await?;
         let tally = Arc::new(Mutex::new(Tally { keyspace: keyspace.to_owned(), row_bytes, ..Tally::default() }));
         let (running, stopped) = watch::channel(());
@@ -133,9 +162,18 @@ impl Workload {
         let task = tokio::spawn(async move {
             let mut pace = tokio::time::interval(Duration::from_millis(10));
             pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+            let mut failures_in_a_row = 0;
             for id in (0..1_000_000).take_while(|_| stopped.has_changed().is_ok()) {
                 pace.tick().await;
                 let outcome = session.execute_unpaged(&insert, (id, value(id, row_bytes))).await;
+                failures_in_a_row = if outcome.is_ok() { 0 } else { failures_in_a_row + 1 };
+                // Once every node has a new address, the driver knows of none.
+                if failures_in_a_row % 100 == 99
+                    && let Some(cluster) = &cluster
+                    && let Ok(fresh) = connect(cluster).await
+                {
+                    session = fresh;
+                }
                 let mut tally = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 match outcome {
                     Ok(_) => tally.acknowledged.push(id),
@@ -152,6 +190,10 @@ impl Workload {
         let enough = async || Ok(Some(so_far()).filter(|total| total - self.phase_start >= WRITES_PER_PHASE));
         let total = until("enough acknowledged writes", Duration::from_secs(120), enough).await?;
         Ok(total - std::mem::replace(&mut self.phase_start, total))
+    }
+
+    pub fn so_far(&self) -> Tally {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub async fn stop(self) -> Result<Tally> {

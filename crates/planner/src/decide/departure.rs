@@ -36,11 +36,11 @@ impl<'a> Pass<'a> {
         if !sent && (has_hole || self.shape.in_rack(&slot.rack) <= target.in_rack(&slot.rack)) {
             return self.record(format!("{slot} stays: it was never told to leave"), Ledger::end_change);
         }
-        let counted = views.iter().any(|(_, ring)| ring.has_owner(host));
+        let counted = self.shape.total() == 1 || views.iter().any(|(_, ring)| ring.has_owner(host));
         if !counted && views.iter().any(|(_, ring)| !ring.peers.is_empty()) {
             return self.vanished(slot, host);
         }
-        self.keep_leaver_running(slot, host, counted)?;
+        self.keep_leaver_running(slot, host, counted || !sent)?;
         let Some(node) = node.filter(|node| node.serving) else {
             return match pod.and_then(|pod| pod.problem.as_ref()) {
                 Some(problem) => self.halt(Block::new(
@@ -103,8 +103,18 @@ impl<'a> Pass<'a> {
         after.remove(&slot.rack);
         let checks = replication::check(keyspaces, &after, &slot.rack.datacenter)
             .and_then(|()| Forecast::new(self.ledger, &self.shape, self.seen, keyspaces).leave(slot));
-        if let Err(block) = checks {
-            return self.halt(block);
+        match checks {
+            Err(block)
+                if block.reason == BlockReason::ReplicationFactor
+                    && self.shape.in_datacenter(&slot.rack.datacenter)
+                        <= target.in_datacenter(&slot.rack.datacenter)
+                    && !self.held =>
+            {
+                return self.withdraw(slot, host, node);
+            }
+            Err(block) => return self.halt(block),
+            Ok(()) if after.total() == 0 => return self.withdraw(slot, host, node),
+            Ok(()) => {}
         }
         self.guard()?;
         let force = replication::system_keyspaces_object(keyspaces, &after, &slot.rack.datacenter);
@@ -117,6 +127,20 @@ impl<'a> Pass<'a> {
             self.note_attempt(ledger, work);
             ledger.change = Some(Change::Departure { slot: slot.clone(), host, sent: true, left: false });
         })
+    }
+
+    /// Once another member has been removed, the ring may be unable to spare the leaver. Only a restart makes it NORMAL.
+    fn withdraw(&self, slot: &'a Slot, host: HostId, node: &NodeStatus) -> Flow {
+        let reason = format!("{slot} stays, since the ring can no longer spare it");
+        match self.seen.pods.get(slot) {
+            Some(pod) if node.mode != Mode::Normal => {
+                self.act(reason, Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() })
+            }
+            _ => self.record(reason, |ledger| {
+                ledger.forget(&Work::Decommission(host));
+                ledger.end_change();
+            }),
+        }
     }
 
     /// The members no longer count the leaver, yet nobody saw it finish. Its volume may hold the only copy.

@@ -21,6 +21,8 @@ impl<'a> Pass<'a> {
                 ledger.change = Some(Change::Abandonment { slot: slot.clone(), spare: spare.to_vec() });
             });
         }
+        // A stale view can have hidden the claims of the last node in this slot.
+        self.delete_discarded()?;
         let Some((pod, launcher)) = self.launcher(slot) else { return self.await_pod(slot) };
         let resumed = self.role(pod) == Some(Role::Joining);
         if resumed && !ticketed {

@@ -163,6 +163,7 @@ impl<'a> Pass<'a> {
         self.note_call_results()?;
         for_task(self.note_tasks())?;
         self.publish_roster()?;
+        self.hurry_pods()?;
         self.stay_stopped()?;
         self.keep_pods()?;
         self.keep_budget()?;

@@ -161,8 +161,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Takes up a task that gives up a member. The rest is a rescue.
-    pub(super) fn begin_rescue_task(&self, task: &Task, host: HostId) -> Flow {
-        let views = self.living_views()?;
+    pub(super) fn begin_rescue_task(&mut self, task: &Task, host: HostId) -> Flow {
+        let views = if self.member(host).is_some() { Vec::new() } else { self.living_views()? };
         let is_removal = matches!(task.chore, Chore::RemoveNode { .. });
         let is_stray = views
             .iter()
@@ -178,6 +178,10 @@ impl<'a> Pass<'a> {
         }
         let nodes = slot.map(|slot| TaskNode::new(slot.clone(), host)).into_iter().collect();
         self.record(format!("taking up task {}", task.name), |ledger| {
+            // A host that joined unrecorded took ranges from members that then owed nothing.
+            ledger
+                .cleanups
+                .extend(self.members.iter().filter(|_| self.stranger().is_some()).map(|known| known.member.host));
             ledger.tasks.push(TaskRun { nodes, ..self.new_run(task) });
         })
     }

@@ -59,6 +59,9 @@ impl<'a> Pass<'a> {
             (None, None) => return self.abandon_replacement(slot, dead),
             (Some(_), Some(_)) => return wait(format!("waiting for the members to agree on who is in {slot}")),
             (Some(old), None) => {
+                if let Err(block) = self.check_copies(slot, dead)? {
+                    return self.halt(block);
+                }
                 self.await_sources(dead)?;
                 self.await_streams()?;
                 let joiner = self.ledger.joiner().and_then(|slot| self.seen.pods.get(slot)?.node.as_ref()?.host);

@@ -13,7 +13,16 @@ use crate::{
     topology::Shape,
 };
 
+fn nobody_up() -> Block {
+    Block::new(BlockReason::MemberDown, "no member is up, and one has to be before another is given up; bring one back")
+}
+
 impl Known<'_> {
+    /// A leaver whose hand-over has broken still counts.
+    pub fn can_lead(&self) -> bool {
+        self.is_up() || self.node.is_some_and(|node| node.serving && node.mode == Mode::Leaving)
+    }
+
     /// Whether its launcher says that the data volume is empty.
     pub fn is_emptied(&self) -> bool {
         let launcher = self.pod.and_then(|pod| pod.launcher.as_ref());
@@ -30,7 +39,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether a member is down for good, as opposed to for now.
-    fn is_lost(&self, known: &Known) -> bool {
+    pub(super) fn is_lost(&self, known: &Known) -> bool {
         let is_named = || self.requests().any(|task| task.chore.victim() == Some(known.member.host));
         known.is_emptied() || (!known.is_up() && is_named())
     }
@@ -38,13 +47,16 @@ impl<'a> Pass<'a> {
     pub(super) fn rescue(&mut self) -> Flow {
         match &self.ledger.rescue {
             Some(Rescue::Removal { host }) => return self.remove(*host),
-            Some(Rescue::Replacement { slot, host, reserved, .. }) => return self.replace(slot, *host, reserved),
+            Some(Rescue::Replacement { slot, host, reserved, .. }) => {
+                self.remove_obstacles(slot, *host)?;
+                return self.replace(slot, *host, reserved);
+            }
             None => {}
         }
         for task in self.requests() {
             match task.chore {
                 Chore::RemoveNode { host } => self.remove(host)?,
-                Chore::Replace { host, accept_data_loss } => self.begin_replacement(host, Some(accept_data_loss))?,
+                Chore::Replace { host, .. } => self.begin_replacement(host, true)?,
                 _ => {}
             }
         }
@@ -52,9 +64,53 @@ impl<'a> Pass<'a> {
         let is_due = |known: &&Known| known.is_emptied() && !self.has_left(known);
         let emptied: Vec<_> = self.members.iter().filter(is_due).map(|known| known.member.host).collect();
         if emptied.len() < self.members.len() {
-            emptied.into_iter().try_for_each(|host| self.begin_replacement(host, None))?;
+            emptied.into_iter().try_for_each(|host| self.begin_replacement(host, false))?;
         }
         Continue(())
+    }
+
+    /// Cassandra refuses a replacement once every replica of a range is gone. Removals are then the only way on.
+    fn remove_obstacles(&mut self, slot: &Slot, dead: HostId) -> Flow {
+        if self.launcher(slot).is_none_or(|(_, launcher)| launcher.started.is_some()) {
+            return Continue(());
+        }
+        for task in self.requests() {
+            if let Chore::RemoveNode { host } = task.chore
+                && (host != dead || self.views(None).iter().any(|(_, ring)| ring.has_owner(host)))
+            {
+                self.remove(host)?;
+            }
+        }
+        Continue(())
+    }
+
+    /// Why the host that was in `slot` must not be replaced.
+    pub(super) fn check_copies(&self, slot: &Slot, host: HostId) -> Flow<Result<(), Block>> {
+        let mut lost: Shape = self
+            .others(None)
+            .filter(|known| known.slot != slot && self.is_lost(known))
+            .map(|known| known.slot)
+            .collect();
+        lost.add(&slot.rack);
+        let is_accepted = self.requests().any(|task| task.chore == Chore::Replace { host, accept_data_loss: true });
+        let way_out = match lost.total() {
+            1 => format!("a `replace` task that has `hostId: {host}` and `acceptDataLoss: true`"),
+            _ => format!("a `removenode` task for each lost member, such as host {host}"),
+        };
+        let message = if lost.total() >= self.shape.total() {
+            format!("{slot} cannot be replaced, since no other member has data; restore a volume")
+        } else if !self.members.iter().any(Known::can_lead) {
+            return Continue(Err(nobody_up()));
+        } else {
+            match last_copy(self.keyspaces()?, self.cluster.pins.authentication, &self.shape, slot, &lost) {
+                Some(keyspace) if !is_accepted => format!(
+                    "{slot} may hold the only copy of part of keyspace {keyspace}, so it is not replaced; restore a \
+                     volume, or accept the loss with {way_out}"
+                ),
+                _ => return Continue(Ok(())),
+            }
+        };
+        Continue(Err(Block::new(BlockReason::LastReplica, message)))
     }
 
     fn has_left(&self, known: &Known) -> bool {
@@ -62,19 +118,22 @@ impl<'a> Pass<'a> {
     }
 
     /// The ring as every member that is up has just told it.
-    pub(super) fn living_views(&self) -> Flow<Vec<(&'a Slot, &'a Ring)>> {
+    pub(super) fn living_views(&mut self) -> Flow<Vec<(&'a Slot, &'a Ring)>> {
         if !self.seen.surveyed {
             return Break(Next::Survey);
         }
         let mut views: Vec<(_, &Ring)> = Vec::new();
-        for known in self.members.iter().filter(|known| known.is_up()) {
+        for known in self.members.iter().filter(|known| known.can_lead()) {
             match known.pod.and_then(|pod| pod.ring.as_deref()).filter(|ring| !ring.peers.is_empty()) {
                 Some(ring) if views.last().is_some_and(|(_, last)| std::ptr::eq(*last, ring)) => {}
                 Some(ring) => views.push((known.slot, ring)),
                 None => return wait(format!("waiting for {} to tell its view of the ring", known.slot)),
             }
         }
-        if views.is_empty() { wait("waiting for a member to be up") } else { Continue(views) }
+        if views.is_empty() {
+            return self.halt(nobody_up());
+        }
+        Continue(views)
     }
 
     /// Goes on only if no join or departure is streaming. One that needs a dead member fails by itself.
@@ -95,38 +154,29 @@ impl<'a> Pass<'a> {
 
     /// Goes on only if every member but `host` is up, or is known not to come back.
     pub(super) fn await_sources(&mut self, host: HostId) -> Flow {
-        let is_leaving = |known: &Known| known.node.is_some_and(|node| node.serving && node.mode == Mode::Leaving);
         let is_missed = |known: &&Known| {
-            known.member.host != host
-                && !(known.is_up() || is_leaving(known) || self.has_left(known) || self.is_lost(known))
+            known.member.host != host && !(known.can_lead() || self.has_left(known) || self.is_lost(known))
         };
         let Some((slot, pod)) = self.members.iter().find(is_missed).map(|known| (known.slot, known.pod)) else {
             return Continue(());
         };
-        let message = format!(
-            "{slot} is down too: {}; a replacement needs its data, so bring it back, or ask for its replacement as well",
-            trouble(pod)
-        );
+        let message = format!("{slot} is down too: {}; bring it back, or give it up with a task as well", trouble(pod));
         self.halt(Block::new(BlockReason::MemberDown, message))
     }
 
-    /// `request` holds whether the user accepts the loss of data, if a task asks for this.
-    fn begin_replacement(&mut self, host: HostId, request: Option<bool>) -> Flow {
+    fn begin_replacement(&mut self, host: HostId, requested: bool) -> Flow {
         let Some(known) = self.member(host).filter(|known| !self.has_left(known)) else { return Continue(()) };
         let (slot, member, claims, is_emptied) = (known.slot, known.member, known.claims, known.is_emptied());
         let serves = known.node.is_some_and(|node| node.serving);
         let has_old_log = self.launcher(slot).is_some_and(|(_, launcher)| launcher.volume == Volume::OnlyCommitLog);
-        let mut lost: Shape =
-            self.others(Some(slot)).filter(|known| self.is_lost(known)).map(|known| known.slot).collect();
-        lost.add(&slot.rack);
-        if lost.total() as usize >= self.members.len() {
-            let message = format!("{slot} cannot be replaced, since no other member has data; restore a volume");
-            self.block(BlockReason::LastReplica, message);
+        if let Err(block) = self.check_copies(slot, host)? {
+            self.refuse(block);
             return Continue(());
         }
         if serves {
             // A member that serves is taken down by choice, so everything else comes first.
-            if !self.is_steady() || self.ledger.change.is_some() || lost.total() > 1 {
+            if !self.is_steady() || self.ledger.change.is_some() || self.members.iter().any(|known| self.is_lost(known))
+            {
                 return Continue(());
             }
             self.await_calls()?;
@@ -137,15 +187,6 @@ impl<'a> Pass<'a> {
         if self.living_views()?.iter().all(|(_, ring)| !ring.has_owner(host)) {
             return Continue(());
         }
-        let at_risk = last_copy(self.keyspaces()?, self.cluster.pins.authentication, &self.shape, slot, &lost);
-        if let Some(keyspace) = at_risk.filter(|_| request != Some(true)) {
-            let message = format!(
-                "{slot} may hold the only copy of part of keyspace {keyspace}, so it is not replaced; restore its \
-                 volume, or accept the loss with a `replace` task that has `hostId: {host}` and `acceptDataLoss: true`"
-            );
-            self.block(BlockReason::LastReplica, message);
-            return Continue(());
-        }
         let why = if is_emptied { "its volume is empty" } else { "a task asks for it" };
         self.record(format!("giving up host {host} in {slot}: {why}"), |ledger| {
             ledger.retire(slot);
@@ -153,9 +194,9 @@ impl<'a> Pass<'a> {
                 ledger.end_change();
             }
             // An empty data volume is used as it is. It may be a mount that is missing, over a disk that is not.
-            let is_spent = |volume: &str| request.is_some() || (has_old_log && volume != DATA_VOLUME);
+            let is_spent = |volume: &str| requested || (has_old_log && volume != DATA_VOLUME);
             claims.iter().filter(|claim| is_spent(&claim.volume)).for_each(|claim| ledger.discard(claim.uid.clone()));
-            member.claims.values().filter(|_| request.is_some()).for_each(|claim| ledger.discard(claim.clone()));
+            member.claims.values().filter(|_| requested).for_each(|claim| ledger.discard(claim.clone()));
             let (slot, address) = (slot.clone(), member.address);
             ledger.rescue = Some(Rescue::Replacement { slot, host, address, reserved: Vec::new() });
         })

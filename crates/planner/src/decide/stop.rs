@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::{Flow, Pass, named, wait};
 use crate::{
-    Next,
+    Block, BlockReason, Next,
     ledger::Change,
     step::{Action, Milestone},
     topology::members_of,
@@ -32,6 +32,12 @@ impl Pass<'_> {
         if let Some((rack, _)) = self.seen.racks.iter().find(|(_, view)| view.replicas > 0) {
             let step = self.act(format!("rack {rack} stops"), Action::ScaleRack { rack: rack.clone(), replicas: 0 });
             return named(step, Milestone::Stop, members_of(self.ledger, rack));
+        }
+        if let Some((slot, _)) = self.seen.pods.iter().find(|(_, pod)| pod.lingering && pod.launcher.is_none()) {
+            let message = format!(
+                "the worker of {slot} does not confirm that its pod has stopped; bring it back, or delete that Node"
+            );
+            return self.halt(Block::new(BlockReason::MemberDown, message));
         }
         match self.seen.pods.keys().next() {
             Some(slot) => wait(format!("waiting for {slot} to drain and stop")),

@@ -100,6 +100,17 @@ impl<'a> Pass<'a> {
         Continue(())
     }
 
+    /// The grace period is for the drain. A side container that ignores the stop signal would use all of it.
+    pub(super) fn hurry_pods(&self) -> Flow {
+        match self.seen.pods.iter().find(|(_, pod)| pod.drained && pod.lingering) {
+            Some((slot, pod)) => {
+                let action = Action::HurryPod { slot: slot.clone(), pod: pod.uid.clone() };
+                self.act(format!("{slot} has drained, and its other containers have had time to stop"), action)
+            }
+            None => Continue(()),
+        }
+    }
+
     /// Re-creates pods in which Cassandra can never start.
     pub(super) fn mend_pods(&self) -> Flow {
         self.release_claims()?;

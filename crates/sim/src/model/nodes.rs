@@ -125,6 +125,8 @@ pub struct Nodes {
     pub work_done: Vec<(Slot, Operation)>,
     /// Hosts whose data the user has agreed to lose.
     pub(crate) forsaken: BTreeSet<HostId>,
+    /// Whether a member has been dropped with no hand-over.
+    pub(crate) has_removed: bool,
     /// Hosts that someone else runs.
     pub(crate) foreign: BTreeSet<HostId>,
     pub(super) results: BTreeMap<Job, Result<(), String>>,
@@ -158,6 +160,7 @@ impl Nodes {
             work_done: Vec::new(),
             forsaken: BTreeSet::new(),
             foreign: BTreeSet::new(),
+            has_removed: false,
             results: BTreeMap::new(),
             random: fastrand::Rng::with_seed(seed),
             serial: 0,
@@ -212,6 +215,12 @@ impl Nodes {
     pub fn detach(&mut self, slot: &Slot) {
         self.crash(slot, 0);
         self.sites.entry(slot.clone()).and_modify(|site| site.process = None);
+    }
+
+    /// Empties the volume in `slot`, and kills what runs on it.
+    pub fn wipe(&mut self, slot: &Slot, free: u64) {
+        self.crash(slot, 1);
+        self.sites.entry(slot.clone()).and_modify(|site| site.disk = Disk::empty(free));
     }
 
     pub fn destroy_volume(&mut self, slot: &Slot) {

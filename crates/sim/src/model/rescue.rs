@@ -21,10 +21,10 @@ impl Nodes {
     pub(super) fn finish_replacing(&mut self, slot: &Slot, dead: HostId) {
         let Some(heir) = self.sites.get(slot).and_then(|site| site.disk.host) else { return };
         let is_alive = |host: &HostId| self.ring.entries.get(host).is_some_and(|entry| entry.alive);
-        let has_disk = |host: &HostId| self.sites.values().any(|site| site.disk.host == Some(*host));
         let unserved: Vec<_> = self.ring.partners(dead).filter(|others| !others.iter().any(is_alive)).collect();
         let is_owner = self.ring.entries.get(&dead).is_some_and(|entry| entry.is_owner() && !entry.alive);
-        if !is_owner || unserved.iter().flatten().any(has_disk) {
+        // Only a range with one replica may have no source.
+        if !is_owner || unserved.iter().any(|others| !others.is_empty()) {
             return self.enter(slot, Phase::BootstrapFailed, None);
         }
         if !unserved.is_empty() && !self.forsaken.contains(&dead) {
@@ -48,7 +48,7 @@ impl Nodes {
         for site in self.sites.values_mut().filter(|site| site.disk.host == Some(dead)) {
             (site.disk.bootstrapped, site.disk.decommissioned) = (false, true);
         }
-        self.gossip_changed = true;
+        (self.gossip_changed, self.has_removed) = (true, true);
         Ok(())
     }
 }

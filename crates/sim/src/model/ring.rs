@@ -176,6 +176,11 @@ impl TokenRing {
         }
     }
 
+    /// A disk that is gone brings nothing back.
+    pub(crate) fn forget_disk(&mut self, host: HostId) {
+        self.placements.values_mut().for_each(|placement| placement.outdated.retain(|(other, _)| *other != host));
+    }
+
     /// The other replicas of each range of a user's keyspace that `host` holds.
     pub(crate) fn partners(&self, host: HostId) -> impl Iterator<Item = Vec<HostId>> {
         let users = self.placements.iter().filter(|(name, _)| is_users(name));

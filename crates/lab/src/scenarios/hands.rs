@@ -1,0 +1,174 @@
+//! What people and accidents do to a cluster in the lab. Every process that is signalled here is the lab's own.
+
+use std::{fs, net::IpAddr, path::PathBuf, process::Command, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, Pod},
+    jiff::Timestamp,
+};
+use kube::{ResourceExt, api::DeleteParams};
+use ringwright_node::{Http, NodeClient, Target, jolokia::Jolokia};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::evidence;
+use crate::{
+    command::{run, run_line},
+    handle::{Handle, operator_binary, until},
+    lab,
+};
+
+/// The lab has its own PID namespace, so only its processes are to be seen here.
+pub fn processes(chosen: impl Fn(&str, &str) -> bool) -> Result<Vec<Pid>> {
+    ensure!(lab::is_inside(), "processes are signalled only inside the lab");
+    let text = |entry: &fs::DirEntry, file| {
+        String::from_utf8_lossy(&fs::read(entry.path().join(file)).unwrap_or_default()).into_owned()
+    };
+    let found =
+        fs::read_dir("/proc")?.flatten().filter(|entry| chosen(&text(entry, "cmdline"), &text(entry, "environ")));
+    Ok(found.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect())
+}
+
+/// Sends `signal` to the Cassandra JVM of `pod`, once there is one.
+pub async fn signal_cassandra(cluster: &Handle, pod: &str, signal: Signal) -> Result<Pid> {
+    let jvm = until("a JVM", Duration::from_secs(180), async || {
+        let Some(uid) = cluster.api::<Pod>().get_opt(pod).await?.and_then(|pod| pod.uid()) else { return Ok(None) };
+        Ok(processes(|line, environment| line.contains("CassandraDaemon") && environment.contains(&uid))?.pop())
+    });
+    let jvm = jvm.await?;
+    kill_process(jvm, signal)?;
+    Ok(jvm)
+}
+
+/// A worker whose kubelet is frozen and whose member has been killed. It comes back when this is dropped.
+pub struct DeadWorker(Pid);
+
+impl DeadWorker {
+    pub async fn under(cluster: &Handle, pod: &str) -> Result<Self> {
+        let worker = cluster
+            .api::<Pod>()
+            .get(pod)
+            .await?
+            .spec
+            .and_then(|spec| spec.node_name)
+            .context("the pod has no worker")?;
+        let kubelet =
+            processes(|line, _| line.starts_with("kubelet\0") && line.contains(&format!("/{worker}/")))?.pop();
+        let dead = Self(kubelet.context("the worker has no kubelet")?);
+        kill_process(dead.0, Signal::STOP)?;
+        signal_cassandra(cluster, pod, Signal::KILL).await?;
+        Ok(dead)
+    }
+}
+
+impl Drop for DeadWorker {
+    fn drop(&mut self) {
+        // This fails only if the lab is going down.
+        let _ = kill_process(self.0, Signal::CONT);
+    }
+}
+
+/// Workers that take no new pod until this is dropped.
+pub struct Cordon(&'static str);
+
+impl Cordon {
+    pub fn around(workers: &'static str) -> Result<Self> {
+        run_line(&format!("kubectl cordon {workers}")).map(|_| Self(workers))
+    }
+}
+
+impl Drop for Cordon {
+    fn drop(&mut self) {
+        let _ = run_line(&format!("kubectl uncordon {}", self.0));
+    }
+}
+
+/// Runs a shell command in the Cassandra container.
+pub fn in_pod(cluster: &Handle, pod: &str, script: &str) -> Result<String> {
+    run(Command::new("kubectl").args(["exec", "-n", &cluster.namespace, pod, "--", "bash", "-c", script]))
+}
+
+/// Where the lab keeps the volume of a claim.
+pub async fn volume(cluster: &Handle, claim: &str) -> Result<PathBuf> {
+    let name = cluster.api::<PersistentVolumeClaim>().get(claim).await?.spec.and_then(|spec| spec.volume_name);
+    Ok(lab::state_dir().join("volumes").join(name.context("the claim is not bound")?))
+}
+
+/// The `Data.db` files of `<keyspace>.rows` in `pod`, or of its snapshots whose names start with `snapshot`.
+pub async fn data_files(
+    cluster: &Handle,
+    pod: &str,
+    keyspace: &str,
+    snapshot: Option<&str>,
+) -> Result<Vec<(String, u64)>> {
+    let list = |directory: PathBuf, prefix: &str| -> Vec<fs::DirEntry> {
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix)).collect()
+    };
+    let mut directories = list(volume(cluster, &format!("data-{pod}")).await?.join("data").join(keyspace), "rows-");
+    if let Some(prefix) = snapshot {
+        directories = directories.iter().flat_map(|table| list(table.path().join("snapshots"), prefix)).collect();
+    }
+    let files = directories.iter().flat_map(|directory| list(directory.path(), ""));
+    let files = files.filter_map(|file| Some((file.file_name().into_string().ok()?, file.metadata().ok()?.len())));
+    Ok(files.filter(|(name, _)| name.ends_with("Data.db")).collect())
+}
+
+pub async fn delete_pod(cluster: &Handle, pod: &str) -> Result<()> {
+    cluster.api::<Pod>().delete(pod, &DeleteParams::default()).await?;
+    Ok(())
+}
+
+pub async fn address(cluster: &Handle, pod: &str) -> Result<IpAddr> {
+    Ok(cluster
+        .api::<Pod>()
+        .get(pod)
+        .await?
+        .status
+        .and_then(|status| status.pod_ip)
+        .context("the pod has no address")?
+        .parse()?)
+}
+
+/// Waits until `pod` has logged `sign` after `since`.
+pub async fn await_log(cluster: &Handle, pod: &str, sign: &str, since: Timestamp) -> Result<()> {
+    let is_it = |(time, who, line): &(Timestamp, String, String)| *time >= since && who == pod && line.contains(sign);
+    let what = format!("{pod} to log `{sign}`");
+    until(&what, Duration::from_secs(240), async || {
+        Ok(evidence::cassandra_log(&cluster.namespace)?.iter().any(is_it).then_some(()))
+    })
+    .await
+}
+
+/// Waits until the cluster has left Ready and come back to it.
+pub async fn recovery(cluster: &Handle) -> Result<()> {
+    cluster
+        .wait("the fault to show", |status| status.condition("Ready").is_some_and(|ready| ready.status != "True"))
+        .await?;
+    cluster.ready().await.map(drop)
+}
+
+/// Runs `ringwright task` for this cluster with `--wait`, and fails if the task does.
+pub async fn task(cluster: &Handle, operation: &str, options: &str) -> Result<String> {
+    let mut command = Command::new("timeout");
+    command.arg(cluster.patience.as_secs().to_string()).arg(operator_binary()?);
+    command
+        .args(["task", operation, cluster.name(), "--wait", "-n", &cluster.namespace])
+        .args(options.split_whitespace());
+    tokio::task::spawn_blocking(move || run(&mut command)).await?
+}
+
+/// Fails unless every member sees exactly the members, all alive.
+pub async fn ensure_whole_ring(cluster: &Handle) -> Result<()> {
+    let (hosts, login) = (cluster.hosts().await?, cluster.credentials("shop-management").await?);
+    for pod in hosts.keys() {
+        let node = Target::new(address(cluster, pod).await?).with_credentials(login.clone());
+        let owners: Vec<_> =
+            Jolokia::new(Http::new()?).ring(&node).await?.peers.into_iter().filter(|peer| peer.owner).collect();
+        let is_member = |host: String| hosts.values().any(|member| *member == host);
+        let is_whole =
+            owners.len() == hosts.len() && owners.iter().all(|peer| peer.alive && is_member(peer.host.to_string()));
+        ensure!(is_whole, "{pod} sees {owners:?}, but the members are {hosts:?}");
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Edits that reach the pods, under a client that must not notice.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use k8s_openapi::{
+    api::core::v1::{ConfigMap, Pod},
+    jiff::Timestamp,
+};
+use kube::api::{Patch, PatchParams};
+use rustix::process::{Signal, kill_process};
+use serde_json::json;
+
+use super::{
+    hands, operator,
+    workload::{self, Workload},
+};
+use crate::{
+    command::run as execute,
+    handle::{Handle, until},
+};
+
+const FIRST: &str = "shop-dc1-a-0";
+/// Longer than Kubernetes' default grace period.
+const SLOW_DRAIN: Duration = Duration::from_secs(35);
+
+pub async fn run() -> Result<()> {
+    let mut cluster = Handle::new(&operator::install().await?, "rollout").await?;
+    set_fragment(&cluster, "tombstone_warn_threshold: 1111").await?;
+    cluster.edit(&json!({"config": {"configMapName": "tuning"}, "rollout": {"canary": 1}}));
+    cluster.resize(3).await?;
+    let workload = Workload::start(&cluster, "three", 3, 100).await?;
+
+    println!("   editing the ConfigMap, with a canary of one");
+    let before = cluster.pod_uids().await?;
+    set_fragment(&cluster, "tombstone_warn_threshold: 2222").await?;
+    cluster.blocked("RolloutPaused").await?;
+    ensure!(thresholds(&cluster).await? == ["1111", "1111", "2222"], "the canary alone should have the edit");
+    cluster.manifest["spec"]["rollout"] = json!({});
+    cluster.apply().await?;
+    cluster.ready().await?;
+    ensure!(
+        thresholds(&cluster).await? == ["2222"; 3] && cluster.kept(&before).await? == 0,
+        "the edit did not reach every pod"
+    );
+
+    println!("   a bad edit, a drain while it has one node down, and its revert");
+    let (good, before) = (cluster.manifest.clone(), cluster.pod_uids().await?);
+    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_raeds": 8}}}));
+    cluster.apply().await?;
+    cluster.blocked("PodCannotStart").await?;
+    ensure!(!evict(&cluster, FIRST), "a drain could take a second member down");
+    cluster.manifest = good;
+    cluster.apply().await?;
+    cluster.ready().await?;
+    ensure!(cluster.kept(&before).await? == 2, "the bad edit and its revert should touch one pod");
+
+    println!("   a restart on request");
+    let before = cluster.pod_uids().await?;
+    hands::task(&cluster, "restart", "--rack b").await?;
+    ensure!(cluster.kept(&before).await? == 2, "the task should restart one pod");
+    cluster.ready().await?;
+    let tally = workload.stop().await?;
+    tally.ensure_kept(&cluster).await?;
+    ensure!(tally.failures.is_empty(), "requests failed: {:?}", tally.failures);
+
+    stops(&mut cluster).await?;
+    tally.ensure_kept(&cluster).await?;
+    operator::remove(&cluster)
+}
+
+async fn set_fragment(cluster: &Handle, text: &str) -> Result<()> {
+    let map =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tuning"}, "data": {"tuning.yaml": text}});
+    cluster.api::<ConfigMap>().patch("tuning", &PatchParams::apply("lab"), &Patch::Apply(map)).await?;
+    Ok(())
+}
+
+/// What each node says that it runs with.
+async fn thresholds(cluster: &Handle) -> Result<Vec<String>> {
+    let mut all = Vec::new();
+    for pod in cluster.hosts().await?.keys() {
+        let session = workload::login(hands::address(cluster, pod).await?, &cluster.superuser().await?).await?;
+        let query = "SELECT value FROM system_views.settings WHERE name = 'tombstone_warn_threshold'";
+        all.push(session.query_unpaged(query, ()).await?.into_rows_result()?.single_row::<(String,)>()?.0);
+    }
+    Ok(all)
+}
+
+/// Whether a drain of its worker gets the pod.
+fn evict(cluster: &Handle, pod: &str) -> bool {
+    let selector = format!("--pod-selector=statefulset.kubernetes.io/pod-name={pod}");
+    let options = ["drain", "worker1", &selector, "--delete-emptydir-data", "--dry-run=server", "--timeout=3s"];
+    let outcome = execute(std::process::Command::new("kubectl").args(options).args(["-n", &cluster.namespace]));
+    !outcome.is_err_and(|error| error.to_string().contains("disruption budget"))
+}
+
+async fn stops(cluster: &mut Handle) -> Result<()> {
+    ensure!(evict(cluster, FIRST), "a drain is refused although every member is up");
+    let deaf = json!({"name": "deaf", "image": crate::lab::BUSYBOX_IMAGE, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}});
+    cluster.manifest["spec"]["datacenters"][0]["racks"][0]["podTemplate"] = json!({"spec": {"containers": [deaf]}});
+    cluster.apply().await?;
+    cluster.ready().await?;
+
+    let (before, since) = (cluster.pod_uids().await?, Timestamp::now());
+    let jvm = hands::signal_cassandra(cluster, FIRST, Signal::STOP).await?;
+    hands::delete_pod(cluster, FIRST).await?;
+    tokio::time::sleep(SLOW_DRAIN).await;
+    kill_process(jvm, Signal::CONT)?;
+    hands::await_log(cluster, FIRST, "Announcing shutdown", since).await?;
+    let drained = Instant::now();
+    until("the pod to go, long before its grace period ends", Duration::from_secs(120), async || {
+        Ok(cluster.api::<Pod>().get_opt(FIRST).await?.is_none_or(|pod| pod.metadata.uid != before[FIRST]).then_some(()))
+    })
+    .await?;
+    println!(
+        "   a node held for {} s still drained; its pod went {} s later, despite a deaf side container",
+        SLOW_DRAIN.as_secs(),
+        drained.elapsed().as_secs()
+    );
+    cluster.ready().await.map(drop)
+}
