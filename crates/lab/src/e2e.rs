@@ -36,13 +36,13 @@ const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "crash-points",
         place: Place::Rig,
-        about: "create, grow and shrink, with the real binary killed after each write and node command in turn",
+        about: "resizes, tasks and every later operation, with the real binary killed after each write and node command in turn",
         run: |sample| Box::pin(rig::disruption::run(Disruption::Crash, sample)),
     },
     Scenario {
         name: "stale-reads",
         place: Place::Rig,
-        about: "the same, with an old view of the API server after each",
+        about: "resizes and tasks, with an old view of the API server after each",
         run: |sample| Box::pin(rig::disruption::run(Disruption::StaleView, sample)),
     },
     Scenario {

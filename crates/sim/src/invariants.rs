@@ -87,7 +87,12 @@ impl Nodes {
         let is_member = |host| self.ring.entries.get(host).is_some_and(|entry| entry.is_owner());
         self.ring.placements.iter().find_map(|(name, placement)| {
             let untidy = &**name != SYSTEM_AUTH && placement.outdated.iter().any(|(host, _)| is_member(host));
-            if placement.missing.is_empty() {
+            // A removal can take a range's only copy with it, and no repair brings that back.
+            let is_lost = |probe: usize| {
+                self.has_removed
+                    && placement.replicas[probe].iter().all(|host| placement.missing.contains(&(probe, *host)))
+            };
+            if placement.missing.iter().all(|(probe, _)| is_lost(*probe)) {
                 untidy.then_some("a cleanup is missing")
             } else {
                 Some("a repair is missing")

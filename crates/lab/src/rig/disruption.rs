@@ -9,19 +9,17 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Service;
-use ringwright_planner::Replication;
 use serde_json::json;
 
 use super::{
     kubelet::Kubelet,
     operator::{Operator, Rig},
+    phases::{self, Phase},
     proxy::{Moment, Proxy, Verdict},
     snapshot::{self, Snapshot},
 };
 use crate::handle::{Handle, until};
 
-/// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
-const PHASES: [(&str, u32); 3] = [("create", 2), ("grow", 4), ("shrink", 2)];
 const PARALLEL_RUNS: usize = 5;
 const SAMPLE_STRIDE: usize = 13;
 /// Long enough for a new process to start, list everything, and try to act on what it sees.
@@ -99,7 +97,13 @@ struct Ending {
     disrupted: bool,
 }
 
-async fn one_run(rig: &Rig, disruption: Disruption, at: Option<usize>, expected: &[Ending]) -> Result<Vec<Ending>> {
+async fn one_run(
+    rig: &Rig,
+    disruption: Disruption,
+    phases: &[Phase],
+    at: Option<usize>,
+    expected: &[Ending],
+) -> Result<Vec<Ending>> {
     let client = rig.plane.client();
     let mut cluster = Handle::new(&client, "run").await?;
     let run =
@@ -117,21 +121,29 @@ async fn one_run(rig: &Rig, disruption: Disruption, at: Option<usize>, expected:
     let mut kubelet = Kubelet::start(&client, &cluster.namespace, cluster.name(), move || {
         on_command.upgrade().into_iter().for_each(|run| _ = run.count(|trigger| trigger.commands += 1));
     });
-    kubelet.cassandra.nodes().define_keyspace("app".into(), Replication::per_datacenter([("dc1", 2)]));
     proxy.write_kubeconfig(&run.operator.kubeconfig)?;
     run.operator.start()?;
-    cluster.manifest["spec"]["datacenters"][0]["racks"] = json!([{"name": "a"}, {"name": "b"}]);
+    cluster.narrate = false;
+    // With three replicas of the roles in two racks, only a cluster without passwords restarts a rack at once.
+    cluster.edit(&json!({"authentication": {"enabled": !phases.contains(&Phase::RackRestart)}}));
 
     let mut endings = Vec::new();
-    for (index, (phase, size)) in PHASES.into_iter().enumerate() {
+    for (index, &phase) in phases.iter().enumerate() {
         let moments = std::mem::take(&mut run.trigger().moments);
+        // Only the first list of phases is about its beginning.
+        let at = at.filter(|_| phases == phases::RESIZES || !phases::RESIZES.contains(&phase));
         *run.trigger() = Trigger { at, moments, ..Trigger::default() };
-        cluster.set_size(size);
-        cluster.apply().await?;
-        let ending = finish(&run, &proxy, &cluster, &mut kubelet, expected.get(index)).await;
+        let cassandra = Arc::clone(&kubelet.cassandra);
+        let watcher = cluster.clone();
+        // A phase may wait for the operator as it begins, so the operator is looked after from the start.
+        let begun = std::cell::Cell::new(false);
+        let begin = async { phase.begin(&mut cluster, &cassandra).await.map(|()| begun.set(true)) };
+        let finish = finish(&run, &proxy, (phase, &begun), &watcher, &mut kubelet, expected.get(index));
+        let ending = futures::future::try_join(begin, finish).await.map(|((), ending)| ending);
         endings.push(
-            ending
-                .with_context(|| format!("{phase}, disrupted at {at:?}; the log is {}", run.operator.log.display()))?,
+            ending.with_context(|| {
+                format!("{phase:?}, disrupted at {at:?}; the log is {}", run.operator.log.display())
+            })?,
         );
     }
     // The range of Service addresses is small.
@@ -143,6 +155,7 @@ async fn one_run(rig: &Rig, disruption: Disruption, at: Option<usize>, expected:
 async fn finish(
     run: &Run,
     proxy: &Proxy,
+    (phase, begun): (Phase, &std::cell::Cell<bool>),
     cluster: &Handle,
     kubelet: &mut Kubelet,
     expected: Option<&Ending>,
@@ -158,9 +171,11 @@ async fn finish(
             disrupted = true;
             run.recover(proxy, at).await?;
         }
-        let ready = cluster.status().await?.and_then(|status| status.condition("Ready").cloned());
-        last_seen = format!("{:?}", ready.as_ref().map(|ready| &ready.message));
-        if ready.is_none_or(|ready| ready.status != "True") {
+        if !begun.get() {
+            return Ok(None);
+        }
+        if let Some(reason) = phase.unfinished(cluster, &kubelet.cassandra).await? {
+            last_seen = reason;
             return Ok(None);
         }
         // The Ready event, and Kubernetes' own tidying, come just after the status.
@@ -179,37 +194,58 @@ async fn finish(
 }
 
 pub async fn run(disruption: Disruption, sample: bool) -> Result<()> {
-    let rig = Rig::start(if disruption == Disruption::Crash { "crash-points" } else { "stale-reads" }).await?;
-    let undisturbed = one_run(&rig, disruption, None, &[]).await?;
-    for (Ending { state, .. }, (phase, size)) in undisturbed.iter().zip(PHASES) {
+    let (name, lists) = match disruption {
+        Disruption::Crash => ("crash-points", &[phases::RESIZES, phases::TASKS, phases::OPERATIONS, phases::WAVES][..]),
+        Disruption::StaleView => ("stale-reads", &[phases::RESIZES, phases::TASKS][..]),
+    };
+    let rig = Rig::start(name).await?;
+    for phases in lists {
+        disrupt(&rig, disruption, phases, sample).await?;
+    }
+    Ok(())
+}
+
+async fn disrupt(rig: &Rig, disruption: Disruption, phases: &[Phase], sample: bool) -> Result<()> {
+    let undisturbed = one_run(rig, disruption, phases, None, &[]).await?;
+    for (Ending { state, .. }, phase) in undisturbed.iter().zip(phases) {
         let value = |path: &str| state.get(path).map_or("", String::as_str);
-        let is_right = value("/owners") == size.to_string()
-            && value("/onlyTheSecretLogsIn") == "true"
+        let is_right = value("/owners") == phase.size().to_string()
+            && value("/onlyTheSecretLogsIn") != "false"
+            && !state.values().any(|value| value == "Failed")
             && value("/unfinished") == "null";
         ensure!(
             is_right && value("/resource/shop/status/lastNodeStartedAt") == "set",
-            "the undisturbed {phase} ended wrongly: {state:#?}"
+            "the undisturbed {phase:?} ended wrongly: {state:#?}"
         );
     }
 
     // How many statuses are written depends on timing, so the runs go on until one ends before its turn has come.
-    let longest = undisturbed.iter().map(|ending| ending.writes + ending.commands).max().unwrap_or(0);
+    let is_tried = |(_, phase): &(_, &Phase)| phases == phases::RESIZES || !phases::RESIZES.contains(phase);
+    let longest = undisturbed
+        .iter()
+        .zip(phases)
+        .filter(is_tried)
+        .map(|(ending, _)| ending.writes + ending.commands)
+        .max()
+        .unwrap_or(0);
     let exhausted = std::cell::Cell::new(false);
     let points = (1..longest * 2)
         .step_by(if sample { SAMPLE_STRIDE } else { 1 })
         .take_while(|at| *at <= longest || !exhausted.get());
     let runs = futures::stream::iter(points)
-        .map(|at| one_run(&rig, disruption, Some(at), &undisturbed))
+        .map(|at| one_run(rig, disruption, phases, Some(at), &undisturbed))
         .buffer_unordered(PARALLEL_RUNS);
     let runs: Vec<_> = runs
         .inspect_ok(|endings| exhausted.set(exhausted.get() || endings.iter().all(|ending| !ending.disrupted)))
         .try_collect()
         .await?;
 
-    for (index, ((phase, _), Ending { writes, commands, .. })) in PHASES.iter().zip(&undisturbed).enumerate() {
+    for (index, (Ending { writes, commands, .. }, phase)) in
+        undisturbed.iter().zip(phases).enumerate().filter(|(_, one)| is_tried(one))
+    {
         let disrupted = runs.iter().filter(|endings| endings[index].disrupted).count();
         println!(
-            "   {phase}: {writes} writes and {commands} node commands undisturbed; disrupted at {disrupted} points, each with the same end"
+            "   {phase:?}: {writes} writes and {commands} node commands undisturbed; disrupted at {disrupted} points, each with the same end"
         );
         ensure!(disrupted > 0, "nothing was disrupted");
     }

@@ -13,6 +13,7 @@ use ringwright_planner::{
     Replication,
     launch::LauncherState,
     observation::{Mode, Peer, PeerState},
+    operation::{Operation, Scope},
     step::Call,
 };
 use serde_json::{Value, json};
@@ -73,6 +74,15 @@ fn read(node: &Node, attribute: &str) -> Option<Value> {
         "Decommissioning" => json!(status.decommissioning),
         "Count" => json!(status.load),
         "Compactions" => json!(Vec::from_iter(status.cleaning.then(|| json!({"taskType": "Cleanup"})))),
+        "SnapshotDetails" => nodes
+            .sites
+            .get(&node.slot)?
+            .disk
+            .snapshots
+            .iter()
+            .map(|tag| (tag.to_string(), json!({})))
+            .collect::<serde_json::Map<_, _>>()
+            .into(),
         "CurrentStreams" => json!([]),
         "NonLocalStrategyKeyspaces" => json!(nodes.ring.keyspaces.keys().collect::<Vec<_>>()),
         "JoiningNodesWithPort" => endpoints(|peer| peer.state == PeerState::Joining),
@@ -80,16 +90,14 @@ fn read(node: &Node, attribute: &str) -> Option<Value> {
         "EndpointWithPortToHostId" => ring
             .peers
             .iter()
-            .filter(|peer| peer.state != PeerState::Left)
+            .filter(|peer| peer.owner || peer.state == PeerState::Joining)
             .map(|peer| (endpoint(peer), json!(peer.host)))
             .collect(),
         "AllEndpointStatesWithPort" => {
-            let status = |peer: &Peer| {
-                if peer.state == PeerState::Joining {
-                    "BOOT".to_owned()
-                } else {
-                    format!("{:?}", peer.state).to_uppercase()
-                }
+            let status = |peer: &Peer| match peer.state {
+                PeerState::Joining => "BOOT".to_owned(),
+                PeerState::Removed => "removed".to_owned(),
+                state => format!("{state:?}").to_uppercase(),
             };
             let entry = |peer: &Peer| {
                 format!("/{}\n  HOST_ID:2:{}\n  STATUS_WITH_PORT:3:{},1\n", endpoint(peer), peer.host, status(peer))
@@ -106,6 +114,7 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
         (node.cassandra.on_command)();
         job
     };
+    let run = |operation| command(Call::Run { operation, resume: None });
     let result = |job| node.cassandra.nodes().result(job).cloned();
     let finish = async |job| loop {
         match result(job) {
@@ -124,7 +133,23 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
             (node.cassandra.on_command)();
             Ok(Value::Null)
         }
-        "repairAsync" => Ok(json!(command(Call::RepairAuth))),
+        "repairAsync" => {
+            let primary = arguments[1]["primaryRange"] == "true";
+            Ok(json!(run(Operation::Repair { scope: Scope::new(text(0)), primary })))
+        }
+        "removeNode" => {
+            finish(run(Operation::RemoveNode(text(0).parse().map_err(|_| "no host ID")?))).await.map(|()| Value::Null)
+        }
+        "rebuild" => finish(run(Operation::Rebuild { source: text(0).into(), keyspace: text(1).into() }))
+            .await
+            .map(|()| Value::Null),
+        "upgradeSSTables" => finish(run(Operation::UpgradeSstables(Scope::new(text(0))))).await.map(|()| json!(0)),
+        "takeSnapshot" => {
+            finish(run(Operation::Snapshot { tag: text(0).into(), scopes: Vec::new() })).await.map(|()| Value::Null)
+        }
+        "clearSnapshot" => finish(run(Operation::ClearSnapshot { tag: text(0).into(), keyspaces: Vec::new() }))
+            .await
+            .map(|()| Value::Null),
         "getParentRepairStatus" => Ok(match result(arguments[0].as_u64().unwrap_or(0)) {
             None => json!(["IN_PROGRESS"]),
             Some(Ok(())) => json!(["COMPLETED"]),

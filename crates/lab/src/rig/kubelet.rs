@@ -29,6 +29,7 @@ use tokio::{net::TcpListener, task::JoinSet};
 
 use super::{cql, jolokia};
 
+pub const VOLUME_BYTES: u64 = 1 << 40;
 const TICK: Duration = Duration::from_millis(25);
 
 /// What the nodes of one cluster share.
@@ -159,6 +160,8 @@ impl Worker {
                     self.start(slot, pod).await?;
                 }
             }
+            self.report_readiness(&pods).await?;
+            self.bind_claims().await?;
             let roster = self.config_maps.find(|map| map.name_any() == self.names.roster());
             let roster: Option<Roster> =
                 roster.and_then(|map| serde_json::from_str(map.data.as_ref()?.get("roster.json")?).ok());
@@ -173,6 +176,44 @@ impl Worker {
             if let Err((invariant, detail)) = nodes.check() {
                 bail!("violated \"{invariant}\": {detail}");
             }
+        }
+    }
+
+    /// The disruption budget counts the pods that are ready.
+    async fn report_readiness(&self, pods: &BTreeMap<Slot, Arc<Pod>>) -> Result<()> {
+        for (slot, pod) in pods.iter().filter(|(slot, _)| self.running.contains_key(slot)) {
+            let serves = self.cassandra.nodes().process(slot).is_some_and(|process| process.serves());
+            let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+            if conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True") != serves {
+                let ready = json!({"type": "Ready", "status": if serves { "True" } else { "False" }});
+                self.set_status(&**pod, json!({"conditions": [ready]})).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every claim gets what it asks for, at once.
+    async fn bind_claims(&self) -> Result<()> {
+        for claim in self.claims.state() {
+            let asked = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
+            if claim.status.as_ref().and_then(|status| status.capacity.as_ref()) != asked {
+                self.set_status(&*claim, json!({"phase": "Bound", "capacity": asked})).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Does nothing if the object has gone, or has been made again.
+    async fn set_status<K>(&self, object: &K, status: serde_json::Value) -> Result<()>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+        K: Clone + std::fmt::Debug + serde::de::DeserializeOwned,
+    {
+        let patch = Patch::Merge(json!({"metadata": {"uid": object.uid()}, "status": status}));
+        let api = Api::<K>::namespaced(self.client.clone(), self.names.namespace());
+        match api.patch_status(&object.name_any(), &PatchParams::default(), &patch).await {
+            Err(kube::Error::Api(error)) if matches!(error.code, 404 | 409 | 422) => Ok(()),
+            patched => Ok(patched.map(drop)?),
         }
     }
 
@@ -221,14 +262,9 @@ impl Worker {
             servers.spawn(async move { drop(server.await) });
         }
         servers.spawn(cql::serve(TcpListener::bind((address, launch::CQL_PORT)).await?, node));
-        self.cassandra.nodes().attach(slot, Uid::new(pod.uid().unwrap_or_default()), address, 1 << 40);
+        self.cassandra.nodes().attach(slot, Uid::new(pod.uid().unwrap_or_default()), address, VOLUME_BYTES);
         self.running.insert(slot.clone(), (pod.uid(), servers));
 
-        let status = json!({"status": {"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]}});
-        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
-        match pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(status)).await {
-            Err(kube::Error::Api(error)) if error.is_not_found() => Ok(()),
-            patched => Ok(patched.map(drop)?),
-        }
+        self.set_status(pod, json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]})).await
     }
 }

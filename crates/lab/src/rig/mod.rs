@@ -5,6 +5,7 @@ pub(crate) mod disruption;
 mod jolokia;
 mod kubelet;
 mod operator;
+mod phases;
 pub mod proxy;
 mod read;
 pub(crate) mod resource;

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, api::PostParams};
 use ringwright_api::CassandraSchedule;
@@ -38,6 +39,14 @@ impl Rig {
         for crd in ringwright_api::crds() {
             definitions.create(&PostParams::default(), &crd).await?;
         }
+        let class = serde_json::json!({
+            "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+            "provisioner": "rig.ringwright.test/none",
+            "allowVolumeExpansion": true,
+        });
+        Api::<StorageClass>::all(plane.client())
+            .create(&PostParams::default(), &serde_json::from_value(class)?)
+            .await?;
         let last = Api::<CassandraSchedule>::all(plane.client());
         until("the CRDs", Duration::from_secs(30), async || Ok(last.list(&Default::default()).await.ok())).await?;
         Ok(Self { plane, logs, _data: data })

@@ -7,11 +7,12 @@ use k8s_openapi::{
     api::{
         apps::v1::StatefulSet,
         core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
+        policy::v1::PodDisruptionBudget,
     },
     jiff::Timestamp,
 };
 use kube::{ResourceExt, api::ListParams};
-use ringwright_api::CassandraCluster;
+use ringwright_api::{CassandraCluster, CassandraTask};
 use ringwright_planner::HostId;
 use serde_json::{Value, json};
 
@@ -24,7 +25,7 @@ pub type Snapshot = BTreeMap<String, String>;
 /// Counters of how often something was written or tried, and Kubernetes' own bookkeeping.
 const UNCOMPARED: [&str; 4] = ["resourceVersion", "managedFields", "generation", "lastCall"];
 /// These differ from run to run, but must be set in both or in neither.
-const BLANKED: [&str; 5] = ["started", "lastStart", "created", "run", "password"];
+const BLANKED: [&str; 7] = ["fingerprint", "tag", "started", "lastStart", "created", "run", "password"];
 
 pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
     let mut all = json!({
@@ -34,19 +35,24 @@ pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
         "claims": list::<PersistentVolumeClaim>(cluster).await?,
         "configMaps": list::<ConfigMap>(cluster).await?,
         "services": list::<Service>(cluster).await?,
+        "budgets": list::<PodDisruptionBudget>(cluster).await?,
+        "tasks": list::<CassandraTask>(cluster).await?,
         "secrets": list::<Secret>(cluster).await?,
     });
-    let superuser = cluster.superuser().await?;
-    let only_superuser = BTreeMap::from([(superuser.username().to_owned(), superuser.expose_password().to_owned())]);
-    all["onlyTheSecretLogsIn"] =
-        json!(*cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner) == only_superuser);
+    if cluster.manifest["spec"]["authentication"]["enabled"] != false {
+        let superuser = cluster.superuser().await?;
+        let only_superuser =
+            BTreeMap::from([(superuser.username().to_owned(), superuser.expose_password().to_owned())]);
+        all["onlyTheSecretLogsIn"] =
+            json!(*cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner) == only_superuser);
+    }
     let nodes = cassandra.nodes();
     all["keyspaces"] = json!(nodes.ring.keyspaces);
     all["unfinished"] = json!(nodes.unfinished_work());
     for (slot, site) in &nodes.sites {
         let state = site.disk.host.and_then(|host| nodes.ring.entries.get(&host)).map(|entry| entry.state);
         let process = site.process.as_ref().map(|process| format!("{:?}", process.phase));
-        all["ring"][slot.to_string()] = json!({"state": state, "process": process, "volume": site.disk.volume});
+        all["ring"][slot.to_string()] = json!({"state": state, "process": process, "volume": site.disk.volume, "snapshots": site.disk.snapshots.len()});
     }
     all["owners"] = json!(nodes.ring.size());
 
@@ -72,7 +78,8 @@ where
 fn flatten(value: &Value, path: &str, namespace: &str, into: &mut Snapshot) {
     let key = path.rsplit('/').next().unwrap_or_default();
     match value {
-        _ if UNCOMPARED.contains(&key) || (path.starts_with("/statefulSets") && key == "status") => {}
+        _ if UNCOMPARED.contains(&key)
+            || ((path.starts_with("/statefulSets") || path.starts_with("/budgets")) && key == "status") => {}
         _ if BLANKED.contains(&key) && !value.is_null() => drop(into.insert(path.to_owned(), "set".to_owned())),
         Value::Object(fields) => {
             fields.iter().for_each(|(name, field)| flatten(field, &format!("{path}/{name}"), namespace, into))
@@ -93,12 +100,16 @@ fn flatten(value: &Value, path: &str, namespace: &str, into: &mut Snapshot) {
                     || text.parse::<Timestamp>().is_ok();
                 into.insert(
                     path.to_owned(),
-                    if varies { "set".to_owned() } else { text.replace(namespace, "NAMESPACE") },
+                    if varies { "set".to_owned() } else { without_hosts(&text.replace(namespace, "NAMESPACE")) },
                 );
             }
         },
         other => drop(into.insert(path.to_owned(), other.to_string())),
     }
+}
+
+fn without_hosts(text: &str) -> String {
+    text.split(' ').map(|word| if word.parse::<HostId>().is_ok() { "HOST" } else { word }).collect::<Vec<_>>().join(" ")
 }
 
 /// The first few values that differ.

@@ -50,3 +50,26 @@ pub fn pass(sim: &mut Sim, passes: usize) -> Test {
     let until = sim.outcome().passes.len() + passes;
     sim.run_until(|sim| sim.outcome().passes.len() >= until)
 }
+
+/// `nodes` in the racks `a`, `b` and `c`.
+pub fn zones(nodes: u32) -> Goal {
+    spread(nodes, &["a", "b", "c"])
+}
+
+pub fn slot(rack: &str, ordinal: u32) -> Slot {
+    RackId::new("dc1", rack).slot(ordinal)
+}
+
+/// A healthy cluster that matches `goal`.
+pub fn running(goal: Goal) -> Scenario {
+    Scenario::new(goal.clone()).starting_from(goal)
+}
+
+pub fn count(outcome: &Outcome, action: &str) -> usize {
+    outcome.steps.iter().filter(|step| step.action.to_string() == action).count()
+}
+
+/// Whether the task of this name has ended, and how.
+pub fn succeeded(sim: &Sim, task: &str) -> Option<bool> {
+    sim.world().task(task)?.end.as_ref().map(|end| end.succeeded)
+}

@@ -1,0 +1,116 @@
+//! The changes that a disrupted run goes through, one after another.
+
+use anyhow::{Context, Result};
+use kube::api::ListParams;
+use ringwright_api::CassandraTask;
+use ringwright_planner::{RackId, Replication};
+use serde_json::json;
+
+use super::kubelet::{Cassandra, VOLUME_BYTES};
+use crate::handle::Handle;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Create,
+    Grow,
+    Shrink,
+    Tasks,
+    Replace,
+    Remove,
+    Volumes,
+    AddDatacenter,
+    RemoveDatacenter,
+    Stop,
+    Resume,
+    Upgrade,
+    RackRestart,
+}
+
+/// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
+pub const RESIZES: &[Phase] = &[Phase::Create, Phase::Grow, Phase::Shrink];
+pub const TASKS: &[Phase] = &[Phase::Create, Phase::Tasks, Phase::Replace, Phase::Remove];
+pub const OPERATIONS: &[Phase] = &[
+    Phase::Create,
+    Phase::Volumes,
+    Phase::AddDatacenter,
+    Phase::RemoveDatacenter,
+    Phase::Stop,
+    Phase::Resume,
+    Phase::Upgrade,
+];
+pub const WAVES: &[Phase] = &[Phase::Create, Phase::Grow, Phase::RackRestart];
+
+impl Phase {
+    /// How many nodes own tokens afterwards.
+    pub fn size(self) -> u32 {
+        match self {
+            Self::Grow | Self::RackRestart => 4,
+            Self::AddDatacenter => 3,
+            _ => 2,
+        }
+    }
+
+    /// Makes the change, as a user or an accident would.
+    pub async fn begin(self, cluster: &mut Handle, cassandra: &Cassandra) -> Result<()> {
+        let victim = RackId::new("dc1", "b").slot(0);
+        match self {
+            Self::Create => {
+                cassandra.nodes().define_keyspace("app".into(), Replication::per_datacenter([("dc1", 2)]));
+                cluster.edit(&json!({"version": "4.1.10"}));
+                cluster.manifest["spec"]["datacenters"] =
+                    json!([{"name": "dc1", "size": 2, "racks": [{"name": "a"}, {"name": "b"}]}]);
+            }
+            Self::Grow | Self::Shrink => cluster.set_size(self.size()),
+            Self::Tasks => {
+                cluster.submit("first", json!({"operation": "repair", "keyspaces": ["app"]})).await?;
+                cluster.submit("second", json!({"operation": "snapshot"})).await?;
+            }
+            Self::Replace => cassandra.nodes().wipe(&victim, VOLUME_BYTES),
+            Self::Remove => {
+                let host = cassandra.nodes().sites.get(&victim).and_then(|site| site.disk.host).context("no host")?;
+                cassandra.nodes().detach(&victim);
+                cluster.submit("third", json!({"operation": "removenode", "hostId": host})).await?;
+            }
+            Self::Volumes => cluster.edit(&json!({"storage": {"size": "1Gi"}})),
+            Self::AddDatacenter => {
+                cluster.edit(&json!({"datacenters": [{"name": "dc2", "size": 1, "keyspaces": [{"name": "app"}]}]}))
+            }
+            Self::RemoveDatacenter => {
+                // The user's ALTER comes second, or the operator would extend the keyspace again.
+                cluster.manifest["spec"]["datacenters"] = json!([cluster.manifest["spec"]["datacenters"][0]]);
+                cluster.apply().await?;
+                cluster.wait("the edit to be seen", |_| true).await?;
+                cassandra.nodes().define_keyspace("app".into(), Replication::per_datacenter([("dc1", 2)]));
+            }
+            Self::Stop | Self::Resume => cluster.edit(&json!({"stopped": self == Self::Stop})),
+            Self::Upgrade => cluster.edit(&json!({"version": "5.0.9", "upgrade": {"finalize": "5.0.9"}})),
+            Self::RackRestart => {
+                cluster.edit(
+                    &json!({"rollout": {"parallelism": "Rack"}, "config": {"cassandraYaml": {"concurrent_reads": 8}}}),
+                );
+            }
+        }
+        cluster.apply().await
+    }
+
+    /// Why the phase has not ended yet, if it has not.
+    pub async fn unfinished(self, cluster: &Handle, cassandra: &Cassandra) -> Result<Option<String>> {
+        let Some(status) = cluster.status().await? else { return Ok(Some("there is no status".to_owned())) };
+        let ready = status.condition("Ready").context("there is no Ready condition")?;
+        if (self == Self::Stop && ready.reason != "Stopped") || (self != Self::Stop && ready.status != "True") {
+            return Ok(Some(ready.message.clone()));
+        }
+        let tasks = cluster.api::<CassandraTask>().list(&ListParams::default()).await?;
+        let nodes = cassandra.nodes();
+        let is_up = |host: &Option<String>| {
+            nodes.ring.owners().any(|(owner, entry)| entry.alive && Some(owner.to_string()) == *host)
+        };
+        Ok(if !tasks.iter().all(CassandraTask::has_ended) {
+            Some("a task has not ended".to_owned())
+        } else if self != Self::Stop && !status.members.iter().all(|member| is_up(&member.host_id)) {
+            Some("the status has yet to show a dead member".to_owned())
+        } else {
+            None
+        })
+    }
+}
