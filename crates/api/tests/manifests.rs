@@ -148,7 +148,8 @@ fn a_revision_changes_only_with_what_pods_depend_on() {
     };
     let same = [
         "size: 3|size: 4",
-        "100Gi|102400Mi",
+        "100Gi|200Gi",
+        "spec:|spec:\n  rollout: {paused: true}",
         "100Gi|100Gi\n    whenDeleted: Delete",
         "spec:|spec:\n  allowSharedWorkers: false",
     ];
@@ -156,5 +157,5 @@ fn a_revision_changes_only_with_what_pods_depend_on() {
         assert_eq!(revisions(&MINIMAL.replace(old, new)), revisions(MINIMAL), "{new}");
     }
     assert_ne!(revisions(&MINIMAL.replace("5.0.9", "5.0.10")).0, revisions(MINIMAL).0);
-    assert_ne!(revisions(&MINIMAL.replace("100Gi", "100G")).1, revisions(MINIMAL).1);
+    assert_ne!(revisions(&MINIMAL.replace("100Gi", "100Gi\n    storageClassName: fast")).1, revisions(MINIMAL).1);
 }

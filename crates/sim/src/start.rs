@@ -1,12 +1,12 @@
 //! Builds the world that a scenario starts in.
 
-use std::{net::Ipv6Addr, sync::Arc};
+use std::{collections::BTreeMap, net::Ipv6Addr, sync::Arc};
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Ledger, Name, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source, Timestamp, Uid,
     launch::{Identity, LauncherState, Marker, Role, Volume},
     ledger::{Change, Member, Rescue},
-    observation::{BudgetView, ClaimView, Mode, NodeStatus, PeerState, PodView, RackView},
+    observation::{BudgetView, Mode, NodeStatus, PeerState, PodView, RackView},
     split_racks,
 };
 
@@ -14,7 +14,7 @@ use crate::{
     Scenario, World,
     model::{Disk, Entry, Phase, Process, Site},
     scenario::Origin,
-    world::DEFAULT_VOLUME,
+    world::{DEFAULT_VOLUME, fresh_claims},
 };
 
 const EPOCH: Timestamp = Timestamp(1_000_000_000_000);
@@ -67,7 +67,7 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
             set.volumes.clone_from(&wanted.volumes);
             let free = wanted.volume_bytes().unwrap_or(DEFAULT_VOLUME).saturating_sub(load);
             for slot in (0..set.replicas).map(|ordinal| rack.slot(ordinal)) {
-                let pod = add_member(&mut ledger, &mut seen, &slot, &identity, wanted.volume_bytes());
+                let pod = add_member(&mut ledger, &mut seen, &slot, &identity, &wanted.volumes);
                 pod.revision = set.revision.clone();
                 pod.node.iter_mut().for_each(|node| node.load = Some(load));
                 pod.launcher.iter_mut().for_each(|launcher| launcher.free_bytes = Some(free));
@@ -102,22 +102,21 @@ fn add_member<'a>(
     seen: &'a mut Observation,
     slot: &Slot,
     identity: &Identity,
-    bytes: Option<u64>,
+    volumes: &BTreeMap<Name, u64>,
 ) -> &'a mut PodView {
     let number = ledger.members.len() as u128 + 1;
     let (host, uid) = (HostId::from_u128(number), Uid::new(format!("first-{slot}")));
-    let mut claim = ClaimView::new(format!("data-{slot}").into(), uid.clone(), false);
-    (claim.requested, claim.capacity) = (bytes.unwrap_or(0), bytes);
+    let claims = fresh_claims(slot, &uid.to_string(), volumes);
     let mut member = Member::new(host);
     (member.address, member.started) = (Some(Ipv6Addr::from((0xfd00_u128 << 112) | number).into()), Some(Timestamp(0)));
-    member.claims = Arc::new([(claim.name.clone(), uid.clone())].into());
+    member.claims = Arc::new(claims.iter().map(|claim| (claim.name.clone(), claim.uid.clone())).collect());
 
     let mut launcher =
         LauncherState::new(uid.clone(), uid.clone(), Volume::Marked(Marker::new(identity.clone(), Role::Member(host))));
     launcher.started = member.started;
     let mut node = NodeStatus::default();
     (node.host, node.mode, node.serving) = (Some(host), Mode::Normal, true);
-    seen.claims.insert(slot.clone(), [claim].into());
+    seen.claims.insert(slot.clone(), claims);
     let pod = seen.pods.entry(slot.clone()).or_default();
     (pod.uid, pod.address, pod.launcher, pod.node) = (uid, member.address, Some(launcher), Some(node));
     ledger.members.insert(slot.clone(), member);

@@ -317,13 +317,23 @@ impl World {
     fn create_pod(&mut self, slot: &Slot, set: &RackView) {
         let serial = self.kube.clock;
         if !self.kube.claims.contains_key(slot) {
-            let mut claim = ClaimView::new(format!("data-{slot}").into(), Uid::new(format!("claim-{serial}")), false);
-            claim.capacity = set.volumes.get(DATA_VOLUME).copied();
-            claim.requested = claim.capacity.unwrap_or(0);
-            Arc::make_mut(&mut self.kube.claims).insert(slot.clone(), [claim].into());
+            let claims = fresh_claims(slot, &format!("claim-{serial}"), &set.volumes);
+            Arc::make_mut(&mut self.kube.claims).insert(slot.clone(), claims);
         }
         let mut pod = PodView::default();
         (pod.uid, pod.revision) = (Uid::new(format!("pod-{serial}")), set.revision.clone());
         self.kube.put_pod(slot, pod);
     }
+}
+
+/// One bound claim for each volume, that of the data first.
+pub(crate) fn fresh_claims(slot: &Slot, uid: &str, volumes: &BTreeMap<Name, u64>) -> Arc<[ClaimView]> {
+    let further = volumes.keys().map(|name| &**name).filter(|name| *name != DATA_VOLUME);
+    let claim = |volume: &str| {
+        let mut claim = ClaimView::new(format!("{volume}-{slot}").into(), Uid::new(format!("{uid}-{volume}")), false);
+        (claim.volume, claim.capacity) = (volume.into(), volumes.get(volume).copied());
+        claim.requested = claim.capacity.unwrap_or(0);
+        claim
+    };
+    [DATA_VOLUME].into_iter().chain(further).map(claim).collect()
 }

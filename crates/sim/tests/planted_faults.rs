@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use common::*;
 use ringwright_sim::{
-    Invariant, Scenario,
+    Fault, Invariant, Scenario,
     planner::{
         Decision, Goal, Ledger, Next, Observation, Replication, decide,
         launch::{Grant, Volume},
@@ -37,8 +37,15 @@ fn planted(lie: Lie, slip: Slip) -> impl Fn(&Goal, Option<&Ledger>, &Observation
 fn is_caught(scenario: &Scenario, lie: Lie, slip: Slip, by: Invariant) {
     let verify = |scenario: &Scenario| scenario.verify(100, 0, |_, _| {});
     assert_eq!(verify(scenario).err(), None, "the real planner has to pass");
-    let failure = verify(&scenario.clone().with_planner(planted(lie, slip))).expect_err("the mistake went unnoticed");
-    assert_eq!(failure.invariant, by, "{failure}");
+    let mistaken = scenario.clone().with_planner(planted(lie, slip));
+    let first = verify(&mistaken).expect_err("the mistake went unnoticed");
+    // `verify` stops at the first promise that breaks, and under some faults that is a lesser one.
+    let singles = (0..40).flat_map(|pass| {
+        Fault::ALL.iter().flat_map(move |fault| (0..3).map(move |seed| fault.at(pass).with_seed(seed)))
+    });
+    let mut failures = [first.clone()].into_iter().chain(singles.filter_map(|fault| mistaken.run(&[fault]).err()));
+    let failure =
+        failures.find(|failure| failure.invariant == by).unwrap_or_else(|| panic!("only this broke: {first}"));
     assert!(failure.faults.len() <= 2 && failure.trace.len() <= 25, "{failure}");
 }
 
@@ -199,6 +206,7 @@ fn restarting_the_next_pod_without_waiting_for_the_last() {
         let Some(ring) = seen.pods.values().find_map(|pod| pod.ring.clone()) else { return };
         let mut ring = (*ring).clone();
         ring.peers.iter_mut().for_each(|peer| peer.alive = true);
+        seen.budget.iter_mut().for_each(|budget| budget.allows = true);
         for (slot, pod) in &mut seen.pods {
             let mut node = NodeStatus::default();
             (node.host, node.mode, node.serving) =
@@ -207,7 +215,13 @@ fn restarting_the_next_pod_without_waiting_for_the_last() {
         }
     };
     let scenario = Scenario::new(sized(3).with_revision("new")).starting_from(sized(3));
-    is_caught(&scenario, lie, STEADY, Invariant::OneReplicaDown);
+    // It deletes the pod, since the budget would refuse an eviction.
+    let slip: Slip = |_, _, action| {
+        if let Some(Action::RestartPod { slot, pod }) = action.clone() {
+            *action = Some(Action::RecreatePod { slot, pod });
+        }
+    };
+    is_caught(&scenario, lie, slip, Invariant::OneReplicaDown);
 }
 
 #[test]

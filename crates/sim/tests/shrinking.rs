@@ -51,7 +51,8 @@ fn an_unclear_answer_never_means_that_a_node_has_left() -> Test {
         let (mut sim, switch) = spoilt(resize(4, 3), spoil);
         sim.run_until(is(PeerState::Leaving, 3))?;
         switch.store(true, Ordering::Relaxed);
-        pass(&mut sim, 5)?;
+        // It may wait for ever, but must break nothing else.
+        assert!(sim.settle().err().is_none_or(|failure| failure.invariant == ringwright_sim::Invariant::Converges));
         assert!(sim.world().claim(&pod(3)).is_some() && sim.world().pod(&pod(3)).is_some_and(|pod| !pod.terminating));
         switch.store(false, Ordering::Relaxed);
         settles_at(&mut sim, 3)?;

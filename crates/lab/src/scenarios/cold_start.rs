@@ -23,7 +23,7 @@ pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "cold-start").await?;
     cluster.resize(3).await?;
     let hosts = cluster.hosts().await?;
-    let mut workload = Workload::start(&cluster, "three", 3, 100).await?;
+    let mut workload = Workload::light(&cluster, "three", 3).await?;
     workload.end_phase().await?;
     let [a, b, c] = PODS;
 

@@ -46,8 +46,8 @@ async fn ensure_system_keyspaces(session: &Session, expected: &str) -> Result<()
 
 async fn add_and_remove(mut cluster: Handle) -> Result<()> {
     cluster.resize(2).await?;
-    let mut workload = Workload::start(&cluster, "listed", 2, 100).await?;
-    let mut unlisted = Workload::start(&cluster, "unlisted", 2, 100).await?;
+    let mut workload = Workload::light(&cluster, "listed", 2).await?;
+    let mut unlisted = Workload::light(&cluster, "unlisted", 2).await?;
     unlisted.end_phase().await?;
     let (unlisted, session) = (unlisted.stop().await?, workload::connect(&cluster).await?);
 
@@ -98,7 +98,8 @@ async fn join_as_guest(mut cluster: Handle) -> Result<()> {
         .await?;
     alter(&theirs, "system_auth", &format!("'{}': 1", outsider::DATACENTER)).await?;
     workload::create_table(&theirs, "old", 1).await?;
-    let mut workload = Workload::through(workload::login(node, &default).await?, None, "old", 100).await?;
+    let mut workload =
+        Workload::through(workload::login(node, &default).await?, None, "old", 100, workload::LIGHT_RATE).await?;
 
     cluster.supply_secret("admin", "admin", "theirs").await?;
     let seed = format!("legacy.{}.svc", cluster.namespace);

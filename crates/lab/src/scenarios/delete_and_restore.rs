@@ -17,7 +17,7 @@ pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "delete-and-restore").await?;
     cluster.resize(3).await?;
     let (hosts, claims, login) = (cluster.hosts().await?, cluster.claims().await?, cluster.superuser().await?);
-    let mut workload = Workload::start(&cluster, "three", 3, 100).await?;
+    let mut workload = Workload::light(&cluster, "three", 3).await?;
     workload.end_phase().await?;
 
     println!("   deleting the resource, and applying it again");

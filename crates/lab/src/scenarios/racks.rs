@@ -10,7 +10,7 @@ use crate::handle::Handle;
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "racks").await?;
     cluster.resize(3).await?;
-    let workload = Workload::start(&cluster, "three", 3, 100).await?;
+    let workload = Workload::light(&cluster, "three", 3).await?;
     let three = cluster.manifest["spec"]["datacenters"][0]["racks"].clone();
     let set_racks = |cluster: &mut Handle, racks| cluster.manifest["spec"]["datacenters"][0]["racks"] = racks;
 

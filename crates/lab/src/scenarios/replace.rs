@@ -20,7 +20,7 @@ const STRANDED: &str = "shop-dc1-c-0";
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "replace").await?;
     cluster.resize(3).await?;
-    let mut workload = Workload::start(&cluster, "three", 3, 100).await?;
+    let mut workload = Workload::light(&cluster, "three", 3).await?;
     workload.end_phase().await?;
 
     wiped_seed(&cluster).await?;

@@ -29,7 +29,7 @@ pub async fn run() -> Result<()> {
     set_fragment(&cluster, "tombstone_warn_threshold: 1111").await?;
     cluster.edit(&json!({"config": {"configMapName": "tuning"}, "rollout": {"canary": 1}}));
     cluster.resize(3).await?;
-    let workload = Workload::start(&cluster, "three", 3, 100).await?;
+    let workload = Workload::light(&cluster, "three", 3).await?;
 
     println!("   editing the ConfigMap, with a canary of one");
     let before = cluster.pod_uids().await?;

@@ -37,7 +37,7 @@ pub async fn run() -> Result<()> {
     let schedule = serde_json::from_value(json!({"metadata": {"name": "often"}, "spec": every_minute}))?;
     cluster.api::<CassandraSchedule>().create(&PostParams::default(), &schedule).await?;
     cluster.resize(3).await?;
-    let workload = Workload::start(&cluster, "three", 3, 100).await?;
+    let workload = Workload::light(&cluster, "three", 3).await?;
 
     on_files(&cluster).await?;
     snapshots(&cluster).await?;

@@ -20,8 +20,8 @@ pub async fn run() -> Result<()> {
     cluster.edit(&json!({"version": old}));
     cluster.resize(3).await?;
     // Written once, so that no compaction rewrites its files unasked.
-    let mut still = Workload::start(&cluster, "still", 3, 100).await?;
-    let workload = Workload::start(&cluster, "three", 3, 100).await?;
+    let mut still = Workload::light(&cluster, "still", 3).await?;
+    let workload = Workload::light(&cluster, "three", 3).await?;
     still.end_phase().await?;
     let still = still.stop().await?;
 

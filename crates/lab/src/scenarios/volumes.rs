@@ -17,7 +17,7 @@ fn size_in_mib(cluster: &Handle, pod: &str, path: &str) -> Result<u64> {
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "volumes").await?;
     cluster.resize(2).await?;
-    let workload = Workload::start(&cluster, "two", 2, 100).await?;
+    let workload = Workload::light(&cluster, "two", 2).await?;
     let pods = cluster.pod_uids().await?;
     let sizes = |cluster: &Handle, pod| {
         Ok::<_, anyhow::Error>((

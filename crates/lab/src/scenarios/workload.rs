@@ -21,7 +21,11 @@ use tokio::{sync::watch, task::JoinHandle};
 
 use crate::handle::{Handle, until};
 
-const WRITES_PER_PHASE: usize = 1000;
+/// A phase has at least this many seconds' worth of writes.
+const PHASE_SECONDS: usize = 10;
+const FULL_RATE: u32 = 100;
+/// Leaves the processors to nodes that start and stream.
+pub const LIGHT_RATE: u32 = 25;
 
 pub fn addresses(status: &CassandraClusterStatus) -> Result<Vec<IpAddr>> {
     status
@@ -136,6 +140,7 @@ impl Tally {
 pub struct Workload {
     tally: Arc<Mutex<Tally>>,
     phase_start: usize,
+    rate: u32,
     running: watch::Sender<()>,
     task: JoinHandle<()>,
 }
@@ -145,7 +150,14 @@ impl Workload {
     pub async fn start(cluster: &Handle, keyspace: &str, factor: u32, row_bytes: usize) -> Result<Self> {
         let session = connect(cluster).await?;
         create_table(&session, keyspace, factor).await?;
-        Self::through(session, Some(cluster.clone()), keyspace, row_bytes).await
+        Self::through(session, Some(cluster.clone()), keyspace, row_bytes, FULL_RATE).await
+    }
+
+    /// Like [`Self::start`], with small rows at a quarter of the rate.
+    pub async fn light(cluster: &Handle, keyspace: &str, factor: u32) -> Result<Self> {
+        let session = connect(cluster).await?;
+        create_table(&session, keyspace, factor).await?;
+        Self::through(session, Some(cluster.clone()), keyspace, 100, LIGHT_RATE).await
     }
 
     /// Writes to a table that exists. If `session` stops working, another is made from the status of `cluster`.
@@ -154,13 +166,14 @@ impl Workload {
         cluster: Option<Handle>,
         keyspace: &str,
         row_bytes: usize,
+        rate: u32,
     ) -> Result<Self> {
         let insert = session.prepare(format!("INSERT INTO {keyspace}.rows (id, value) VALUES (?, ?)")).await?;
         let tally = Arc::new(Mutex::new(Tally { keyspace: keyspace.to_owned(), row_bytes, ..Tally::default() }));
         let (running, stopped) = watch::channel(());
         let shared = Arc::clone(&tally);
         let task = tokio::spawn(async move {
-            let mut pace = tokio::time::interval(Duration::from_millis(10));
+            let mut pace = tokio::time::interval(Duration::from_secs(1) / rate);
             pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
             let mut failures_in_a_row = 0;
             for id in (0..1_000_000).take_while(|_| stopped.has_changed().is_ok()) {
@@ -168,7 +181,7 @@ impl Workload {
                 let outcome = session.execute_unpaged(&insert, (id, value(id, row_bytes))).await;
                 failures_in_a_row = if outcome.is_ok() { 0 } else { failures_in_a_row + 1 };
                 // Once every node has a new address, the driver knows of none.
-                if failures_in_a_row % 100 == 99
+                if failures_in_a_row % rate == rate - 1
                     && let Some(cluster) = &cluster
                     && let Ok(fresh) = connect(cluster).await
                 {
@@ -181,13 +194,14 @@ impl Workload {
                 }
             }
         });
-        Ok(Self { tally, phase_start: 0, running, task })
+        Ok(Self { tally, phase_start: 0, rate, running, task })
     }
 
     /// Waits until the present phase has had its share of writes, and returns how many it had.
     pub async fn end_phase(&mut self) -> Result<usize> {
         let so_far = || self.tally.lock().unwrap_or_else(PoisonError::into_inner).acknowledged.len();
-        let enough = async || Ok(Some(so_far()).filter(|total| total - self.phase_start >= WRITES_PER_PHASE));
+        let enough =
+            async || Ok(Some(so_far()).filter(|total| total - self.phase_start >= PHASE_SECONDS * self.rate as usize));
         let total = until("enough acknowledged writes", Duration::from_secs(120), enough).await?;
         Ok(total - std::mem::replace(&mut self.phase_start, total))
     }

@@ -141,7 +141,10 @@ impl NodeClient for Jolokia {
 
     async fn snapshots(&self, node: &Target) -> Result<Vec<Name>, NodeError> {
         // Cassandra measures every snapshot's files for this.
-        let [details] = self.ask(node, [read(STORAGE, "SnapshotDetails")], READ_DEADLINE * 24).await?;
+        let mut request = read(STORAGE, "SnapshotDetails");
+        // Further down is a null key, at which the agent breaks off its reply.
+        request["config"] = json!({"maxDepth": 1});
+        let [details] = self.ask(node, [request], READ_DEADLINE * 24).await?;
         let tags = details?.as_object().map(|tags| tags.keys().map(|tag| tag.as_str().into()).collect());
         tags.ok_or_else(|| NodeError::unknown(node.address, "its snapshots cannot be read"))
     }

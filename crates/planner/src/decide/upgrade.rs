@@ -95,7 +95,7 @@ impl Pass<'_> {
     fn take_snapshots(&mut self, upgrade: &Upgrade) -> Flow {
         let Some((slot, host)) = self.next_owing(&upgrade.snapshots, Work::Snapshot)? else { return Continue(()) };
         let operation = Operation::Snapshot { tag: upgrade.tag.clone(), scopes: Vec::new() };
-        let reason = format!("{slot} takes a snapshot before the upgrade");
+        let reason = format!("{slot} takes snapshot {}", upgrade.tag);
         self.call(reason, Work::Snapshot(host), slot, host, Call::Run { operation, resume: None })
     }
 

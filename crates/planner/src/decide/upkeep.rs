@@ -148,6 +148,7 @@ impl<'a> Pass<'a> {
         };
         let holder = member.map(|known| known.slot).or(joiner).or(replaced)?;
         let wanted = self.ledger.members.contains_key(slot) || self.newcomers().any(|other| other == slot);
+        let holder = if holder == slot { "the member that it replaces".to_owned() } else { holder.to_string() };
         wanted.then(|| format!("has the last address of {holder}, and needs another"))
     }
 
@@ -178,7 +179,10 @@ impl<'a> Pass<'a> {
                 return self
                     .act(format!("{reason}, and its worker does not answer"), Action::AbandonPod { slot, pod: uid });
             }
-            if within && !pod.terminating {
+            // A member that is replaced on request may still serve, and another may have gone down since.
+            let is_needed =
+                pod.node.as_ref().is_some_and(|node| node.serving) && !self.members.iter().all(super::Known::is_up);
+            if within && !pod.terminating && !is_needed {
                 return self.act(reason, Action::RecreatePod { slot, pod: uid });
             }
         }
