@@ -180,3 +180,24 @@ fn container_problem(container: &ContainerStatus) -> Option<String> {
         )),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_injected_container_that_fails_is_not_taken_for_cassandra() {
+        let failing = |name: &str| {
+            let state = json!({"terminated": {"exitCode": 1}});
+            let container =
+                json!({"name": name, "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+            problem(
+                &serde_json::from_value(json!({"status": {"containerStatuses": [container]}})).unwrap(),
+                Timestamp(0),
+            )
+        };
+        assert!(failing("istio-proxy").is_none() && failing(render::CONTAINER).is_some());
+    }
+}

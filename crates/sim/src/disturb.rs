@@ -68,6 +68,13 @@ impl Sim {
         self.world.fixed_volumes = true;
     }
 
+    /// Gives every claim a new UID, as a restore from a backup does.
+    pub fn restore_claims(&mut self) {
+        for claim in Arc::make_mut(&mut self.world.kube.claims).values_mut().flat_map(Arc::make_mut) {
+            claim.uid = Uid::new(format!("restored-{}", claim.uid));
+        }
+    }
+
     /// Deletes the ledger.
     pub fn delete_ledger(&mut self) {
         self.world.kube.ledger = None;

@@ -99,3 +99,16 @@ fn larger_volumes_lift_a_block_for_want_of_space() -> Test {
     sim.edit(holding(200 << 30, 3));
     settles_at(&mut sim, 3).map(drop)
 }
+
+#[test]
+fn a_rack_that_is_added_during_a_rollout_waits_its_turn_and_is_removed_node_by_node() -> Test {
+    let mut sim = Scenario::new(zones(6).with_revision("new")).starting_from(zones(6)).start();
+    sim.run_until(|sim| count(sim.outcome(), "restart") == 1)?;
+    sim.edit(spread(8, &["front", "c", "a", "b"]).with_revision("new"));
+    assert_eq!(count(&settles_at(&mut sim, 8)?, "restart"), 6);
+    sim.edit(zones(6).with_revision("new"));
+    let mut taken = steps(&settles_at(&mut sim, 6)?);
+    taken.retain(|step| step.starts_with("decommission"));
+    assert_eq!(taken, ["decommission dc1-front-1", "decommission dc1-front-0"]);
+    Ok(())
+}

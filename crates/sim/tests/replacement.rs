@@ -159,3 +159,16 @@ fn a_replacement_holds_under_every_fault() -> Test {
     assert!(running(goal).verify(200, 0, |_, _| {})?.single_faults > 300);
     Ok(())
 }
+
+#[test]
+fn restored_volumes_are_recognised_by_host_id_and_retired_with_their_member() -> Test {
+    let mut sim = resize(4, 4).start();
+    let members = sim.world().members();
+    sim.restore_claims();
+    sim.recreate_resource(sized(4));
+    assert_eq!((count(&settles_at(&mut sim, 4)?, "replace"), sim.world().members()), (0, members));
+    sim.edit(sized(3));
+    settles_at(&mut sim, 3)?;
+    assert_eq!(sim.world().claim(&pod(3)), None);
+    Ok(())
+}

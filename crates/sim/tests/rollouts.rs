@@ -173,3 +173,14 @@ fn a_stop_lets_a_departure_finish() -> Test {
     assert_eq!(count(&settles_at(&mut sim, 3)?, "decommission"), 1);
     Ok(())
 }
+
+#[test]
+fn one_ring_forms_again_after_every_pod_is_deleted_at_once() -> Test {
+    for size in [1, 3] {
+        let mut sim = resize(size, size).start();
+        let members = sim.world().members();
+        (0..size).for_each(|ordinal| sim.evict(&pod(ordinal)));
+        assert_eq!((steps(&settles_at(&mut sim, size as usize)?), sim.world().members()), (Vec::new(), members));
+    }
+    Ok(())
+}

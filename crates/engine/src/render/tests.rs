@@ -76,3 +76,24 @@ fn what_lives_with_the_data_has_no_owner_unless_deletion_is_asked_for() {
         lasting_metadata(&cluster(&LAYERED.replace("size: 100Gi", "size: 100Gi, whenDeleted: Delete")), "x".into());
     assert_eq!(deleted.owner_references.unwrap()[0].uid, "u1");
 }
+
+#[test]
+fn pods_are_privileged_only_on_request() {
+    let pod = |more: &str| set(&cluster(&format!("{LAYERED}  {more}")), "a", "r")["spec"]["template"]["spec"].clone();
+    assert!(!pod("").to_string().contains("\"privileged\""));
+    let tuned = pod("tuneKernel: true");
+    assert_eq!(tuned["initContainers"][1]["securityContext"]["privileged"], true);
+    assert!(tuned["initContainers"][1]["command"].to_string().contains("vm/max_map_count"));
+    let capabilities = &tuned["containers"][0]["securityContext"]["capabilities"];
+    assert_eq!(*capabilities, json!({"add": ["IPC_LOCK", "SYS_RESOURCE"], "drop": ["ALL"]}));
+}
+
+#[test]
+fn the_pull_policy_and_secrets_reach_the_pod() {
+    let set = set(&cluster(&format!("{LAYERED}  image: {{pullPolicy: Always, pullSecrets: [private]}}")), "a", "r");
+    let pod = &set["spec"]["template"]["spec"];
+    assert_eq!(
+        (&pod["containers"][0]["imagePullPolicy"], &pod["imagePullSecrets"]),
+        (&json!("Always"), &json!([{"name": "private"}]))
+    );
+}

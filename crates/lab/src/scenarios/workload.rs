@@ -1,4 +1,4 @@
-//! A client that writes at LOCAL_QUORUM with no retries, and remembers what was acknowledged.
+//! A client that writes at LOCAL_QUORUM and remembers what was acknowledged. The driver retries nothing.
 
 use std::{
     collections::HashMap,
@@ -103,6 +103,7 @@ pub struct Tally {
     row_bytes: usize,
     pub acknowledged: Vec<i64>,
     pub failures: Vec<String>,
+    resent: usize,
 }
 
 impl Tally {
@@ -125,7 +126,12 @@ impl Tally {
     /// For runs in which requests have to fail.
     pub async fn ensure_kept(&self, cluster: &Handle) -> Result<()> {
         let (keyspace, lost, failed) = (&self.keyspace, self.lost(cluster).await?, self.failures.len());
-        println!("   {keyspace}: acknowledged {}, lost {lost}, failed requests {failed}", self.acknowledged.len());
+        let resent =
+            if self.resent > 0 { format!(", sent again past a stopping node {}", self.resent) } else { String::new() };
+        println!(
+            "   {keyspace}: acknowledged {}, lost {lost}, failed requests {failed}{resent}",
+            self.acknowledged.len()
+        );
         ensure!(!self.acknowledged.is_empty() && lost == 0, "{lost} acknowledged rows of {keyspace} are lost");
         Ok(())
     }
@@ -135,6 +141,10 @@ impl Tally {
         ensure!(self.few_failed(), "over 0.1% of the requests failed, the first with: {:?}", self.failures.first());
         Ok(())
     }
+}
+
+fn is_from_stopping_node(error: &scylla::errors::ExecutionError) -> bool {
+    ["Server is shutting down", "Connection broken"].iter().any(|sign| error.to_string().contains(sign))
 }
 
 pub struct Workload {
@@ -153,7 +163,8 @@ impl Workload {
         Self::through(session, Some(cluster.clone()), keyspace, row_bytes, FULL_RATE).await
     }
 
-    /// Like [`Self::start`], with small rows at a quarter of the rate.
+    /// Like [`Self::start`], with small rows at a quarter of the rate. A request whose coordinator is stopping is sent
+    /// again, as any driver would by default; one that finds too few replicas is not.
     pub async fn light(cluster: &Handle, keyspace: &str, factor: u32) -> Result<Self> {
         let session = connect(cluster).await?;
         create_table(&session, keyspace, factor).await?;
@@ -178,7 +189,12 @@ impl Workload {
             let mut failures_in_a_row = 0;
             for id in (0..1_000_000).take_while(|_| stopped.has_changed().is_ok()) {
                 pace.tick().await;
-                let outcome = session.execute_unpaged(&insert, (id, value(id, row_bytes))).await;
+                let send = || session.execute_unpaged(&insert, (id, value(id, row_bytes)));
+                let (mut outcome, mut resent) = (send().await, 0);
+                while rate == LIGHT_RATE && resent < 5 && outcome.as_ref().is_err_and(is_from_stopping_node) {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    (outcome, resent) = (send().await, resent + 1);
+                }
                 failures_in_a_row = if outcome.is_ok() { 0 } else { failures_in_a_row + 1 };
                 // Once every node has a new address, the driver knows of none.
                 if failures_in_a_row % rate == rate - 1
@@ -188,6 +204,7 @@ impl Workload {
                     session = fresh;
                 }
                 let mut tally = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                tally.resent += usize::from(resent > 0);
                 match outcome {
                     Ok(_) => tally.acknowledged.push(id),
                     Err(error) => tally.failures.push(error.to_string()),
