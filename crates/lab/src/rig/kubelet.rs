@@ -7,7 +7,7 @@ use std::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, Ordering},
     },
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Context, Result, bail};
@@ -15,7 +15,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret};
 use kube::{
     Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
     runtime::{WatchStreamExt, reflector, watcher},
 };
 use ringwright_api::names;
@@ -30,6 +30,7 @@ use tokio::{net::TcpListener, task::JoinSet};
 use super::{cql, jolokia};
 
 pub const VOLUME_BYTES: u64 = 1 << 40;
+const DRAIN: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(25);
 
 /// What the nodes of one cluster share.
@@ -82,6 +83,7 @@ impl Kubelet {
             client: client.clone(),
             names: names::Names::new(namespace, cluster),
             cassandra: Arc::clone(&cassandra),
+            stopping: BTreeMap::new(),
             running: BTreeMap::new(),
             volumes: BTreeMap::new(),
         };
@@ -123,7 +125,16 @@ fn slot_of(object: &impl ResourceExt) -> Option<Slot> {
     Some(rack.slot(object.name_any().rsplit('-').next()?.parse().ok()?))
 }
 
+fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
+    match outcome {
+        Err(kube::Error::Api(error)) if matches!(error.code, 404 | 409 | 422) => Ok(()),
+        outcome => Ok(outcome.map(drop)?),
+    }
+}
+
 struct Worker {
+    /// When each pod, by its UID, was first seen to be deleted.
+    stopping: BTreeMap<Option<String>, Instant>,
     client: Client,
     names: names::Names,
     cassandra: Arc<Cassandra>,
@@ -146,6 +157,7 @@ impl Worker {
                 .state()
                 .into_iter()
                 .filter(is_set_member)
+                .filter(|pod| pod.metadata.deletion_timestamp.is_none())
                 .filter_map(|pod| Some((slot_of(&*pod)?, pod)))
                 .collect();
             let data =
@@ -154,6 +166,7 @@ impl Worker {
                 });
             let claims: BTreeMap<_, _> = data.filter_map(|claim| Some((slot_of(&*claim)?, claim.uid()))).collect();
             self.stop_what_is_gone(&pods, &claims)?;
+            self.confirm_deletions().await?;
             for (slot, pod) in &pods {
                 if let Some(claim) = claims.get(slot).filter(|_| !self.running.contains_key(slot)) {
                     self.volumes.insert(slot.clone(), claim.clone());
@@ -177,6 +190,20 @@ impl Worker {
                 bail!("violated \"{invariant}\": {detail}");
             }
         }
+    }
+
+    /// A pod that went at once could be back before the budget's controller had seen it go, and would count as evicted.
+    async fn confirm_deletions(&mut self) -> Result<()> {
+        for pod in self.pods.state().iter().filter(|pod| pod.metadata.deletion_timestamp.is_some()) {
+            if self.stopping.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
+                let same = Preconditions { uid: pod.uid(), resource_version: None };
+                let pods = Api::<Pod>::namespaced(self.client.clone(), self.names.namespace());
+                unless_gone(
+                    pods.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(same)).await,
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// The disruption budget counts the pods that are ready.
@@ -211,10 +238,7 @@ impl Worker {
     {
         let patch = Patch::Merge(json!({"metadata": {"uid": object.uid()}, "status": status}));
         let api = Api::<K>::namespaced(self.client.clone(), self.names.namespace());
-        match api.patch_status(&object.name_any(), &PatchParams::default(), &patch).await {
-            Err(kube::Error::Api(error)) if matches!(error.code, 404 | 409 | 422) => Ok(()),
-            patched => Ok(patched.map(drop)?),
-        }
+        unless_gone(api.patch_status(&object.name_any(), &PatchParams::default(), &patch).await)
     }
 
     fn stop_what_is_gone(
@@ -265,6 +289,12 @@ impl Worker {
         self.cassandra.nodes().attach(slot, Uid::new(pod.uid().unwrap_or_default()), address, VOLUME_BYTES);
         self.running.insert(slot.clone(), (pod.uid(), servers));
 
+        let binding = json!({"metadata": {"name": pod.name_any(), "uid": pod.uid()}, "target": {"name": "rig"}});
+        let pods = Api::<Pod>::namespaced(self.client.clone(), self.names.namespace());
+        unless_gone(
+            pods.create_subresource::<_, serde_json::Value>("binding", &pod.name_any(), &Default::default(), &binding)
+                .await,
+        )?;
         self.set_status(pod, json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]})).await
     }
 }
