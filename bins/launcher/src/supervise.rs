@@ -126,6 +126,10 @@ impl Launcher<'_> {
 
     fn start(&mut self, installation: &Installation, start: &Start, seeds: &[String]) -> Result<Child> {
         let Volume::Marked(marker) = &self.state.volume else { bail!("the volume has lost its marker") };
+        if marker.cluster.pins.series == "4.1" {
+            volume::prepare_for(Path::new(mounts::DATA), &self.pod.config.version)
+                .context("cannot prepare the data volume")?;
+        }
         let conf = Path::new(mounts::TOOLS).join("conf");
         fs::DirBuilder::new().recursive(true).mode(0o700).create(conf.join("triggers"))?;
         let mut files = config::files(self.pod, &marker.cluster.pins, start, seeds)?;

@@ -8,6 +8,7 @@ use std::{
 
 use ringwright_planner::launch::{Marker, Volume};
 
+const RAN_5_0: &str = "ringwright-ran-5.0";
 const MARKER: &str = "ringwright-marker.json";
 
 /// Whether there is a file anywhere below `directory`. An unreadable directory is an error, never "no".
@@ -56,6 +57,26 @@ pub fn mark(root: &Path, marker: &Marker) -> io::Result<()> {
     File::open(root)?.sync_all()
 }
 
+/// Gets the volume ready for Cassandra `version`, while an upgrade can still be taken back.
+///
+/// 5.0 writes a column to its log of past compactions that 4.1 cannot read, and will not start on.
+pub fn prepare_for(root: &Path, version: &str) -> io::Result<()> {
+    let trace = root.join(RAN_5_0);
+    if !version.starts_with("4.") {
+        return File::create(trace)?.sync_all();
+    }
+    if !trace.exists() {
+        return Ok(());
+    }
+    for table in fs::read_dir(root.join("data/system"))? {
+        let table = table?;
+        if table.file_name().to_string_lossy().starts_with("compaction_history-") {
+            fs::remove_dir_all(table.path())?;
+        }
+    }
+    fs::remove_file(trace)
+}
+
 pub fn free_bytes(root: &Path) -> Option<u64> {
     rustix::fs::statvfs(root).ok().map(|stat| stat.f_bavail.saturating_mul(stat.f_frsize))
 }
@@ -94,6 +115,17 @@ mod tests {
         let (root, log) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         put(log.path(), "CommitLog-7-1.log");
         assert_eq!(inspect(root.path(), log.path()).unwrap(), Volume::OnlyCommitLog);
+    }
+
+    #[test]
+    fn only_a_return_to_4_1_drops_the_compaction_history() {
+        let root = tempfile::tempdir().unwrap();
+        let files = ["data/system/compaction_history-1/nb-1-big-Data.db", "data/system/local-2/nb-1-big-Data.db"];
+        files.iter().for_each(|file| put(root.path(), file));
+        for (version, expected) in [("4.1.10", [true, true]), ("5.0.9", [true, true]), ("4.1.10", [false, true])] {
+            prepare_for(root.path(), version).unwrap();
+            assert_eq!(files.map(|file| root.path().join(file).exists()), expected, "{version}");
+        }
     }
 
     #[test]

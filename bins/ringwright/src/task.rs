@@ -25,7 +25,7 @@ pub struct Args {
     /// Its namespace. The default is the kubeconfig's.
     #[arg(long, short)]
     namespace: Option<String>,
-    /// The task's name. By default one is generated.
+    /// The task's name. The default is made from the cluster, the operation and the time.
     #[arg(long)]
     name: Option<String>,
     /// Only this datacenter.
@@ -104,9 +104,9 @@ impl Args {
         } else {
             anyhow::ensure!(self.address.is_none(), "only removenode and replace take --address");
         }
-        let mut task = CassandraTask::new("", spec);
-        task.metadata.name.clone_from(&self.name);
-        task.metadata.generate_name = self.name.is_none().then(|| format!("{}-{}-", self.cluster, self.operation));
+        let now = k8s_openapi::jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f");
+        let name = self.name.clone().unwrap_or_else(|| format!("{}-{}-{now}", self.cluster, self.operation));
+        let mut task = CassandraTask::new(&name, spec);
         task.metadata.namespace.clone_from(&self.namespace);
         let problems: Vec<_> = task.validate().iter().map(ToString::to_string).collect();
         anyhow::ensure!(problems.is_empty(), "{}", problems.join("\n"));

@@ -14,6 +14,7 @@ use crate::{
     CassandraTask, CassandraTaskSpec, Problem, TaskOperation, names,
     problem::{Path, Problems, excerpt},
     schema,
+    validate::is_object_name,
 };
 
 /// Creates a task at set times.
@@ -107,8 +108,9 @@ impl CassandraSchedule {
             return problems.0;
         }
         spec.task.check(&path.field("task"), &mut problems);
-        if self.name_any().len() > 63 {
-            problems.add(Path::default().at("metadata.name"), "use at most 63 characters");
+        if self.name_any().len() > 63 || !is_object_name(&self.name_any()) {
+            problems
+                .add(Path::default().at("metadata.name"), "use at most 63 lower-case letters, digits, dashes and dots");
         }
         if matches!(spec.task.operation, TaskOperation::RemoveNode | TaskOperation::Replace) {
             problems.add(path.at("task.operation"), "a member is given up only once; create a CassandraTask");

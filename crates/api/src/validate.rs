@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use ringwright_planner::RackId;
+use ringwright_planner::{RackId, launch::STORAGE_MODE};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -168,6 +168,14 @@ impl CassandraCluster {
             problems.add(
                 path.at("upgrade.finalize"),
                 "write the 5.0 version that the cluster is to stay on, such as 5.0.9",
+            );
+        }
+        let yaml = spec.defaults.config.as_ref().and_then(|config| config.cassandra_yaml.as_ref());
+        let mode = yaml.and_then(|yaml| yaml.get(STORAGE_MODE)).filter(|mode| *mode != "NONE");
+        if mode.is_some() && spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.finalize.is_some()) {
+            problems.add(
+                path.at("config.cassandraYaml").field(STORAGE_MODE),
+                "spec.upgrade.finalize moves this; remove it",
             );
         }
         let seeds = spec.extra_seeds.as_deref().unwrap_or_default();

@@ -11,7 +11,7 @@ use kube::{
 use ringwright_api::names;
 use ringwright_node::{Credentials, NodeError};
 use ringwright_planner::{
-    HostId, Observation, RackId, Slot, Uid,
+    BlockReason, HostId, Observation, RackId, Slot, Uid,
     launch::Roster,
     step::{Action, Call},
 };
@@ -121,7 +121,14 @@ impl Pass<'_> {
         let name = pod.name_any();
         let evicted =
             self.kube.api::<Pod>().evict(&name, &EvictParams { delete_options, ..EvictParams::default() }).await;
-        evicted.map(drop).during(format!("evict Pod {name}"))
+        match evicted {
+            // This is also the answer for a pod that two budgets select.
+            Err(kube::Error::Api(status)) if status.code == 500 => Err(Error::blocked(
+                BlockReason::WriteRefused,
+                format!("Kubernetes refuses to evict Pod {name}: {}", status.message),
+            )),
+            evicted => evicted.map(drop).during(format!("evict Pod {name}")),
+        }
     }
 
     fn start_call(&self, seen: &Observation, slot: &Slot, host: HostId, serial: u64, call: &Call) -> Result<(), Error> {

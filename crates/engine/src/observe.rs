@@ -127,6 +127,13 @@ fn pod_view(pod: &Pod, now: Timestamp) -> PodView {
     // Until the launcher has been asked, this is only a possibility.
     view.drained = grace > DELETION_PATIENCE;
     view.problem = problem(pod, now);
+    let status = pod.status.iter();
+    let others = status
+        .clone()
+        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten());
+    view.side_problem = others.filter(|container| container.name != render::CONTAINER).find_map(container_problem);
+    view.unready =
+        status.flat_map(|status| status.conditions.iter().flatten()).any(|c| c.type_ == "Ready" && c.status != "True");
     view.ticket = pod.annotations().get(names::TICKET).and_then(|text| serde_json::from_str(text).ok());
     view
 }
@@ -142,7 +149,10 @@ fn problem(pod: &Pod, now: Timestamp) -> Option<String> {
     }
     // Side containers are the user's business, and one that fails does not stop Cassandra.
     let main = status.container_statuses.iter().flatten().filter(|container| container.name == render::CONTAINER);
-    let stated = status.init_container_statuses.iter().flatten().chain(main).find_map(container_problem);
+    let runs = main.clone().any(|main| main.state.as_ref().is_some_and(|state| state.running.is_some()));
+    // An init container can be a sidecar that goes on running.
+    let stated =
+        status.init_container_statuses.iter().flatten().filter(|_| !runs).chain(main).find_map(container_problem);
     // A volume that cannot be mounted shows only in events.
     let is_overdue =
         status.phase.as_deref() == Some("Pending") && has_lasted(status.start_time.as_ref(), CREATION_PATIENCE, now);

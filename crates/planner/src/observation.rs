@@ -89,6 +89,12 @@ pub struct PodView {
     pub drained: bool,
     /// Why its Cassandra container cannot run or keeps exiting, in Kubernetes' words.
     pub problem: Option<String>,
+    /// The same for any other container. Cassandra runs all the same, but no Service sends it clients.
+    #[serde(default)]
+    pub side_problem: Option<String>,
+    /// Whether Kubernetes says that it is not ready.
+    #[serde(default)]
+    pub unready: bool,
     /// The ticket that it carries.
     pub ticket: Option<Arc<Ticket>>,
     /// Its launcher's answer.

@@ -193,7 +193,13 @@ pub(crate) fn last_copy<'a>(
         }
         _ => replication.survivors(shape, home, lost) > 0,
     };
-    precious(keyspaces, authentication).find(|(_, replication)| !is_safe(replication)).map(|(name, _)| name)
+    // Nothing of value is in the other system keyspaces, but Cassandra refuses to start with no source for them.
+    let is_needed =
+        |(name, replication): &(&Name, &Replication)| is_system(name) && **replication != Replication::Simple(1);
+    precious(keyspaces, authentication)
+        .chain(keyspaces.iter().filter(is_needed))
+        .find(|(_, replication)| !is_safe(replication))
+        .map(|(name, _)| name)
 }
 
 /// Why two replicas of one range may be in one rack of `datacenter`.

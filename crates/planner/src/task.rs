@@ -127,6 +127,13 @@ impl Chore {
         matches!(self, Self::Flush | Self::Snapshot { .. } | Self::ClearSnapshot { .. })
     }
 
+    /// Whether each of a node's calls is for one keyspace, and so does not depend on the one before.
+    pub(crate) fn is_by_keyspace(&self) -> bool {
+        !matches!(self, Self::Snapshot { .. } | Self::ClearSnapshot { .. })
+            && self.victim().is_none()
+            && *self != Self::Restart
+    }
+
     /// Whether it is about ranges, and so needs a whole and steady ring.
     pub(crate) fn needs_ring(&self) -> bool {
         matches!(self, Self::Cleanup | Self::Repair | Self::Rebuild { .. })
@@ -159,10 +166,13 @@ pub struct TaskNode {
     pub slot: Slot,
     /// Who it is.
     pub host: HostId,
-    /// How many of its calls have succeeded.
+    /// How many of its calls are behind it.
     pub done: usize,
-    /// How many have failed.
+    /// How often the present one has failed.
     pub failures: u32,
+    /// The last error of the first call that used up its tries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
     /// When its first call was sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub began: Option<Timestamp>,
@@ -179,7 +189,7 @@ pub struct TaskNode {
 
 impl TaskNode {
     pub(crate) fn new(slot: Slot, host: HostId) -> Self {
-        Self { slot, host, done: 0, failures: 0, began: None, ended: None, error: None, pod: None }
+        Self { slot, host, done: 0, failures: 0, failure: None, began: None, ended: None, error: None, pod: None }
     }
 
     pub(crate) fn has_failed(&self) -> bool {

@@ -60,8 +60,11 @@ fn the_last_copy_is_given_up_only_if_the_user_accepts_the_loss() -> Test {
 
 #[test]
 fn two_lost_disks_are_replaced_in_turn_unless_they_may_share_all_replicas() -> Test {
-    for (factor, expected) in [(3, &[][..]), (2, &[BlockReason::LastReplica; 2])] {
-        let mut sim = running(zones(3)).with_keyspace("app", Replication::per_datacenter([("dc1", factor)])).start();
+    for (factor, expected) in
+        [((3, 3), &[][..]), ((2, 3), &[BlockReason::LastReplica; 2]), ((3, 2), &[BlockReason::LastReplica; 2])]
+    {
+        let scenario = running(zones(3)).with_keyspace("app", Replication::per_datacenter([("dc1", factor.0)]));
+        let mut sim = scenario.with_keyspace("system_traces", Replication::Simple(factor.1)).start();
         ["a", "b"].iter().for_each(|rack| sim.wipe(&slot(rack, 0)));
         assert_eq!(reasons(&sim.settle()?), expected);
     }

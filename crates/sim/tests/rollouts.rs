@@ -184,3 +184,43 @@ fn one_ring_forms_again_after_every_pod_is_deleted_at_once() -> Test {
     }
     Ok(())
 }
+
+#[test]
+fn a_side_container_that_fails_halts_a_rollout_and_the_revert_reaches_its_pod() -> Test {
+    for by_rack in [false, true] {
+        let mut goal = zones(6).with_revision("bad");
+        goal.rollout.by_rack = by_rack;
+        let scenario = Scenario::new(goal).starting_from(zones(6)).with_planner(|goal, ledger, seen| {
+            let mut seen = seen.clone();
+            for pod in seen.pods.values_mut().filter(|pod| &*pod.revision == "bad") {
+                (pod.unready, pod.side_problem) = (true, Some("container logs exits".to_owned()));
+            }
+            ringwright_sim::planner::decide(goal, ledger, &seen)
+        });
+        let (mut sim, wave) = (scenario.start(), if by_rack { 2 } else { 1 });
+        sim.run_until(|sim| {
+            reasons(sim.outcome()) == [BlockReason::PodCannotStart] && sim.world().serves(&slot("c", 1))
+        })?;
+        sim.edit(zones(6));
+        assert_eq!(count(&settles_at(&mut sim, 6)?, "restart"), wave * 2);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_canary_count_does_not_halt_a_restart_task() -> Test {
+    let mut goal = sized(3).with_task(Task::new("restart", Chore::Restart));
+    goal.rollout.canary = Some(1);
+    assert_eq!(count(&settles_at(&mut running(goal).start(), 3)?, "restart"), 3);
+    Ok(())
+}
+
+#[test]
+fn a_cluster_that_was_created_in_the_mode_of_4_1_can_leave_it() -> Test {
+    let (mut from, mut to) = (sized(2), sized(2));
+    from.pins.settings.insert("storage_compatibility_mode".into(), "CASSANDRA_4".into());
+    to.finalize_upgrade = true;
+    let outcome = settles_at(&mut Scenario::new(to).starting_from(from).start(), 2)?;
+    assert_eq!((count(&outcome, "restart"), count(&outcome, "upgradeSstables")), (4, 2));
+    Ok(())
+}

@@ -30,12 +30,11 @@ fn message(sim: &Sim, task: &str) -> String {
 #[test]
 fn tasks_run_in_order_and_one_node_at_a_time() -> Test {
     let goal = sized(2).with_task(task("z", Chore::Scrub)).with_task(task("a", Chore::Flush));
-    let one_at_a_time = running(goal).with_invariant("at most one works", |world| match world.work_done().len() {
-        0..=4 => Ok(()),
-        more => Err(format!("{more} operations")),
-    });
-    let mut sim = one_at_a_time.start();
-    settles_at(&mut sim, 2)?;
+    let mut sim = running(goal).start();
+    sim.run_until(|sim| {
+        assert!(sim.ledger().is_some_and(|ledger| ledger.attempts.len() <= 1));
+        succeeded(sim, "a") == Some(true)
+    })?;
     assert_eq!(work(&sim), ["scrub dc1-a-0", "scrub dc1-a-1", "flush dc1-a-0", "flush dc1-a-1"]);
     Ok(())
 }
@@ -188,4 +187,28 @@ fn tasks_end_under_every_fault() -> Test {
     let goal = zones(3).with_task(task("repair", Chore::Repair)).with_task(Task::new("restart", Chore::Restart));
     assert!(running(goal).verify(100, 0, |_, _| {})?.single_faults > 500);
     Ok(())
+}
+
+#[test]
+fn a_keyspace_that_keeps_failing_does_not_cost_the_others_their_turn() -> Test {
+    let mut both = task("repair", Chore::Repair);
+    both.keyspaces.push("system_auth".into());
+    let mut sim = running(sized(1).with_task(both)).start();
+    sim.fail_work(&pod(0), 4);
+    settles_at(&mut sim, 1)?;
+    assert!(
+        work(&sim).len() == 1
+            && succeeded(&sim, "repair") == Some(false)
+            && message(&sim, "repair").contains("in assumed")
+    );
+    Ok(())
+}
+
+#[test]
+fn a_task_runs_while_owed_work_keeps_failing() -> Test {
+    let mut sim = resize(3, 4).start();
+    sim.fail_cleanups(1000);
+    sim.run_until(|sim| reasons(sim.outcome()) == [BlockReason::OperationFailing])?;
+    sim.submit(task("scrub", Chore::Scrub));
+    sim.run_until(|sim| succeeded(sim, "scrub") == Some(true))
 }

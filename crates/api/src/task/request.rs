@@ -16,7 +16,7 @@ use crate::{
     problem::{Path, Problems, excerpt},
     rack::fingerprint,
     schema,
-    validate::check_identifier,
+    validate::{check_identifier, is_object_name},
 };
 
 impl CassandraTaskSpec {
@@ -85,6 +85,12 @@ impl CassandraTask {
             &mut problems,
         );
         if problems.0.is_empty() {
+            if !is_object_name(&self.name_any()) || self.name_any().len() > 253 {
+                problems.add(
+                    Path::default().at("metadata.name"),
+                    "use at most 253 lower-case letters, digits, dashes and dots",
+                );
+            }
             self.spec.check(&Path::default().at("spec"), &mut problems);
         }
         problems.0

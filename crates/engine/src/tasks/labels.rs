@@ -17,7 +17,7 @@ const STATUS: &str = "operation-status";
 const ARGUMENT: &str = "operation-argument";
 const START: &str = "operation-start";
 const END: &str = "operation-end";
-/// On the pod, the task that it mirrors; on that task, the pod.
+/// On the pod, the task that it mirrors; on that task, what the labels asked for.
 const LINK: &str = "ringwright.dev/operation";
 /// On the pod, how the last operation ended.
 const MESSAGE: &str = "ringwright.dev/operation-message";
@@ -25,6 +25,10 @@ const HISTORY: usize = 20;
 
 fn stamp(Time(moment): &Time) -> String {
     moment.strftime("%Y%m%dT%H%M%S").to_string()
+}
+
+fn request(pod: &Pod) -> String {
+    [NAME, ARGUMENT].map(|label| pod.labels().get(label).map_or("", String::as_str)).join(" ")
 }
 
 fn ending(status: &str, at: &Time, message: &str) -> Value {
@@ -74,13 +78,23 @@ impl Pass<'_> {
                     json!({"metadata": {"labels": {START: stamp(&now), END: null}, "annotations": {LINK: name, MESSAGE: null}}}),
                 )
             }
+            // The user has asked for something else meanwhile. The earlier task goes on by itself.
+            (Some("ToDo"), Some(name))
+                if self
+                    .objects
+                    .tasks
+                    .get(name)
+                    .is_some_and(|task| task.annotations().get(LINK) != Some(&request(pod))) =>
+            {
+                Some(json!({"metadata": {"annotations": {LINK: null}}}))
+            }
             (Some("ToDo"), Some(name)) if self.objects.tasks.contains_key(name) => {
                 Some(json!({"metadata": {"labels": {STATUS: "Ongoing"}}}))
             }
             (Some("ToDo"), Some(name)) => match self.spec_of(pod, seen) {
                 Ok(spec) => {
                     let mut task = CassandraTask::new(name, spec);
-                    task.metadata.annotations = Some(BTreeMap::from([(LINK.to_owned(), pod.name_any())]));
+                    task.metadata.annotations = Some(BTreeMap::from([(LINK.to_owned(), request(pod))]));
                     task.metadata.owner_references = render::owner(self.cluster).map(|owner| vec![owner]);
                     self.create_task(&task).await?;
                     None

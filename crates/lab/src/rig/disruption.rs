@@ -21,7 +21,7 @@ use super::{
 use crate::handle::{Handle, until};
 
 const PARALLEL_RUNS: usize = 5;
-const SAMPLE_STRIDE: usize = 13;
+const SAMPLE_STRIDE: usize = 23;
 /// Long enough for a new process to start, list everything, and try to act on what it sees.
 const STALE_FOR: Duration = Duration::from_millis(1500);
 
@@ -229,7 +229,7 @@ async fn disrupt(rig: &Rig, disruption: Disruption, phases: &[Phase], sample: bo
         .max()
         .unwrap_or(0);
     let exhausted = std::cell::Cell::new(false);
-    let points = (1..longest * 2)
+    let points = (if sample { SAMPLE_STRIDE / 3 } else { 1 }..longest * 2)
         .step_by(if sample { SAMPLE_STRIDE } else { 1 })
         .take_while(|at| *at <= longest || !exhausted.get());
     let runs = futures::stream::iter(points)

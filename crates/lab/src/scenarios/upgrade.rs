@@ -33,7 +33,10 @@ pub async fn run() -> Result<()> {
     ensure!(versions(&cluster).await? == [old, old, new], "exactly the canary should run {new}, and no node join");
     ensure!(!data_files(&cluster, FIRST, "still", Some("before-upgrade")).await?.is_empty(), "there is no snapshot");
 
-    println!("   back to {old}");
+    println!("   back to {old}, after a compaction on {new}");
+    for operation in ["flush", "compact"] {
+        hands::task(&cluster, operation, &format!("--pod {CANARY} --keyspace three")).await?;
+    }
     cluster.edit(&json!({"version": old}));
     cluster.resize(3).await?;
     ensure!(versions(&cluster).await? == [old; 3], "the upgrade was not taken back");

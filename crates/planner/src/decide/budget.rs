@@ -44,7 +44,11 @@ impl Pass<'_> {
     pub(super) fn await_allowance(&self) -> Flow {
         match self.seen.budget {
             Some(budget) if budget.allows => Continue(()),
-            _ => wait("waiting for the disruption budget to allow a restart"),
+            _ => {
+                let unready = self.members.iter().find(|known| known.pod.is_some_and(|pod| pod.unready));
+                let why = unready.map(|known| format!(": the pod of {} is not ready", known.slot)).unwrap_or_default();
+                wait(format!("waiting for the disruption budget to allow a restart{why}"))
+            }
         }
     }
 }

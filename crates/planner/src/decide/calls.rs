@@ -102,8 +102,9 @@ impl<'a> Pass<'a> {
         self.ledger.attempts.iter().filter(runs)
     }
 
+    /// Goes on only if none of the cluster's own calls is running.
     pub(super) fn await_running_calls(&self) -> Flow {
-        match self.running_calls().next() {
+        match self.running_calls().find(|attempt| !matches!(attempt.work, Work::Task(_))) {
             Some(attempt) => wait(format!("{} is running", self.describe(&attempt.work))),
             None => Continue(()),
         }
@@ -112,6 +113,7 @@ impl<'a> Pass<'a> {
     /// Goes on only if none of our calls is running, and no task is between two of its own.
     pub(super) fn await_calls(&self) -> Flow {
         self.await_task()?;
+        self.await_task_calls()?;
         self.await_running_calls()
     }
 
@@ -182,7 +184,9 @@ pub(super) fn complete(ledger: &mut Ledger, work: &Work) {
             ledger.rebuilds.entry(keyspace.clone()).or_default().remove(host);
             ledger.rebuilds.retain(|_, owing| !owing.is_empty());
         }
-        Work::Task(_) => task_node(ledger, work).into_iter().for_each(|node| node.done += 1),
+        Work::Task(_) => {
+            task_node(ledger, work).into_iter().for_each(|node| (node.done, node.failures) = (node.done + 1, 0))
+        }
         Work::Decommission(_)
         | Work::Remove(_)
         | Work::ReplicateAuth

@@ -21,6 +21,7 @@ pub(super) fn trouble(pod: Option<&PodView>) -> String {
     match &pod.node {
         _ if pod.terminating => "its pod is stopping".into(),
         Some(node) if node.mode == Mode::Normal && !node.serving => "it does not accept clients".into(),
+        Some(node) if node.mode == Mode::Normal && pod.unready => "its pod is not ready".into(),
         Some(node) => format!("its mode is {:?}", node.mode),
         None => waiting.or(pod.problem.clone()).or(pod.silence.clone()).unwrap_or_else(|| "it is starting".into()),
     }

@@ -131,7 +131,8 @@ impl<'a> Pass<'a> {
         let mut flow = self.rules();
         let mut tasks_wait = None;
         if !is_busy(&flow) {
-            let (settled, blocks) = (!matches!(flow, Break(Next::Wait(_))), self.blocked.len());
+            let is_stuck = self.ledger.attempts.iter().any(|attempt| self.keeps_failing(&attempt.work));
+            let (settled, blocks) = (is_stuck || !matches!(flow, Break(Next::Wait(_))), self.blocked.len());
             let tasks = for_task(self.run_tasks(settled));
             // What holds up a task is that task's news, and no block of the cluster.
             let obstacle = self.blocked.drain(blocks..).next().map(|block| block.message);

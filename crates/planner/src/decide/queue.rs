@@ -131,8 +131,24 @@ impl<'a> Pass<'a> {
                 None => self.next_call(task, run, node).is_none(),
             };
             if is_done {
-                let done = |node: &mut TaskNode| (node.began, node.ended, node.error) = (node.began.or(now), now, None);
+                let done = |node: &mut TaskNode| {
+                    (node.began, node.ended, node.error) = (node.began.or(now), now, node.failure.take())
+                };
                 return edit(format!("{slot} has done its part of task {}", task.name), position, &done);
+            }
+            let is_running = self.task_calls().any(|attempt| attempt.work == Work::Task(node.host));
+            let keyspace = run.keyspaces.get(node.done).filter(|_| task.chore.is_by_keyspace() && !is_running);
+            let is_dropped = keyspace
+                .zip(self.seen.keyspaces.as_deref())
+                .is_some_and(|(name, all)| !all.contains_key(name) && !LOCAL_KEYSPACES.contains(&&**name));
+            if let Some(keyspace) = keyspace.filter(|_| is_dropped || node.failures > task.retries) {
+                return self.record(format!("task {} goes past keyspace {keyspace} on {slot}", task.name), |ledger| {
+                    ledger.forget(&Work::Task(node.host));
+                    let node = &mut ledger.tasks[index].nodes[position];
+                    let error =
+                        node.error.as_ref().filter(|_| !is_dropped).map(|error| format!("in {keyspace}: {error}"));
+                    (node.done, node.failures, node.failure) = (node.done + 1, 0, node.failure.take().or(error));
+                });
             }
             if node.failures > task.retries {
                 return edit(format!("task {} has failed on {slot}", task.name), position, &|node| node.ended = now);

@@ -53,6 +53,27 @@ impl<'a> Pass<'a> {
         self.act(format!("{slot} is not running, so it gets the new spec first"), action)
     }
 
+    /// An edit can leave Cassandra running in a pod that never gets ready. Its correction goes to that pod first.
+    pub(super) fn update_unready_pods(&self) -> Flow {
+        if self.ledger.restarts.is_empty()
+            || !self.members.iter().all(|known| known.is_up() || self.ledger.is_restarting(known.slot))
+        {
+            return Continue(());
+        }
+        for restart in self.ledger.restarts.iter().filter(|restart| self.old_pod(restart).is_none()) {
+            let slot = &restart.slot;
+            let Some(pod) = self.seen.pods.get(slot).filter(|pod| !pod.terminating) else { continue };
+            let is_stuck =
+                pod.side_problem.is_some() || (pod.unready && pod.node.as_ref().is_some_and(|node| node.serving));
+            if is_stuck && self.is_outdated(slot, pod) && !holds_deleted_claim(self.seen, slot) {
+                self.update_template(&slot.rack)?;
+                let action = Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() };
+                return self.act(format!("{slot} is not ready, so it gets the new spec first"), action);
+            }
+        }
+        Continue(())
+    }
+
     /// A template can be so bad that Kubernetes makes no pod from it, and then there is none to replace.
     pub(super) fn update_podless_racks(&self) -> Flow {
         let is_its_turn = |slot: &&Slot| self.ledger.restarts.is_empty() || self.ledger.is_restarting(slot);
@@ -76,10 +97,16 @@ impl<'a> Pass<'a> {
         let Some(first) = restarts.first() else { return Continue(()) };
         let remaining: Vec<_> = restarts.iter().filter(|restart| self.old_pod(restart).is_some()).cloned().collect();
         if remaining.len() < restarts.len() {
-            let is_back = |known: &Known| known.is_up() || remaining.iter().any(|restart| restart.slot == *known.slot);
+            let is_back = |known: &Known| {
+                (known.is_up() && known.pod.is_some_and(|pod| !pod.unready))
+                    || remaining.iter().any(|restart| restart.slot == *known.slot)
+            };
             let away = self.members.iter().filter(|known| self.ledger.is_restarting(known.slot) && !is_back(known));
             let away: Vec<_> = away.map(|known| (known.slot, known.pod)).collect();
-            if let Some((slot, problem)) = away.iter().find_map(|(slot, pod)| Some((slot, (*pod)?.problem.as_ref()?))) {
+            if let Some((slot, problem)) = away
+                .iter()
+                .find_map(|(slot, pod)| Some((slot, (*pod)?.problem.as_ref().or((*pod)?.side_problem.as_ref())?)))
+            {
                 let message = format!("{slot} does not start after its restart: {problem}; correct or revert the edit");
                 return self.halt(Block::new(BlockReason::PodCannotStart, message));
             }
@@ -122,8 +149,10 @@ impl<'a> Pass<'a> {
         let is_current = |(slot, revision): &(&Slot, &Name)| self.wanted_revision(&slot.rack) == Some(revision);
         match self.goal.rollout.canary {
             _ if self.goal.rollout.paused => 0,
-            Some(count) => (count as usize).saturating_sub(self.ledger.canaries.iter().filter(is_current).count()),
-            None => usize::MAX,
+            Some(count) if self.has_outdated_pod() => {
+                (count as usize).saturating_sub(self.ledger.canaries.iter().filter(is_current).count())
+            }
+            _ => usize::MAX,
         }
     }
 
@@ -170,7 +199,9 @@ impl<'a> Pass<'a> {
     }
 
     fn note_restarts(&self, ledger: &mut crate::Ledger, restarts: Vec<Restart>) {
-        for Restart { slot, .. } in restarts.iter().filter(|_| self.goal.rollout.canary.is_some()) {
+        for Restart { slot, .. } in
+            restarts.iter().filter(|_| self.goal.rollout.canary.is_some() && self.has_outdated_pod())
+        {
             ledger.canaries.extend(self.wanted_revision(&slot.rack).map(|revision| (slot.clone(), revision.clone())));
         }
         ledger.restarts = restarts;

@@ -33,6 +33,15 @@ impl<'a> Pass<'a> {
         }
     }
 
+    pub(super) fn await_task_calls(&self) -> Flow {
+        match self.task_calls().find_map(|attempt| attempt.work.host()) {
+            Some(host) => {
+                wait(format!("a task's call is running on {}; if it hangs, deleting that pod ends it", self.name(host)))
+            }
+            None => Continue(()),
+        }
+    }
+
     fn await_right_moment(&self, task: &Task) -> Flow {
         if self.ledger.stopped {
             wait("the cluster is stopped")
@@ -54,7 +63,7 @@ impl<'a> Pass<'a> {
             return match self.task(run) {
                 Some(task) if task.chore == Chore::Restart => wait("the members restart as in a rollout"),
                 Some(task) => self.work_on(task, run),
-                None => wait("a cancelled task's last call is still running"),
+                None => self.await_task_calls(),
             };
         }
         if let Some(task) = self.unbegun().next() {
@@ -76,8 +85,8 @@ impl<'a> Pass<'a> {
 
     fn work_on(&mut self, task: &Task, run: &'a TaskRun) -> Flow {
         self.await_right_moment(task)?;
-        if !task.chore.is_harmless() && self.running_calls().count() > self.task_calls().count() {
-            return self.await_running_calls();
+        if !task.chore.is_harmless() {
+            self.await_running_calls()?;
         }
         let open = || run.nodes.iter().filter(|node| node.ended.is_none());
         let is_up = |node: &&TaskNode| self.member(node.host).is_some_and(|known| known.is_up());
@@ -126,8 +135,7 @@ impl<'a> Pass<'a> {
                 if task.chore.needs_ring() {
                     self.await_health(None)?;
                 }
-                let keyspace =
-                    run.keyspaces.get(node.done).filter(|_| !task.chore.is_harmless() || task.chore == Chore::Flush);
+                let keyspace = run.keyspaces.get(node.done).filter(|_| task.chore.is_by_keyspace());
                 format!(
                     "task {} runs on {slot}{}",
                     task.name,

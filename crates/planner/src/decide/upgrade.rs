@@ -47,6 +47,10 @@ impl Pass<'_> {
         match &self.ledger.upgrade {
             None if wanted != pinned => self.begin_upgrade(),
             None if self.is_finalizing() => self.advance_storage_mode("NONE"),
+            // A cluster can also have been created in that mode, to join a ring that was in it.
+            None if self.goal.finalize_upgrade && self.cluster.pins.storage_mode() == Some("CASSANDRA_4") => {
+                self.advance_storage_mode("UPGRADING")
+            }
             None => Continue(()),
             Some(Upgrade { running: None, .. }) => {
                 if self.has_outdated_pod() {

@@ -130,6 +130,7 @@ impl<'a> Pass<'a> {
             }
             self.update_idle_pod(slot, pod)?;
         }
+        self.update_unready_pods()?;
         self.update_podless_racks()
     }
 

@@ -41,6 +41,7 @@ impl Pass<'_> {
         let racks = self.shape.racks().map(|(rack, _)| rack).filter(can_grow).filter(|_| !self.held);
         let mut growing = None;
         for (rack, wanted) in racks.filter_map(|rack| Some((rack, self.goal.rack(rack)?))) {
+            let mut is_grown = true;
             let slots = self.seen.claims.range(rack.slot(0)..rack.slot(self.pods_needed(rack)));
             let claims = slots.flat_map(|(slot, claims)| claims.iter().map(move |claim| (slot, claim)));
             let is_bound = |claim: &ClaimView| claim.capacity.is_some() && !claim.terminating;
@@ -50,9 +51,14 @@ impl Pass<'_> {
                     let reason = format!("volume `{}` of {slot} grows to {bytes} bytes", claim.volume);
                     return self.act(reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes });
                 }
-                growing = growing.or((claim.capacity < Some(bytes)).then_some(&claim.name));
+                if claim.capacity < Some(bytes) {
+                    (growing, is_grown) = (growing.or(Some(&claim.name)), false);
+                }
             }
-            self.renew_claim_templates(rack)?;
+            // Until then, a size that the driver cannot deliver can still be taken back.
+            if is_grown {
+                self.renew_claim_templates(rack)?;
+            }
         }
         match growing {
             Some(claim) if !self.ledger.stopped => {
