@@ -83,10 +83,10 @@ impl Kubelet {
             client: client.clone(),
             names: names::Names::new(namespace, cluster),
             cassandra: Arc::clone(&cassandra),
-            stopping: BTreeMap::new(),
             running: BTreeMap::new(),
             volumes: BTreeMap::new(),
         };
+        tasks.spawn(confirm_deletions(Api::namespaced(client.clone(), namespace), worker.pods.clone()));
         tasks.spawn(worker.run());
         Self { cassandra, tasks }
     }
@@ -125,6 +125,22 @@ fn slot_of(object: &impl ResourceExt) -> Option<Slot> {
     Some(rack.slot(object.name_any().rsplit('-').next()?.parse().ok()?))
 }
 
+/// A pod that went at once could be back before the budget's controller had seen it go, and would count as evicted.
+async fn confirm_deletions(api: Api<Pod>, pods: reflector::Store<Pod>) -> Result<()> {
+    let mut first_seen = BTreeMap::new();
+    loop {
+        tokio::time::sleep(TICK * 2).await;
+        for pod in pods.state().iter().filter(|pod| pod.metadata.deletion_timestamp.is_some()) {
+            if first_seen.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
+                let same = Preconditions { uid: pod.uid(), resource_version: None };
+                unless_gone(
+                    api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(same)).await,
+                )?;
+            }
+        }
+    }
+}
+
 fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
     match outcome {
         Err(kube::Error::Api(error)) if matches!(error.code, 404 | 409 | 422) => Ok(()),
@@ -133,8 +149,6 @@ fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
 }
 
 struct Worker {
-    /// When each pod, by its UID, was first seen to be deleted.
-    stopping: BTreeMap<Option<String>, Instant>,
     client: Client,
     names: names::Names,
     cassandra: Arc<Cassandra>,
@@ -166,7 +180,6 @@ impl Worker {
                 });
             let claims: BTreeMap<_, _> = data.filter_map(|claim| Some((slot_of(&*claim)?, claim.uid()))).collect();
             self.stop_what_is_gone(&pods, &claims)?;
-            self.confirm_deletions().await?;
             for (slot, pod) in &pods {
                 if let Some(claim) = claims.get(slot).filter(|_| !self.running.contains_key(slot)) {
                     self.volumes.insert(slot.clone(), claim.clone());
@@ -190,20 +203,6 @@ impl Worker {
                 bail!("violated \"{invariant}\": {detail}");
             }
         }
-    }
-
-    /// A pod that went at once could be back before the budget's controller had seen it go, and would count as evicted.
-    async fn confirm_deletions(&mut self) -> Result<()> {
-        for pod in self.pods.state().iter().filter(|pod| pod.metadata.deletion_timestamp.is_some()) {
-            if self.stopping.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
-                let same = Preconditions { uid: pod.uid(), resource_version: None };
-                let pods = Api::<Pod>::namespaced(self.client.clone(), self.names.namespace());
-                unless_gone(
-                    pods.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(same)).await,
-                )?;
-            }
-        }
-        Ok(())
     }
 
     /// The disruption budget counts the pods that are ready.

@@ -4,7 +4,7 @@ use std::{net::IpAddr, ops::ControlFlow::Continue};
 
 use super::{Flow, Pass, wait};
 use crate::{
-    HostId, Ledger, Slot,
+    Block, BlockReason, HostId, Ledger, Slot,
     launch::{Grant, Role, Volume},
     ledger::{Member, Rescue, Work, remember},
     observation::{Mode, Peer, PeerState, PodView},
@@ -14,6 +14,13 @@ impl<'a> Pass<'a> {
     pub(super) fn replace(&mut self, slot: &'a Slot, dead: HostId, reserved: &[IpAddr]) -> Flow {
         self.delete_discarded()?;
         if self.leftovers().any(|(other, _)| other == slot) {
+            let serves = self.seen.pods.get(slot).and_then(|pod| pod.node.as_ref()).is_some_and(|node| node.serving);
+            if let Some(down) = self.members.iter().find(|known| serves && !known.is_up()).map(|known| known.slot) {
+                let message = format!(
+                    "{slot} is being replaced, but keeps running while {down} is down; bring that back, or delete the pod of {slot}"
+                );
+                return self.halt(Block::new(BlockReason::MemberDown, message));
+            }
             return wait(format!("waiting for the old claims of {slot} to go"));
         }
         let Some((pod, launcher)) = self.launcher(slot) else { return self.await_pod(slot) };
