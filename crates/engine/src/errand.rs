@@ -3,7 +3,11 @@
 use std::sync::{Arc, PoisonError};
 
 use ringwright_node::{Credentials, Job, NodeClient, NodeError, Operation, Roles, Scope, Target};
-use ringwright_planner::{HostId, Name, SYSTEM_AUTH, step::Call};
+use ringwright_planner::{
+    HostId, Name, SYSTEM_AUTH,
+    observation::{Peer, PeerState},
+    step::Call,
+};
 
 use crate::calls::JobName;
 
@@ -25,7 +29,15 @@ impl Errand {
     pub async fn run(self, call: Call) -> Result<(), NodeError> {
         let address = self.target.address;
         match call {
-            Call::Decommission { force } => self.command(Operation::Decommission { force }).await,
+            Call::Decommission { force } => {
+                self.nodes.confirm(&self.target, self.host).await?;
+                // Sent late, this could start while a dead member is being replaced.
+                let is_unwell = |peer: &Peer| peer.state == PeerState::Joining || (peer.owner && !peer.alive);
+                if self.nodes.ring(&self.target).await?.peers.iter().any(is_unwell) {
+                    return Err(self.outdated());
+                }
+                self.nodes.run(&self.target, &Operation::Decommission { force }).await
+            }
             Call::RepairAuth => self.each(vec![SYSTEM_AUTH.into()], repair).await,
             Call::Repair(keyspaces) => self.each(keyspaces, repair).await,
             Call::Cleanup(keyspaces) => self.each(keyspaces, Operation::Cleanup).await,
@@ -51,15 +63,16 @@ impl Errand {
                 if keyspaces.get(&keyspace) != Some(&from)
                     || ring.peers.iter().filter(|peer| peer.owner).count() != members
                 {
-                    return Err(NodeError::NotSent {
-                        node: address,
-                        detail: "the ring has changed since this was decided".into(),
-                    });
+                    return Err(self.outdated());
                 }
                 self.roles.replicate(gateway.unwrap_or(address), &superuser, &keyspace, &to).await
             }
             _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
         }
+    }
+
+    fn outdated(&self) -> NodeError {
+        NodeError::NotSent { node: self.target.address, detail: "the ring has changed since this was decided".into() }
     }
 
     async fn each(&self, keyspaces: Vec<Name>, operation: fn(Scope) -> Operation) -> Result<(), NodeError> {

@@ -52,7 +52,7 @@ pub fn run(sample: bool) -> Result<()> {
     println!("{} of them met the known gap in the guard against reused addresses", all.clashes);
     if !all.violations.is_empty() {
         all.violations.sort_by_key(|(_, story)| story.matches("Fault::").count());
-        all.violations.iter().take(3).for_each(|(seed, story)| println!("\nHistory::random({seed}): {story}"));
+        all.violations.iter().take(8).for_each(|(seed, story)| println!("\nHistory::random({seed}): {story}"));
         bail!("{violated} histories broke an invariant");
     }
     let (fault, kind, rarest) = all.coverage.pairs().min_by_key(|(.., met)| *met).context("there are no faults")?;

@@ -36,8 +36,15 @@ fn vary(random: &mut Rng, from: &mut Goal, to: &mut Goal, factors: &mut Vec<(&st
     let per_node = usize::try_from(to.size()).unwrap_or(0) * 12;
     match random.u8(..20) {
         0..=2 => {
-            *to = to.clone().with_revision("new");
             to.rollout.by_rack = random.bool();
+            if to.rollout.by_rack && random.bool() {
+                // Few of the other shapes are safe for a wave, and have two nodes in a rack.
+                let zones = DatacenterGoal::spread(random.u32(4..=7), ["a", "b", "c"]);
+                [&mut *from, &mut *to]
+                    .into_iter()
+                    .for_each(|goal| drop(goal.datacenters.insert("dc1".into(), zones.clone())));
+            }
+            *to = to.clone().with_revision("new");
         }
         3..=4 => {
             let chores = [Chore::Repair, Chore::Cleanup, Chore::Restart, Chore::Snapshot { tag: "tag".into() }];

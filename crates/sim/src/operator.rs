@@ -130,7 +130,10 @@ impl World {
                 self.kube.edit_pod(slot, |pod| pod.ticket = Some(Arc::clone(&ticket)));
                 self.nodes.hand_ticket(slot, Some(ticket));
             }
-            Action::RecreatePod { slot, .. } if same_pod(slot) => self.take_down(slot, late),
+            // A pod that has become ready since has a new version, although the model does not write readiness.
+            Action::RecreatePod { slot, .. } if same_pod(slot) && !(late && self.serves(slot)) => {
+                self.take_down(slot, late)
+            }
             Action::RestartPod { slot, .. } if same_pod(slot) && self.allows_eviction() => self.take_down(slot, late),
             Action::RestartPods(pods) => {
                 let unchanged: Vec<_> = pods.iter().map(|(slot, _)| slot).filter(|slot| same_pod(slot)).collect();

@@ -224,3 +224,12 @@ fn a_cluster_that_was_created_in_the_mode_of_4_1_can_leave_it() -> Test {
     assert_eq!((count(&outcome, "restart"), count(&outcome, "upgradeSstables")), (4, 2));
     Ok(())
 }
+
+#[test]
+fn a_wave_that_has_become_unsafe_goes_one_at_a_time() -> Test {
+    let mut sim = by_rack(6).start();
+    sim.run_until(|sim| sim.ledger().is_some_and(|ledger| ledger.restarts.len() == 2))?;
+    sim.set_keyspace("late", Replication::Simple(3));
+    assert_eq!(settles_at(&mut sim, 6)?.steps.last().map(|step| step.wave), Some(6));
+    Ok(())
+}

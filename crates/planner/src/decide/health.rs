@@ -117,14 +117,7 @@ impl<'a> Pass<'a> {
             }
             return wait(format!("waiting for {}: {}", known.slot, trouble(known.pod)));
         }
-        if let Some(peer) = self.stranger() {
-            let message = format!(
-                "host {} at {} owns tokens, but is on none of this cluster's volumes; \
-                 decommission it, or if it is dead give it up with a `removenode` task",
-                peer.host, peer.address
-            );
-            return self.halt(Block::new(BlockReason::UnknownMember, message));
-        }
+        self.await_no_stranger()?;
         let spared = except.and_then(|slot| self.ledger.members.get(slot)).map(|member| member.host);
         let mut hosts = self.hosts();
         hosts.retain(|&host| Some(host) != spared);
@@ -142,6 +135,18 @@ impl<'a> Pass<'a> {
             if *theirs != schema {
                 return wait(format!("waiting for {first} and {} to agree on the schema", known.slot));
             }
+        }
+        Continue(())
+    }
+
+    pub(super) fn await_no_stranger(&mut self) -> Flow {
+        if let Some(peer) = self.stranger() {
+            let message = format!(
+                "host {} at {} owns tokens, but is on none of this cluster's volumes; \
+                 decommission it, or if it is dead give it up with a `removenode` task",
+                peer.host, peer.address
+            );
+            return self.halt(Block::new(BlockReason::UnknownMember, message));
         }
         Continue(())
     }

@@ -1,5 +1,7 @@
 //! Adds one node: a pod first, then a ticket, then the ring's word that it has joined.
 
+use std::{ops::ControlFlow::Continue, time::Duration};
+
 use super::{Flow, Pass, auth::wanted_factor, health::trouble, wait};
 use crate::{
     Block, BlockReason, HostId, Keyspaces, Replication, SYSTEM_AUTH, Slot, Uid,
@@ -13,6 +15,7 @@ use crate::{
 
 /// A joining node needs only one seed that answers.
 const SEEDS: usize = 3;
+const GOSSIP_ROUNDS: Duration = Duration::from_secs(10);
 
 impl<'a> Pass<'a> {
     pub(super) fn join(&mut self, slot: &'a Slot, ticketed: bool, spare: &[Uid], target: &Shape) -> Flow {
@@ -46,7 +49,20 @@ impl<'a> Pass<'a> {
         if let Some(address) = pod.address.filter(|address| !self.ledger.joiner_addresses.contains(address)) {
             return self.record(format!("{slot} will join at {address}"), |ledger| ledger.reserve(address));
         }
+        if !resumed && pod.ticket.is_some() {
+            self.await_news(slot)?;
+        }
         self.admit(slot, resumed, target)
+    }
+
+    /// The node may have joined just before its volume was emptied. If so the members soon say, and it is not started again.
+    fn await_news(&self, slot: &Slot) -> Flow {
+        let reason = format!("the volume of {slot} is empty although it had leave to join");
+        match self.ledger.attempt(&Work::RetryJoin) {
+            None => self.record(reason, |ledger| _ = self.note_attempt(ledger, Work::RetryJoin)),
+            Some(noticed) if self.seen.now < noticed.at.after(GOSSIP_ROUNDS) => wait(reason),
+            Some(_) => Continue(()),
+        }
     }
 
     fn is_unwanted(&self, slot: &Slot, target: &Shape) -> bool {

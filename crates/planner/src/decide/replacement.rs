@@ -71,6 +71,7 @@ impl<'a> Pass<'a> {
                 }
                 self.await_sources(dead)?;
                 self.await_streams()?;
+                self.await_no_stranger()?;
                 let joiner = self.ledger.joiner().and_then(|slot| self.seen.pods.get(slot)?.node.as_ref()?.host);
                 if peers().any(|peer| peer.host == dead && peer.alive) {
                     return wait(format!("waiting for the members to see that host {dead} is down"));

@@ -119,8 +119,20 @@ impl<'a> Pass<'a> {
             let who = if restarts.len() > 1 { format!("rack {}", first.slot.rack) } else { first.slot.to_string() };
             return self.record(format!("{who} is back"), |ledger| ledger.restarts.clear());
         }
+        // A member may have been removed since the wave was recorded, or a keyspace altered.
+        if restarts.len() > 1
+            && let Some(hazard) = self.rack_hazard(&first.slot.rack)?
+        {
+            return self.record(format!("rack {} goes one at a time, because {hazard}", first.slot.rack), |ledger| {
+                ledger.restarts = remaining.into_iter().take(1).collect();
+            });
+        }
         // A request that was refused or lost is sent again even if no longer needed, since it may yet arrive.
         self.restart(remaining, restarts.len() > 1, "")
+    }
+
+    fn rack_hazard(&self, rack: &RackId) -> Flow<Option<String>> {
+        Continue(rack_hazard(self.keyspaces()?, self.cluster.pins.authentication, &self.shape, &rack.datacenter))
     }
 
     fn is_stale(&self, known: &Known) -> bool {
@@ -185,7 +197,7 @@ impl<'a> Pass<'a> {
 
         let mut note = String::new();
         if self.goal.rollout.by_rack && due.len() > 1 {
-            match rack_hazard(self.keyspaces()?, self.cluster.pins.authentication, &self.shape, &rack.datacenter) {
+            match self.rack_hazard(&rack)? {
                 Some(hazard) => note = format!(", alone because {hazard}"),
                 None => {
                     due.iter().try_for_each(|restart| self.await_kept_claims(&restart.slot))?;

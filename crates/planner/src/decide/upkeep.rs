@@ -160,10 +160,10 @@ impl<'a> Pass<'a> {
             .filter(|_| pod.problem.is_some() && pod.launcher.is_none() && !holds_deleted_claim(self.seen, slot))?;
         let views = self.views(None);
         let there = views.iter().flat_map(|(_, ring)| &ring.peers).filter(|peer| peer.owner && peer.address == address);
-        let holder = there
-            .filter_map(|peer| self.members.iter().find(|known| known.member.host == peer.host))
-            .find(|known| known.slot != slot)?;
-        Some(format!("cannot start at the address that the ring has for {}, and needs another", holder.slot))
+        let is_given_up = |host| self.ledger.rescue.as_ref().is_some_and(|rescue| rescue.host() == host);
+        let is_another = |host: &_| self.member(*host).map_or(is_given_up(*host), |known| known.slot != slot);
+        let holder = there.map(|peer| peer.host).find(is_another)?;
+        Some(format!("cannot start at the address that the ring has for {}, and needs another", self.name(holder)))
     }
 
     /// A pod keeps a deleted claim alive for as long as it exists.

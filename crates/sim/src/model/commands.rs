@@ -19,6 +19,13 @@ impl Nodes {
             (Call::Decommission { .. }, Some(Phase::Leaving | Phase::Announcing | Phase::Decommissioned)) => {
                 Some(Ok(()))
             }
+            // The engine looks at the ring just before it sends this.
+            (Call::Decommission { .. }, _)
+                if !self.all_owners_alive()
+                    || self.ring.entries.values().any(|entry| entry.state == PeerState::Joining) =>
+            {
+                Some(Err("the ring has changed since this was decided".to_owned()))
+            }
             (Call::Decommission { force }, Some(Phase::Normal | Phase::LeaveFailed)) => {
                 self.decommission(slot, *force).err().map(Err)
             }

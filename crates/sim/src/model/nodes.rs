@@ -237,8 +237,15 @@ impl Nodes {
     /// Lets everything happen that is due by `now`. Returns whether more will happen without anyone's help.
     pub fn advance(&mut self, now: Timestamp, roster: Option<&Roster>) -> bool {
         self.now = now;
-        self.moved_unseen
-            .retain(|address| roster.is_none_or(|roster| roster.addresses.iter().all(|(_, known)| known != address)));
+        // A roster comes too late for a node that has passed the gate.
+        let processes = self.sites.values().filter_map(|site| site.process.as_ref());
+        let is_starting_at = |address: &IpAddr| {
+            processes.clone().any(|p| p.address == *address && matches!(p.phase, Phase::Starting(_)))
+        };
+        self.moved_unseen.retain(|address| {
+            roster.is_none_or(|roster| roster.addresses.iter().all(|(_, known)| known != address))
+                || is_starting_at(address)
+        });
         let is_active = |site: &Site| {
             site.process
                 .as_ref()
