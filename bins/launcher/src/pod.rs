@@ -25,6 +25,7 @@ pub struct NodeConfig {
     pub files: BTreeMap<String, String>,
     pub backend: Backend,
     pub prometheus: bool,
+    pub side_containers: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -31,6 +31,8 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(100);
+/// Long enough for the operator to learn that Cassandra has gone, in case a side container keeps the pod alive.
+const LAST_WORD: Duration = Duration::from_secs(20);
 /// A drain waits for start-up to end, and a bootstrap can take hours.
 const JOINER_GRACE: Duration = Duration::from_secs(10);
 
@@ -157,6 +159,11 @@ impl Launcher<'_> {
         let mut told_to_stop: Option<Instant> = None;
         loop {
             if let Some(status) = cassandra.try_wait()? {
+                if told_to_stop.is_some() && self.pod.config.side_containers {
+                    self.state.drained = true;
+                    self.board.publish(&self.state);
+                    std::thread::sleep(LAST_WORD);
+                }
                 let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
                 return Ok(if told_to_stop.is_some() {
                     ExitCode::SUCCESS

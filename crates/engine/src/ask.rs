@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use ringwright_api::names::Names;
-use ringwright_node::{Launchers, NodeClient, NodeError, Target};
+use ringwright_node::{Launchers, NodeClient, Target};
 use ringwright_planner::{
     Ledger, Observation, Slot,
     observation::{Mode, PodView, Ring},
@@ -72,13 +72,8 @@ impl Asker<'_> {
     }
 
     async fn ask_pod(&self, slot: &Slot, pod: &mut PodView) {
-        let may_have_drained = std::mem::take(&mut pod.drained);
         let Some((target, nodes)) = self.target(slot, pod) else { return };
-        let state = self.launchers.state(&target).await;
-        // A closed port, unlike silence, shows that the pod's network is there and the launcher is not.
-        pod.drained =
-            may_have_drained && matches!(&state, Err(NodeError::NotSent { detail, .. }) if detail.contains("refused"));
-        match state {
+        match self.launchers.state(&target).await {
             // The address may be another pod's by now, which must get neither our trust nor our password.
             Ok(state) if state.pod != pod.uid => pod.silence = Some("another pod answers at its address".to_owned()),
             Ok(state) => pod.launcher = Some(state),

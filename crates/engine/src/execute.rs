@@ -62,9 +62,6 @@ impl Pass<'_> {
                     futures::stream::iter(deletions).buffer_unordered(CONCURRENT_DELETIONS).collect().await;
                 outcomes.into_iter().collect::<Result<(), _>>()?;
             }
-            Action::HurryPod { slot, pod: uid } => {
-                kube.delete_with(pod(slot, Some(uid))?, DeleteParams::background().grace_period(1)).await?;
-            }
             Action::AbandonPod { slot, pod: uid } => {
                 kube.delete_with(pod(slot, Some(uid))?, DeleteParams::background().grace_period(0)).await?;
             }

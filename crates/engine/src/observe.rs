@@ -124,8 +124,6 @@ fn pod_view(pod: &Pod, now: Timestamp) -> PodView {
     // The deletion's time is when the grace period ends.
     let grace = Duration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs());
     view.lingering = has_lasted(pod.metadata.deletion_timestamp.as_ref(), DELETION_PATIENCE, now.after(grace));
-    // Until the launcher has been asked, this is only a possibility.
-    view.drained = grace > DELETION_PATIENCE;
     view.problem = problem(pod, now);
     let status = pod.status.iter();
     let others = status

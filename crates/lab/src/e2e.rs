@@ -102,8 +102,14 @@ const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "rollout",
         place: Place::Lab,
-        about: "a ConfigMap edit with a canary, a bad edit and its revert, a restart task and a slow drain",
+        about: "a ConfigMap edit with a canary, a bad edit and its revert, and a restart task",
         run: |_| Box::pin(scenarios::rollout::run()),
+    },
+    Scenario {
+        name: "drain",
+        place: Place::Lab,
+        about: "a node that is slow to stop, beside a container that ignores the stop signal",
+        run: |_| Box::pin(scenarios::drain::run()),
     },
     Scenario {
         name: "upgrade",

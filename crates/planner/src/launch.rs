@@ -248,12 +248,15 @@ pub struct LauncherState {
     pub waiting: Option<String>,
     /// The bytes that Cassandra can still write to the data volume.
     pub free_bytes: Option<u64>,
+    /// Whether it was told to stop, and Cassandra has exited.
+    #[serde(default)]
+    pub drained: bool,
 }
 
 impl LauncherState {
     /// A launcher that has not started Cassandra.
     pub fn new(pod: Uid, run: Uid, volume: Volume) -> Self {
-        Self { version: VERSION, pod, run, volume, started: None, waiting: None, free_bytes: None }
+        Self { version: VERSION, pod, run, volume, started: None, waiting: None, free_bytes: None, drained: false }
     }
 }
 

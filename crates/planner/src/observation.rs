@@ -84,9 +84,6 @@ pub struct PodView {
     /// Whether its deletion was asked for a while ago.
     #[serde(default)]
     pub lingering: bool,
-    /// Whether it is being deleted and Cassandra has exited, with most of the grace period still to come.
-    #[serde(default)]
-    pub drained: bool,
     /// Why its Cassandra container cannot run or keeps exiting, in Kubernetes' words.
     pub problem: Option<String>,
     /// The same for any other container. Cassandra runs all the same, but no Service sends it clients.

@@ -86,9 +86,7 @@ pub enum Action {
     RestartPod { slot: Slot, pod: Uid },
     /// Delete these pods of one rack together. The budget, which is closed, would refuse to evict them.
     RestartPods(Vec<(Slot, Uid)>),
-    /// Cut short the grace period of a pod that only its side containers keep alive.
-    HurryPod { slot: Slot, pod: Uid },
-    /// Delete the pod of a host that has been given up, without waiting for its worker.
+    /// Delete a stopping pod without waiting for its worker. Its Cassandra has exited, or has been given up.
     AbandonPod { slot: Slot, pod: Uid },
     /// Delete a claim.
     DeleteClaim(Discarded),
@@ -258,9 +256,7 @@ impl Action {
                 Grant::Replace { .. } => (Some(Milestone::Replace), slot),
                 Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } => (None, slot),
             },
-            Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } | Self::AbandonPod { slot, .. } => {
-                (Some(Milestone::Restart), slot)
-            }
+            Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } => (Some(Milestone::Restart), slot),
             Self::RestartPods(pods) => {
                 return pods.iter().map(|(slot, _)| (Milestone::Restart, slot.clone())).collect();
             }
@@ -272,7 +268,7 @@ impl Action {
             | Self::ScaleRack { .. }
             | Self::DeleteRack(_)
             | Self::ReleaseRack(_)
-            | Self::HurryPod { .. }
+            | Self::AbandonPod { .. }
             | Self::SetBudget { .. } => return Vec::new(),
         };
         milestone.map(|milestone| (milestone, slot.clone())).into_iter().collect()

@@ -39,6 +39,7 @@ pub(crate) fn config(cluster: &CassandraCluster, rack: &RackId, settings: &RackS
         "files": settings.config.files.clone().unwrap_or_default(),
         "backend": settings.backend.unwrap_or_default(),
         "prometheus": settings.prometheus,
+        "sideContainers": has_side_containers(settings),
     });
     ConfigMap {
         metadata: metadata(cluster, names.config(rack, &settings.revision()), names.rack_labels(rack)),
@@ -46,6 +47,18 @@ pub(crate) fn config(cluster: &CassandraCluster, rack: &RackId, settings: &RackS
         data: Some(BTreeMap::from([("node.json".to_owned(), format!("{node:#}\n"))])),
         ..ConfigMap::default()
     }
+}
+
+fn has_side_containers(settings: &RackSettings) -> bool {
+    let spec = settings.pod_template.get("spec").unwrap_or(&Value::Null);
+    let mut containers = ["containers", "initContainers"].into_iter().flat_map(|list| {
+        spec[list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(move |one| list == "containers" || one["restartPolicy"] == "Always")
+    });
+    containers.any(|container| container["name"] != pod::CONTAINER)
 }
 
 fn claim(name: &str, rack: &RackId, claim: &ClaimSettings, data: &ClaimSettings) -> Value {

@@ -6,6 +6,7 @@ pub mod datacenters;
 pub mod delete_and_restore;
 pub mod demo;
 pub mod down_to_one;
+pub mod drain;
 mod evidence;
 mod hands;
 pub mod interrupted;

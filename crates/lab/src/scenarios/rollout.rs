@@ -1,28 +1,17 @@
 //! Edits that reach the pods, under a client that must not notice.
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, ensure};
-use k8s_openapi::{
-    api::core::v1::{ConfigMap, Pod},
-    jiff::Timestamp,
-};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};
-use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use super::{
     hands, operator,
     workload::{self, Workload},
 };
-use crate::{
-    command::run as execute,
-    handle::{Handle, until},
-};
+use crate::{command::run as execute, handle::Handle};
 
 const FIRST: &str = "shop-dc1-a-0";
-/// Longer than Kubernetes' default grace period.
-const SLOW_DRAIN: Duration = Duration::from_secs(35);
 
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "rollout").await?;
@@ -64,8 +53,7 @@ pub async fn run() -> Result<()> {
     tally.ensure_kept(&cluster).await?;
     ensure!(tally.failures.is_empty(), "requests failed: {:?}", tally.failures);
 
-    stops(&mut cluster).await?;
-    tally.ensure_kept(&cluster).await?;
+    ensure!(evict(&cluster, FIRST), "a drain is refused although every member is up");
     operator::remove(&cluster)
 }
 
@@ -93,30 +81,4 @@ fn evict(cluster: &Handle, pod: &str) -> bool {
     let options = ["drain", "worker1", &selector, "--delete-emptydir-data", "--dry-run=server", "--timeout=3s"];
     let outcome = execute(std::process::Command::new("kubectl").args(options).args(["-n", &cluster.namespace]));
     !outcome.is_err_and(|error| error.to_string().contains("disruption budget"))
-}
-
-async fn stops(cluster: &mut Handle) -> Result<()> {
-    ensure!(evict(cluster, FIRST), "a drain is refused although every member is up");
-    let deaf = json!({"name": "deaf", "image": crate::lab::BUSYBOX_IMAGE, "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}});
-    cluster.manifest["spec"]["datacenters"][0]["racks"][0]["podTemplate"] = json!({"spec": {"containers": [deaf]}});
-    cluster.apply().await?;
-    cluster.ready().await?;
-
-    let (before, since) = (cluster.pod_uids().await?, Timestamp::now());
-    let jvm = hands::signal_cassandra(cluster, FIRST, Signal::STOP).await?;
-    hands::delete_pod(cluster, FIRST).await?;
-    tokio::time::sleep(SLOW_DRAIN).await;
-    kill_process(jvm, Signal::CONT)?;
-    hands::await_log(cluster, FIRST, "Announcing shutdown", since).await?;
-    let drained = Instant::now();
-    until("the pod to go, long before its grace period ends", Duration::from_secs(120), async || {
-        Ok(cluster.api::<Pod>().get_opt(FIRST).await?.is_none_or(|pod| pod.metadata.uid != before[FIRST]).then_some(()))
-    })
-    .await?;
-    println!(
-        "   a node held for {} s still drained; its pod went {} s later, despite a deaf side container",
-        SLOW_DRAIN.as_secs(),
-        drained.elapsed().as_secs()
-    );
-    cluster.ready().await.map(drop)
 }

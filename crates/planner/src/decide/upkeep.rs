@@ -100,11 +100,17 @@ impl<'a> Pass<'a> {
         Continue(())
     }
 
-    /// The grace period is for the drain. A side container that ignores the stop signal would use all of it.
+    /// The grace period is for the drain. A side container that ignores the stop signal would use all of it, and a
+    /// kubelet does not shorten one that has begun.
     pub(super) fn hurry_pods(&self) -> Flow {
-        match self.seen.pods.iter().find(|(_, pod)| pod.drained && pod.lingering) {
+        match self
+            .seen
+            .pods
+            .iter()
+            .find(|(_, pod)| pod.lingering && pod.launcher.as_ref().is_some_and(|launcher| launcher.drained))
+        {
             Some((slot, pod)) => {
-                let action = Action::HurryPod { slot: slot.clone(), pod: pod.uid.clone() };
+                let action = Action::AbandonPod { slot: slot.clone(), pod: pod.uid.clone() };
                 self.act(format!("{slot} has drained, and its other containers have had time to stop"), action)
             }
             None => Continue(()),
