@@ -1,6 +1,7 @@
 //! The `ringwright` command: arguments, wiring and printing.
 
 mod change;
+mod convert;
 mod exit;
 mod keyspace;
 mod manifests;
@@ -36,6 +37,8 @@ enum Command {
     Verify(verify::Args),
     /// Create a maintenance task.
     Task(task::Args),
+    /// Turn the manifests of cass-operator, CassKop or Instaclustr's operator into ours.
+    Convert(convert::Args),
 }
 
 #[tokio::main]
@@ -47,6 +50,7 @@ async fn main() -> ExitCode {
         Command::Manifests(args) => {
             manifests::render(&args).map_err(Stop::Unknown).and_then(|text| exit::print(&text)).map(|()| Outcome::Fine)
         }
+        Command::Convert(args) => convert::run(&args),
         Command::Validate(args) => validate::run(&args),
         Command::Plan(args) => plan::run(&args).await,
         Command::Task(args) => task::run(&args).await,

@@ -1,0 +1,1 @@
+//! Turns other Cassandra operators' manifests into Ringwright's.
