@@ -45,7 +45,12 @@ fn access(namespace: &str) -> [Value; 4] {
         rule("", &["pods", "persistentvolumeclaims"], &["list", "watch", "patch", "delete"]),
         rule("", &["pods/eviction"], &["create"]),
         // Secrets are read by name only, never listed.
-        rule("", &["secrets"], &["get", "create", "patch"]),
+        rule("", &["secrets"], &["get", "create", "update", "patch"]),
+        rule(
+            "networking.k8s.io",
+            &["networkpolicies"],
+            &["get", "list", "watch", "create", "update", "patch", "delete"],
+        ),
         rule("events.k8s.io", &["events"], &["create", "patch"]),
     ];
     let rbac = "rbac.authorization.k8s.io";
@@ -78,7 +83,7 @@ fn deployment(args: &Args) -> Value {
             "strategy": {"type": "Recreate"},
             "selector": {"matchLabels": labels},
             "template": {
-                "metadata": {"labels": labels},
+                "metadata": {"labels": {"app.kubernetes.io/name": NAME, "ringwright.dev/operator": "true"}},
                 "spec": {
                     "serviceAccountName": NAME,
                     "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
