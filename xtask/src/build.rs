@@ -1,4 +1,4 @@
-//! Builds the binaries that the lab runs.
+//! Builds the binaries that the lab runs and the image holds.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -47,26 +47,51 @@ fn target_dir() -> Result<PathBuf> {
     Ok(env::current_exe()?.ancestors().nth(2).context("xtask is not in a target folder")?.to_owned())
 }
 
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Dev,
+    Release,
+}
+
+impl Profile {
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Dev => "debug",
+            Self::Release => "release",
+        }
+    }
+}
+
 pub struct Binaries {
+    profile: Profile,
     target: PathBuf,
     host: String,
 }
 
 impl Binaries {
-    fn locate() -> Result<Self> {
+    fn locate(profile: Profile) -> Result<Self> {
         let version = cargo("--version --verbose").output().context("cannot run cargo")?;
         let version = String::from_utf8_lossy(&version.stdout);
         let host = version.lines().find_map(|line| line.strip_prefix("host: ")).context("cargo names no host")?;
-        Ok(Self { target: target_dir()?, host: host.to_owned() })
+        Ok(Self { profile, target: target_dir()?, host: host.to_owned() })
     }
 
     /// Builds everything, in the dev profile.
     pub fn build() -> Result<Self> {
-        let binaries = Self::locate()?;
-        run(&mut cargo("build --workspace --bins"))?;
+        Self::build_in(Profile::Dev)
+    }
+
+    /// A release build has the operator and the launcher, but not the lab's own binary.
+    pub fn build_in(profile: Profile) -> Result<Self> {
+        let binaries = Self::locate(profile)?;
+        let (build, what) = match profile {
+            Profile::Dev => ("build", "--workspace --bins"),
+            Profile::Release => ("build --release --locked", "--package ringwright"),
+        };
+        run(&mut cargo(&format!("{build} {what}")))?;
         // The launcher runs in images whose C library is not ours. Naming a target keeps the flag from build scripts.
         let flags = format!("CARGO_TARGET_{}_RUSTFLAGS", binaries.host.to_uppercase().replace(['-', '.'], "_"));
-        let mut launcher = cargo("build --package ringwright-launcher --target");
+        let mut launcher = cargo(&format!("{build} --package ringwright-launcher --target"));
         launcher.arg(&binaries.host).env(flags, "-C target-feature=+crt-static");
         // Either would take the place of the flag above.
         run(launcher.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS"))?;
@@ -75,17 +100,28 @@ impl Binaries {
 
     /// Builds only a missing lab binary, so that a lab can be used and stopped while the code does not compile.
     pub fn existing() -> Result<Self> {
-        let binaries = Self::locate()?;
+        let binaries = Self::locate(Profile::Dev)?;
         if !Path::new(binaries.lab().get_program()).exists() {
             run(&mut cargo("build --workspace --bin ringwright-lab"))?;
         }
         Ok(binaries)
     }
 
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    pub fn operator(&self) -> PathBuf {
+        self.target.join(self.profile.folder()).join("ringwright")
+    }
+
+    pub fn launcher(&self) -> PathBuf {
+        self.target.join(&self.host).join(self.profile.folder()).join("ringwright-launcher")
+    }
+
     pub fn lab(&self) -> Command {
         let mut command = Command::new(self.target.join("debug/ringwright-lab"));
-        command.env("RINGWRIGHT_BIN", self.target.join("debug/ringwright"));
-        command.env("RINGWRIGHT_LAUNCHER_BIN", self.target.join(&self.host).join("debug/ringwright-launcher"));
+        command.env("RINGWRIGHT_BIN", self.operator()).env("RINGWRIGHT_LAUNCHER_BIN", self.launcher());
         command
     }
 }

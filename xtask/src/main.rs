@@ -1,6 +1,7 @@
-//! Development tasks: `cargo xtask <task>`. It only drives cargo and then runs `ringwright-lab`.
+//! Development tasks: `cargo xtask <task>`. Most only drive cargo and then run `ringwright-lab`.
 
 mod build;
+mod image;
 mod suite;
 
 use std::env;
@@ -17,6 +18,8 @@ Usage: cargo xtask <task>
   test [--require-lab]          Run every check; with the option, a machine that cannot run the lab fails
   demo                          Show the operator at work in the lab
   e2e [ARG...]                  Run end-to-end scenarios
+  image [--tag NAME:TAG]        Build the operator's image with no daemon, as target/image/ringwright.tar
+        [--dev] [--unpacked]    ... without optimization; as the folder target/image/root
   lab check|up|load|exec|down   Manage a three-worker Kubernetes cluster on this machine";
 
 fn main() -> ExitCode {
@@ -26,6 +29,7 @@ fn main() -> ExitCode {
     let outcome = match words[..] {
         ["test"] => suite::run(false),
         ["test", "--require-lab"] => suite::run(true),
+        ["image", ref options @ ..] => image::run(options),
         ["lab", "exec" | "down", ..] => Binaries::existing().and_then(hand_over),
         ["lab" | "demo" | "e2e", ..] => Binaries::build().and_then(hand_over),
         _ => usage(&words),

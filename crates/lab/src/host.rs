@@ -9,11 +9,12 @@ use anyhow::{Context, Result, ensure};
 use crate::command::{run, run_line};
 
 /// Programs, and the Debian packages that hold them.
-const PROGRAMS: [(&str, &str); 13] = [
+const PROGRAMS: [(&str, &str); 14] = [
     ("busybox", "busybox-static"),
     ("conntrack", "conntrack"),
     ("containerd", "containerd"),
     ("ctr", "containerd"),
+    ("curl", "curl"),
     ("ip", "iproute2"),
     ("iptables", "iptables"),
     ("mount", "mount"),

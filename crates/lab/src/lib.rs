@@ -13,3 +13,5 @@ pub mod lab;
 pub mod rig;
 mod scenarios;
 mod tools;
+
+pub use tools::{helm, kubernetes};

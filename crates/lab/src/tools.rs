@@ -10,9 +10,7 @@ use crate::command::run;
 use crate::{cache, host};
 
 pub const KUBERNETES_VERSION: &str = "1.34.3";
-/// The last that runs on Java 11.
-const JOLOKIA_VERSION: &str = "2.3.0";
-const PROMETHEUS_AGENT_VERSION: &str = "1.0.1";
+const HELM_VERSION: &str = "4.2.0";
 
 fn kubernetes_entry() -> String {
     format!("kubernetes-{KUBERNETES_VERSION}")
@@ -38,6 +36,16 @@ pub fn kubernetes() -> Result<PathBuf> {
         run(&mut create).map(drop)
     })?;
     Ok(dir.join("env/bin"))
+}
+
+/// Helm, with settings and caches of its own in place of the user's.
+pub fn helm() -> Result<Command> {
+    let dir = cache::entry(&format!("helm-{HELM_VERSION}"), |dir| {
+        run(conda_environment(dir).arg(format!("kubernetes-helm={HELM_VERSION}"))).map(drop)
+    })?;
+    let mut helm = Command::new(dir.join("env/bin/helm"));
+    helm.envs(["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"].map(|name| (name, dir.join("home"))));
+    Ok(helm)
 }
 
 /// A Java 11 development kit, which Cassandra 4.1 needs and Debian no longer has.
@@ -69,17 +77,6 @@ pub fn cassandra_jars(version: &str) -> Result<PathBuf> {
         Ok(fs::rename(jar("cassandra-all"), jar("apache-cassandra"))?)
     })?;
     Ok(dir.join("lib"))
-}
-
-pub fn jolokia_agent() -> Result<PathBuf> {
-    let dir = cache::entry(&format!("jolokia-{JOLOKIA_VERSION}"), |dir| {
-        maven(dir, "copy", &format!("-Dartifact=org.jolokia:jolokia-agent-jvm:{JOLOKIA_VERSION}:jar:javaagent"))
-    })?;
-    Ok(dir.join(format!("lib/jolokia-agent-jvm-{JOLOKIA_VERSION}-javaagent.jar")))
-}
-
-pub fn prometheus_agent() -> Result<PathBuf> {
-    jar("io.prometheus.jmx", "jmx_prometheus_javaagent", PROMETHEUS_AGENT_VERSION)
 }
 
 /// One jar from Maven Central, without those it depends on.

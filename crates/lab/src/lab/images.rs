@@ -5,9 +5,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use ringwright_image::{ARCHIVE, Layer};
 use serde_json::{Value, json};
 
-use super::layer::{ARCHIVE, Layer};
 use super::state_dir;
 use crate::command::run;
 use crate::{cache, host, tools};
@@ -137,18 +137,29 @@ pub fn has_operator() -> bool {
     env::var_os(OPERATOR_VARIABLE).is_some()
 }
 
+/// The two binaries of an operator's image.
+pub struct Build {
+    /// `ringwright`.
+    pub operator: PathBuf,
+    /// `ringwright-launcher`, statically linked.
+    pub launcher: PathBuf,
+}
+
+impl Build {
+    /// What `cargo xtask` has built.
+    pub fn current() -> Result<Self> {
+        let binary = |variable: &str| {
+            env::var_os(variable)
+                .map(PathBuf::from)
+                .with_context(|| format!("{variable} is not set: use `cargo xtask`"))
+        };
+        Ok(Self { operator: binary(OPERATOR_VARIABLE)?, launcher: binary(LAUNCHER_VARIABLE)? })
+    }
+}
+
 /// Never cached, because its binaries change with every build.
-pub fn operator() -> Result<PathBuf> {
-    let binary = |variable: &str| {
-        env::var_os(variable).map(PathBuf::from).with_context(|| format!("{variable} is not set: use `cargo xtask`"))
-    };
-    let layer = Layer::new(&state_dir().join("operator-image"))?;
-    layer.binary(&binary(OPERATOR_VARIABLE)?, "/ringwright")?;
-    layer.copy(&binary(LAUNCHER_VARIABLE)?, "/ringwright-launcher")?;
-    layer.copy(&tools::jolokia_agent()?, "/jolokia-agent.jar")?;
-    layer.copy(&tools::prometheus_agent()?, "/prometheus-agent.jar")?;
-    layer.pack(
-        &format!("docker.io/library/{OPERATOR_IMAGE}"),
-        &json!({"Entrypoint": ["/ringwright"], "User": "65532:65532"}),
-    )
+pub fn operator(build: &Build, name: &str) -> Result<PathBuf> {
+    let (dir, downloads) = (state_dir().join("operator-image"), cache::root().join("agents"));
+    ringwright_image::operator(&dir, &build.operator, &build.launcher, &downloads)?
+        .pack(name, &ringwright_image::operator_config())
 }

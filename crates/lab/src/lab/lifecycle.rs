@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::entry::{self, Interrupt};
 use super::first_process::FirstProcess;
+use super::images::Build;
 use super::worker::{self, Worker};
 use super::{cgroups, cluster, images, log_file, pod_logs, state_dir};
 use crate::command::{log_tail, spawn_logged};
@@ -59,7 +60,7 @@ fn start(interrupt: &Interrupt) -> Result<()> {
     fs::create_dir_all(worker::first_images())?;
     let mut archives = vec![images::busybox()?, images::cassandra(images::CASSANDRA_VERSION)?];
     if images::has_operator() {
-        archives.push(images::operator()?);
+        archives.push(images::operator(&Build::current()?, images::OPERATOR_IMAGE)?);
     } else {
         eprintln!("Leaving out the operator's image: `cargo xtask lab load` adds it");
     }
@@ -115,9 +116,14 @@ fn stop() -> Result<()> {
 /// Rebuilds the operator's image from `RINGWRIGHT_BIN` and `RINGWRIGHT_LAUNCHER_BIN`, and imports it
 /// into the running lab. Running containers keep the image they started with.
 pub fn load() -> Result<()> {
+    load_operator(&Build::current()?, images::OPERATOR_IMAGE)
+}
+
+/// Imports an operator's image of these binaries into the running lab, as `name`.
+pub fn load_operator(build: &Build, name: &str) -> Result<()> {
     let _lock = cache::lock(LOCK)?;
     ensure_up()?;
-    import(&images::operator()?)
+    import(&images::operator(build, name)?)
 }
 
 /// Builds `cassandra:<version>`, with Java 11 for 4.1 and Java 17 for 5. Nothing can be fetched inside the lab, so

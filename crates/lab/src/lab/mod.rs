@@ -14,7 +14,6 @@ mod entry;
 mod first_process;
 mod images;
 mod isolation;
-mod layer;
 mod lifecycle;
 mod pod_logs;
 mod provisioner;
@@ -25,8 +24,8 @@ use std::path::PathBuf;
 
 pub use cli::Command;
 pub use entry::{is_inside, run_inside};
-pub use images::{BUSYBOX_IMAGE, CASSANDRA_VERSION, OLD_CASSANDRA_VERSION, OPERATOR_IMAGE};
-pub use lifecycle::{check, load, load_cassandra, prepare_cassandra};
+pub use images::{BUSYBOX_IMAGE, Build, CASSANDRA_VERSION, OLD_CASSANDRA_VERSION, OPERATOR_IMAGE};
+pub use lifecycle::{check, load, load_cassandra, load_operator, prepare_cassandra};
 pub use provisioner::STORAGE_CLASS;
 pub use servers::{ICARUS_IMAGE, Server};
 

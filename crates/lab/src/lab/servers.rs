@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use ringwright_image::{ARCHIVE, Layer};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::images::{self, CASSANDRA_VERSION, JAVA_HOME, REVISION};
-use super::layer::{ARCHIVE, Layer};
 use super::lifecycle;
 use crate::{cache, tools};
 

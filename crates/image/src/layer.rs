@@ -1,18 +1,19 @@
 //! Builds a one-layer image archive from files on this machine, with no daemon.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, chown, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::cache;
-use crate::command::run;
+use crate::{remove, run, sha256};
 
+/// The file that [`Layer::pack`] makes. Docker, Podman, kind and containerd load this format.
 pub const ARCHIVE: &str = "image.tar";
 
+/// An image in the making.
 pub struct Layer {
     dir: PathBuf,
 }
@@ -21,8 +22,9 @@ impl Layer {
     /// Starts an image whose [`ARCHIVE`] will be in `dir`.
     pub fn new(dir: &Path) -> Result<Self> {
         let layer = Self { dir: dir.to_owned() };
-        cache::remove(&dir.join("work"))?;
-        layer.folder("/tmp", 0, 0o1777)?;
+        remove(&dir.join("work"))?;
+        fs::create_dir_all(layer.path("/tmp")).with_context(|| format!("cannot write to {}", dir.display()))?;
+        fs::set_permissions(layer.path("/tmp"), fs::Permissions::from_mode(0o1777))?;
         Ok(layer)
     }
 
@@ -39,6 +41,7 @@ impl Layer {
         Ok(path)
     }
 
+    /// Makes a folder that belongs to `owner`, which takes root.
     pub fn folder(&self, inside: &str, owner: u32, mode: u32) -> Result<()> {
         let path = self.path(inside);
         fs::create_dir_all(&path)?;
@@ -46,14 +49,17 @@ impl Layer {
         Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode))?)
     }
 
+    /// Makes a text file.
     pub fn write(&self, inside: &str, text: &str) -> Result<()> {
         Ok(fs::write(self.place(inside)?, text)?)
     }
 
+    /// Makes a symbolic link.
     pub fn link(&self, inside: &str, target: &str) -> Result<()> {
         Ok(symlink(target, self.place(inside)?)?)
     }
 
+    /// Copies a file of this machine.
     pub fn copy(&self, source: &Path, inside: impl AsRef<Path>) -> Result<()> {
         fs::copy(source, self.place(inside)?).with_context(|| format!("cannot copy {}", source.display())).map(drop)
     }
@@ -64,6 +70,7 @@ impl Layer {
         self.libraries_of(source)
     }
 
+    /// Copies the shared libraries that `binary` needs, to the paths that they have here.
     pub fn libraries_of(&self, binary: &Path) -> Result<()> {
         // ldd fails on a static binary, which needs nothing. Cargo's library path means nothing in an image.
         let listing =
@@ -80,17 +87,26 @@ impl Layer {
         Ok(())
     }
 
+    /// Puts the image's files in place of the folder `to`, for another tool to pack.
+    pub fn move_to(self, to: &Path) -> Result<()> {
+        remove(to)?;
+        fs::rename(self.dir.join("work/root"), to)?;
+        remove(&self.dir.join("work"))
+    }
+
     /// Packs the layer with an image configuration (`Entrypoint`, `Env`, `User` and so on).
     pub fn pack(self, tag: &str, config: &Value) -> Result<PathBuf> {
         let work = self.dir.join("work");
         let tool = |name: &str, args: &[&str]| run(Command::new(name).current_dir(&work).args(args));
+        // The builder's own user means nothing in an image. Only root can have chosen owners.
+        let owners: &[&str] = if fs::metadata(&work)?.uid() == 0 { &[] } else { &["--owner=0", "--group=0"] };
         // Whatever the caller's umask, containers do not run as root.
-        tool("tar", &["--numeric-owner", "--mode=a+rX", "-C", "root", "-cf", "layer.tar", "."])?;
-        let sum = tool("sha256sum", &["layer.tar"])?;
-        let digest = sum.split_whitespace().next().context("sha256sum printed nothing")?;
+        tool("tar", &[owners, &["--numeric-owner", "--mode=a+rX", "-C", "root", "-cf", "layer.tar", "."]].concat())?;
+        let digest = sha256(&work.join("layer.tar"))?;
         let architecture = match std::env::consts::ARCH {
             "x86_64" => "amd64",
             "aarch64" => "arm64",
+            "powerpc64" if cfg!(target_endian = "little") => "ppc64le",
             other => other,
         };
         let image = json!({
@@ -101,7 +117,7 @@ impl Layer {
         fs::write(work.join("config.json"), image.to_string())?;
         fs::write(work.join("manifest.json"), manifest.to_string())?;
         tool("tar", &["-cf", &format!("../{ARCHIVE}"), "layer.tar", "config.json", "manifest.json"])?;
-        cache::remove(&work)?;
+        remove(&work)?;
         Ok(self.dir.join(ARCHIVE))
     }
 }
