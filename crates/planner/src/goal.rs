@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Name, RackId, Timestamp, Uid,
+    Encryption, Name, RackId, Timestamp, Uid,
     launch::{DATA_VOLUME, STORAGE_MODE},
     operation::OperationKind,
     task::Task,
@@ -29,6 +29,10 @@ pub struct Goal {
     pub rollout: Rollout,
     /// Whether every node is to be stopped.
     pub stopped: bool,
+    /// The stage at which TLS between nodes is to end up.
+    pub encryption: Encryption,
+    /// Whether the superuser may still have another password than the one in its Secret.
+    pub new_password: bool,
     /// Whether the steps of an upgrade that cannot be taken back may be taken.
     pub finalize_upgrade: bool,
     /// Names or addresses of nodes in a ring that someone else runs.

@@ -6,7 +6,7 @@ use std::{net::IpAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{HostId, Pins, Slot, Timestamp, Uid};
+use crate::{Encryption, HostId, Pins, Slot, Timestamp, Uid};
 
 /// The version of the marker, ticket, roster and state that this build writes.
 pub const VERSION: u32 = 1;
@@ -44,6 +44,10 @@ pub mod mounts {
     pub const POD: &str = "/opt/ringwright/pod";
     /// The management `username` and `password`.
     pub const MANAGEMENT: &str = "/opt/ringwright/management";
+    /// Cassandra's `tls.crt`, `tls.key` and `ca.crt`, and their `revision`. It is empty until TLS is asked for.
+    pub const KEYSTORE: &str = "/opt/ringwright/keystore";
+    /// The same files for the management API.
+    pub const MANAGEMENT_KEYSTORE: &str = "/opt/ringwright/management-keystore";
 }
 
 /// Which cluster a node belongs to, and the values that its data depends on.
@@ -227,6 +231,9 @@ pub struct Roster {
     /// The storage compatibility mode that a member takes up at its next start.
     #[serde(default, rename = "storageMode")]
     pub storage_mode: Option<String>,
+    /// The stage of TLS between nodes that a node takes up at its next start.
+    #[serde(default)]
+    pub encryption: Encryption,
 }
 
 /// What a launcher reports about itself.
@@ -251,12 +258,35 @@ pub struct LauncherState {
     /// Whether it was told to stop, and Cassandra has exited.
     #[serde(default)]
     pub drained: bool,
+    /// The stage of TLS between nodes that Cassandra was started with.
+    #[serde(default)]
+    pub encryption: Encryption,
+    /// The stage in the roster that the pod has now.
+    #[serde(default)]
+    pub next_encryption: Encryption,
+    /// The revision of Cassandra's certificates that is in use.
+    pub keystore: Option<String>,
+    /// The revision of the management API's.
+    pub management_keystore: Option<String>,
 }
 
 impl LauncherState {
     /// A launcher that has not started Cassandra.
     pub fn new(pod: Uid, run: Uid, volume: Volume) -> Self {
-        Self { version: VERSION, pod, run, volume, started: None, waiting: None, free_bytes: None, drained: false }
+        Self {
+            version: VERSION,
+            pod,
+            run,
+            volume,
+            started: None,
+            waiting: None,
+            free_bytes: None,
+            drained: false,
+            encryption: Encryption::Off,
+            next_encryption: Encryption::Off,
+            keystore: None,
+            management_keystore: None,
+        }
     }
 }
 

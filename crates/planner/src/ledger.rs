@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    HostId, Name, Replication, Slot, Source, Timestamp, Uid,
+    Encryption, HostId, Name, Replication, Slot, Source, Timestamp, Uid,
     ids::pairs,
     launch::{Identity, Roster},
     task::{Finished, TaskRun},
@@ -51,6 +51,9 @@ pub struct Ledger {
     pub canaries: BTreeMap<Slot, Name>,
     /// The change of release series that has begun, and has not been finalized or taken back.
     pub upgrade: Option<Upgrade>,
+    /// The stage of TLS between nodes that they are to start with.
+    #[serde(default)]
+    pub encryption: Encryption,
     /// Whether the nodes have been told to stop.
     #[serde(default)]
     pub stopped: bool,
@@ -323,6 +326,7 @@ impl Ledger {
             restarts: Vec::new(),
             canaries: BTreeMap::new(),
             upgrade: None,
+            encryption: Encryption::Off,
             stopped: false,
             extra_seeds: Vec::new(),
             former_datacenters: BTreeSet::new(),
@@ -372,6 +376,7 @@ impl Ledger {
             reserved: self.joiner_addresses.clone(),
             retired: self.retired.clone(),
             extra_seeds: self.extra_seeds.clone(),
+            encryption: self.encryption,
             storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()).map(str::to_owned),
         };
         match &self.rescue {

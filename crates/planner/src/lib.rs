@@ -15,6 +15,7 @@
 mod block;
 mod capacity;
 mod decide;
+mod encryption;
 mod goal;
 mod ids;
 pub mod launch;
@@ -29,6 +30,7 @@ mod topology;
 
 pub use block::{Block, BlockReason};
 pub use decide::decide;
+pub use encryption::Encryption;
 pub use goal::{DatacenterGoal, Goal, Pins, RackGoal, Rollout, Source};
 pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid};
 pub use ledger::Ledger;

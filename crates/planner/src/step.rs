@@ -158,7 +158,7 @@ pub enum Call {
         /// Someone else's node to log in at, while none of ours can check a password.
         gateway: Option<IpAddr>,
     },
-    /// Create the superuser, then disable the `cassandra` role.
+    /// Create the superuser or change its password, then disable the `cassandra` role.
     SecureLogins,
 }
 
@@ -209,7 +209,7 @@ pub enum Milestone {
     ExpandVolume,
     /// The replication of a keyspace changes.
     AlterKeyspace,
-    /// The superuser is created and the `cassandra` role disabled.
+    /// The superuser is created or gets a new password, and the `cassandra` role is disabled.
     SecureLogins,
 }
 

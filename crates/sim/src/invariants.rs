@@ -79,7 +79,16 @@ impl Nodes {
         if let (Some((first, _)), Some((second, _))) = (moving.next(), moving.next()) {
             return Err((Invariant::OneChange, format!("{first} and {second} are moving at once")));
         }
+        self.check_encryption()?;
         self.check_logins()
+    }
+
+    fn check_encryption(&self) -> Verdict {
+        let processes = self.sites.values().filter_map(|site| site.process.as_ref());
+        let running = processes.filter(|process| !matches!(process.phase, Phase::Crashed | Phase::Gated(_)));
+        let stages = running.map(|process| process.encryption);
+        let Some((low, high)) = stages.clone().min().zip(stages.max()) else { return Ok(()) };
+        ensure(low.reaches(high), Invariant::OneRing, || format!("TLS is {low} on one node, and {high} on another"))
     }
 
     /// What a settled cluster would have done by now.
@@ -197,6 +206,8 @@ impl World {
         let is_current =
             |slot| self.pod(slot).map(|pod| &pod.revision) == goal.rack(&slot.rack).map(|rack| &rack.revision);
         holds(members.keys().all(is_current), "a pod is out of date")?;
+        let encrypts = |slot| self.nodes.process(slot).is_some_and(|process| process.encryption == goal.encryption);
+        holds(members.keys().all(encrypts), "a member has another stage of TLS")?;
         let has_room = |slot: &Slot| self.capacity(slot).is_none_or(|bytes| bytes >= self.volume_bytes(&slot.rack));
         holds(members.keys().all(has_room), "a volume is too small")?;
         holds(self.kube.pods.keys().all(|slot| members.contains_key(slot)), "a pod holds no member")?;

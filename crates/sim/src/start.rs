@@ -57,7 +57,7 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
     let identity = Identity::new(Uid::new("cluster"), pins);
     let mut ledger = Ledger::new(Source::new(identity.id.clone(), EPOCH, 1), Some(identity.clone()));
     let mut seen = Observation::default();
-    seen.now = EPOCH;
+    (seen.now, ledger.encryption) = (EPOCH, goal.encryption);
     for (name, datacenter) in &goal.datacenters {
         let shares = datacenter.total.map(|total| split_racks(total, datacenter.racks.len() as u32));
         for (index, (rack_name, wanted)) in datacenter.racks.iter().enumerate() {
@@ -114,6 +114,7 @@ fn add_member<'a>(
     let mut launcher =
         LauncherState::new(uid.clone(), uid.clone(), Volume::Marked(Marker::new(identity.clone(), Role::Member(host))));
     launcher.started = member.started;
+    (launcher.encryption, launcher.next_encryption) = (ledger.encryption, ledger.encryption);
     let mut node = NodeStatus::default();
     (node.host, node.mode, node.serving) = (Some(host), Mode::Normal, true);
     seen.claims.insert(slot.clone(), claims);
@@ -136,6 +137,7 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     kube.budget = seen.budget.map(|budget| kube.stamp(budget.min_available));
     kube.claims = Arc::new(seen.claims.clone());
     seen.racks.iter().for_each(|(rack, set)| kube.put_rack(rack, set.clone()));
+    world.nodes.next_encryption = seen.roster.as_ref().map(|roster| roster.encryption).unwrap_or_default();
     world.nodes.secured = ledger.is_some_and(|ledger| ledger.auth.secured);
 
     for (slot, pod) in &seen.pods {
@@ -215,6 +217,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             run,
             ticket: pod.ticket.clone(),
             started,
+            encryption: launcher.encryption,
             phase,
             due,
             jobs: Vec::new(),

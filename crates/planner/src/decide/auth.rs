@@ -68,19 +68,25 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn secure_logins(&mut self) -> Flow {
+        let is_due =
+            !self.ledger.auth.secured || self.goal.new_password || self.ledger.attempt(&Work::SecureLogins).is_some();
         // A guest leaves the roles of its host's ring as they are.
-        if !self.cluster.pins.authentication
-            || self.cluster.pins.guest
-            || self.ledger.auth.secured
-            || self.members.is_empty()
-        {
+        if !is_due || !self.cluster.pins.authentication || self.cluster.pins.guest || self.members.is_empty() {
             return Continue(());
         }
-        self.await_turn(&Work::SecureLogins)?;
+        // The old password still works, so a change that keeps failing need not hold up the ring.
+        let work = Work::SecureLogins;
+        if self.ledger.auth.secured && self.keeps_failing(&work) && self.is_backing_off(&work) {
+            return Continue(());
+        }
+        self.await_turn(&work)?;
         self.await_health(None)?;
         let Some(via) = self.gateway(self.keyspaces()?.get(SYSTEM_AUTH)) else { return Continue(()) };
-        let reason = "creating the superuser and disabling the cassandra role".to_owned();
-        self.call(reason, Work::SecureLogins, via.slot, via.member.host, Call::SecureLogins)
+        let reason = match self.ledger.auth.secured {
+            true => "giving the superuser the password in its Secret",
+            false => "creating the superuser and disabling the cassandra role",
+        };
+        self.call(reason.to_owned(), work, via.slot, via.member.host, Call::SecureLogins)
     }
 
     /// Brings `system_auth` to what the members that stay call for, and repairs it after every change.

@@ -25,7 +25,7 @@ impl<'a> Pass<'a> {
             Work::Cleanup(host) => on("cleanup of", host),
             Work::RepairAuth(host) => on("repair of system_auth on", host),
             Work::ReplicateAuth => "the change to the replication of system_auth".into(),
-            Work::SecureLogins => "the creation of the superuser".into(),
+            Work::SecureLogins => "the setting of the superuser's login".into(),
             Work::RetryJoin => "the join".into(),
             Work::RetryReplacement => "the replacement".into(),
             Work::Remove(host) => on("removal of", host),

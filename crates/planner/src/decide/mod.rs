@@ -5,6 +5,7 @@ mod budget;
 mod calls;
 mod datacenters;
 mod departure;
+mod encryption;
 mod health;
 mod join;
 mod membership;
@@ -160,6 +161,7 @@ impl<'a> Pass<'a> {
         let target = self.target();
 
         self.pin_until_founded()?;
+        self.follow_encryption()?;
         self.note_members()?;
         self.note_call_results()?;
         for_task(self.note_tasks())?;
@@ -189,6 +191,7 @@ impl<'a> Pass<'a> {
         self.repair()?;
         self.shrink(&target)?;
         self.upgrade()?;
+        self.advance_encryption()?;
         self.roll_out()?;
         self.rewrite()?;
         self.settle()

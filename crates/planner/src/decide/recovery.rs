@@ -26,12 +26,16 @@ fn fresh_identity(goal: &Goal) -> Identity {
 }
 
 pub(super) fn open(goal: &Goal, seen: &Observation) -> Next {
+    let ledger = |cluster| Ledger {
+        encryption: seen.roster.as_ref().map_or(goal.encryption, |roster| roster.encryption),
+        ..Ledger::new(goal.source.clone(), cluster)
+    };
     if goal.refusal.is_some() {
         Next::Settled
     } else if seen.claims.is_empty() && seen.pods.is_empty() && seen.racks.is_empty() && seen.roster.is_none() {
-        step(Ledger::new(goal.source.clone(), Some(fresh_identity(goal))), None, "starting a new cluster")
+        step(ledger(Some(fresh_identity(goal))), None, "starting a new cluster")
     } else {
-        step(Ledger::new(goal.source.clone(), None), None, "there is no ledger; rebuilding it from the volumes")
+        step(ledger(None), None, "there is no ledger; rebuilding it from the volumes")
     }
 }
 

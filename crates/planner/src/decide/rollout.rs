@@ -136,8 +136,9 @@ impl<'a> Pass<'a> {
     }
 
     fn is_stale(&self, known: &Known) -> bool {
-        known.pod.is_some_and(|pod| self.is_outdated(known.slot, pod) || self.has_old_mode(pod))
-            || self.has_old_template(&known.slot.rack)
+        known.pod.is_some_and(|pod| {
+            self.is_outdated(known.slot, pod) || self.has_old_mode(pod) || self.has_other_encryption(pod)
+        }) || self.has_old_template(&known.slot.rack)
     }
 
     pub(super) fn has_outdated_pod(&self) -> bool {

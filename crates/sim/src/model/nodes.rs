@@ -8,7 +8,7 @@ use std::{
 };
 
 use ringwright_planner::{
-    HostId, Name, Replication, SYSTEM_AUTH, Slot, Timestamp, Uid,
+    Encryption, HostId, Name, Replication, SYSTEM_AUTH, Slot, Timestamp, Uid,
     launch::{LauncherState, Roster, Start, Ticket, Volume, next_marker, start_rule, upgraded_marker},
     observation::{Mode, NodeStatus, Ring},
     operation::Operation,
@@ -79,6 +79,7 @@ pub struct Process {
     pub run: Uid,
     pub ticket: Option<Arc<Ticket>>,
     pub started: Option<Timestamp>,
+    pub encryption: Encryption,
     pub phase: Phase,
     /// When the phase, or a job, ends by itself.
     pub due: Option<Timestamp>,
@@ -106,6 +107,8 @@ pub struct Nodes {
     /// Whether the superuser exists and the default role is disabled.
     pub secured: bool,
     pub now: Timestamp,
+    /// The stage of TLS in the roster that the pods have.
+    pub(crate) next_encryption: Encryption,
     /// Things that happened and never should have.
     pub accidents: Vec<(Invariant, String)>,
     /// Addresses that members have restarted at by themselves, and that no roster has held yet.
@@ -148,6 +151,7 @@ impl Nodes {
             sites: BTreeMap::new(),
             ring,
             secured: false,
+            next_encryption: Encryption::Off,
             now,
             accidents: Vec::new(),
             moved_unseen: BTreeSet::new(),
@@ -205,6 +209,7 @@ impl Nodes {
             run,
             ticket: None,
             started: None,
+            encryption: Encryption::Off,
             phase,
             due,
             jobs: Vec::new(),
@@ -237,6 +242,7 @@ impl Nodes {
     /// Lets everything happen that is due by `now`. Returns whether more will happen without anyone's help.
     pub fn advance(&mut self, now: Timestamp, roster: Option<&Roster>) -> bool {
         self.now = now;
+        self.next_encryption = roster.map_or(self.next_encryption, |roster| roster.encryption);
         // A roster comes too late for a node that has passed the gate.
         let processes = self.sites.values().filter_map(|site| site.process.as_ref());
         let is_starting_at = |address: &IpAddr| {
@@ -283,6 +289,7 @@ impl Nodes {
                         upgraded_marker(&disk.volume, roster)
                             .into_iter()
                             .for_each(|marker| disk.volume = Volume::Marked(marker));
+                        process.encryption = roster.encryption;
                         (process.phase, process.started, process.due, changed) =
                             (Phase::Starting(start), Some(now), Some(due), true)
                     }
@@ -321,6 +328,7 @@ impl Nodes {
         let process = process.as_ref().filter(|process| process.phase != Phase::Crashed)?;
         let mut state = LauncherState::new(process.pod.clone(), process.run.clone(), disk.volume.clone());
         (state.started, state.free_bytes) = (process.started, Some(disk.free));
+        (state.encryption, state.next_encryption) = (process.encryption, self.next_encryption);
         if let Phase::Gated(reason) = process.phase {
             state.waiting = Some(reason.to_owned());
         }
