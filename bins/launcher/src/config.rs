@@ -4,12 +4,15 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use anyhow::{Result, ensure};
 use ringwright_planner::{
-    Pins,
+    Encryption, Pins,
     launch::{JOLOKIA_PORT, Start, mounts},
 };
 use serde_json::{Map, Value, json};
 
-use crate::pod::Pod;
+use crate::{
+    keystore::{self, Keystore},
+    pod::Pod,
+};
 
 const STORAGE_PORT: u16 = 7000;
 
@@ -25,7 +28,13 @@ pub const LOGBACK: &str = r#"<configuration>
 
 /// Every file of the configuration directory but Jolokia's. The user's replace our defaults, but never those that
 /// safety depends on.
-pub fn files(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> Result<BTreeMap<String, String>> {
+pub fn files(
+    pod: &Pod,
+    pins: &Pins,
+    start: &Start,
+    seeds: &[String],
+    encryption: Encryption,
+) -> Result<BTreeMap<String, String>> {
     let mut files = BTreeMap::from([("logback.xml".to_owned(), LOGBACK.to_owned())]);
     if pod.config.prometheus {
         files.insert("prometheus.rules".to_owned(), PROMETHEUS_RULES.to_owned());
@@ -34,7 +43,7 @@ pub fn files(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> Result<
         ensure!(!name.contains('/') && !["", ".", "..", "triggers"].contains(&&**name), "{name:?} cannot name a file");
         files.insert(name.clone(), text.clone());
     }
-    files.insert("cassandra.yaml".to_owned(), cassandra_yaml(pod, pins, start, seeds));
+    files.insert("cassandra.yaml".to_owned(), cassandra_yaml(pod, pins, start, seeds, encryption));
     files.insert("cassandra-rackdc.properties".to_owned(), rack_properties(pod));
     Ok(files)
 }
@@ -48,7 +57,7 @@ pub fn seed(address: std::net::IpAddr) -> String {
 }
 
 /// Defaults, then the user's settings, then those that safety depends on. JSON is YAML, and keeps text as text.
-fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> String {
+fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String], encryption: Encryption) -> String {
     let user = &pod.config.cassandra_yaml;
     let mut yaml = Map::new();
     let mut set = |key: &str, value: Value| drop(yaml.insert(key.to_owned(), value));
@@ -84,8 +93,32 @@ fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String]) -> St
     set("commitlog_directory", json!(commit_log_directory(pod)));
     let provider = "org.apache.cassandra.locator.SimpleSeedProvider";
     set("seed_provider", json!([{"class_name": provider, "parameters": [{"seeds": seeds.join(",")}]}]));
+    if encryption != Encryption::Off {
+        let ours = json!({
+            "internode_encryption": if encryption >= Encryption::Sent { "all" } else { "none" },
+            "optional": encryption < Encryption::Required,
+            "require_client_auth": true,
+        });
+        set("server_encryption_options", encryption_options(user.get("server_encryption_options"), ours));
+    }
+    if pod.config.client_tls {
+        let ours = json!({"enabled": true, "optional": pod.config.allow_plain_clients});
+        set("client_encryption_options", encryption_options(user.get("client_encryption_options"), ours));
+    }
     // YAML allows fewer characters in a file than JSON does.
     escape(&format!("{:#}\n", Value::Object(yaml)), |c| c == '\n' || (' '..='~').contains(&c))
+}
+
+/// The user's options, such as ciphers, under ours.
+fn encryption_options(user: Option<&Value>, ours: Value) -> Value {
+    let files = Keystore::cassandra();
+    let stores = json!({
+        "ssl_context_factory": {"class_name": "org.apache.cassandra.security.PEMBasedSslContextFactory"},
+        "keystore": files.file(keystore::BOTH),
+        "truststore": files.file(keystore::AUTHORITIES),
+    });
+    let layers = user.into_iter().chain([&stores, &ours]).filter_map(Value::as_object);
+    layers.flatten().map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 fn rack_properties(pod: &Pod) -> String {
@@ -151,7 +184,7 @@ mod tests {
     fn written(user: Value, start: &Start) -> Value {
         let mut pins = Pins::new("5.0", true);
         pins.settings.extend([("cluster_name".into(), "007".into()), ("num_tokens".into(), "16".into())]);
-        let text = cassandra_yaml(&pod(user), &pins, start, &[seed("fd00::8".parse().unwrap())]);
+        let text = cassandra_yaml(&pod(user), &pins, start, &[seed("fd00::8".parse().unwrap())], Encryption::Off);
         assert!(text.is_ascii());
         serde_json::from_str(&text).unwrap()
     }
@@ -177,11 +210,28 @@ mod tests {
         let with = |name: &str| {
             let mut pod = pod(json!({}));
             pod.config.files.insert(name.to_owned(), "theirs".to_owned());
-            files(&pod, &Pins::new("5.0", true), &Start::Member, &[]).map(|files| files[name] == "theirs").ok()
+            files(&pod, &Pins::new("5.0", true), &Start::Member, &[], Encryption::Off)
+                .map(|files| files[name] == "theirs")
+                .ok()
         };
         assert_eq!([with("logback.xml"), with("commitlog_archiving.properties")], [Some(true); 2]);
         assert_eq!([with("cassandra.yaml"), with("cassandra-rackdc.properties")], [Some(false); 2]);
         assert_eq!([with("../ringwright-launcher"), with("..")], [None; 2]);
+    }
+
+    #[test]
+    fn each_stage_of_tls_sends_only_what_its_neighbours_accept_and_keeps_the_users_ciphers() {
+        let options = |stage| {
+            let pod = pod(json!({"server_encryption_options": {"cipher_suites": ["x"]}}));
+            let text = cassandra_yaml(&pod, &Pins::new("5.0", true), &Start::Member, &[], stage);
+            let options = &serde_json::from_str::<Value>(&text).unwrap()["server_encryption_options"];
+            assert_eq!(options["cipher_suites"], json!(["x"]));
+            json!([options["internode_encryption"], options["optional"]])
+        };
+        assert_eq!(
+            [Encryption::Off, Encryption::Accepted, Encryption::Sent, Encryption::Required].map(options),
+            [json!([null, null]), json!(["none", true]), json!(["all", true]), json!(["all", false])]
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::{
     fs,
     net::SocketAddr,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, bail};
@@ -104,6 +104,16 @@ impl Installation {
     fn jar(&self, prefix: &str) -> Option<&Path> {
         let named = |jar: &&PathBuf| jar.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix));
         self.jars.iter().find(named).map(PathBuf::as_path)
+    }
+
+    /// `nodetool reloadssl`, as small as a JVM gets, since it shares Cassandra's memory limit.
+    pub fn reload_certificates(&self) -> Result<Command> {
+        let mut java = Command::new("java");
+        java.args(["-Xmx64m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+PerfDisableSharedMem"]);
+        // It keeps a history in the home directory.
+        java.args(["-Duser.home=/tmp", "-cp"]).arg(std::env::join_paths(&self.jars)?);
+        java.args(["org.apache.cassandra.tools.NodeTool", "-p", "7199", "reloadssl"]).stdout(Stdio::null());
+        Ok(java)
     }
 
     /// `conf` holds the configuration files.

@@ -3,6 +3,7 @@
 
 mod config;
 mod jvm;
+mod keystore;
 mod management_api;
 mod pod;
 mod seeds;

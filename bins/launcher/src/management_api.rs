@@ -6,7 +6,7 @@
 
 use std::{
     fs,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -16,7 +16,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ringwright_planner::launch::{MANAGEMENT_API_PORT, mounts};
 
-use crate::{config, pod::Pod, server};
+use crate::{
+    config,
+    keystore::{self, Keystore},
+    pod::Pod,
+    server,
+};
 
 const SERVER: &str = "datastax-mgmtapi-server.jar";
 const AGENT: &str = "datastax-mgmtapi-agent.jar";
@@ -74,6 +79,8 @@ pub struct Server {
     command: Command,
     process: Option<Child>,
     last_start: Option<Instant>,
+    /// The revision of the certificates that it was started with.
+    revision: Option<String>,
 }
 
 impl Server {
@@ -108,18 +115,33 @@ impl Server {
         command.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+ExitOnOutOfMemoryError"]);
         command.arg(format!("-Xmx{heap}")).arg(format!("-Dlogback.configurationFile={}", logback.display()));
         command.arg("-jar").arg(jar(SERVER)).args(["--cassandra-socket", SOCKET]).arg("--cassandra-home").arg(home);
-        command.arg("--host").arg(format!("tcp://{}", SocketAddr::new(pod.address, MANAGEMENT_API_PORT)));
+        // A forwarded port arrives on loopback.
+        let any = if pod.address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        command.arg("--host").arg(format!("tcp://{}", SocketAddr::new(any, MANAGEMENT_API_PORT)));
+        for (option, name) in
+            [("--tlscacert", keystore::AUTHORITIES), ("--tlscert", keystore::CERTIFICATE), ("--tlskey", keystore::KEY)]
+        {
+            command.arg(option).arg(Keystore::management().file(name));
+        }
         command.args(["--no-keep-alive", "true", "--explicit-start", "true"]);
-        Ok(Self { command, process: None, last_start: None })
+        Ok(Self { command, process: None, last_start: None, revision: None })
     }
 
     /// Starts the server unless it is running. Its end is no reason to take Cassandra down, where the jobs live.
-    pub fn keep_running(&mut self) {
+    /// So it is simply restarted for a new `revision` of its certificates, and does not run without any.
+    pub fn keep_running(&mut self, revision: Option<&str>) {
+        if self.revision.as_deref() != revision {
+            self.stop();
+            (self.revision, self.last_start) = (revision.map(str::to_owned), None);
+        }
         if let Some(Ok(Some(status))) = self.process.as_mut().map(Child::try_wait) {
             eprintln!("ringwright-launcher: the management API has ended ({status})");
             self.process = None;
         }
-        if self.process.is_none() && self.last_start.is_none_or(|then| then.elapsed() > RESTART_PAUSE) {
+        if revision.is_some()
+            && self.process.is_none()
+            && self.last_start.is_none_or(|then| then.elapsed() > RESTART_PAUSE)
+        {
             self.last_start = Some(Instant::now());
             let started = self.command.spawn();
             self.process = started
@@ -127,15 +149,19 @@ impl Server {
                 .ok();
         }
     }
+
+    fn stop(&mut self) {
+        // It keeps nothing that a signal could save, and either call fails only if it is gone.
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // It keeps nothing that a signal could save, and either call fails only if it is gone.
-        if let Some(process) = &mut self.process {
-            let _ = process.kill();
-            let _ = process.wait();
-        }
+        self.stop();
     }
 }
 

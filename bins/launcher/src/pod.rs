@@ -24,6 +24,8 @@ pub struct NodeConfig {
     /// Further files for the configuration directory, by name.
     pub files: BTreeMap<String, String>,
     pub backend: Backend,
+    pub client_tls: bool,
+    pub allow_plain_clients: bool,
     pub prometheus: bool,
     pub side_containers: bool,
 }

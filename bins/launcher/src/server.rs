@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use ringwright_planner::launch::{CQL_PORT, LauncherState, PORT, mounts};
 use tiny_http::{Response, Server};
 
-use crate::volume;
+use crate::{pod, volume};
 
 /// The state as last published.
 #[derive(Clone)]
@@ -40,6 +40,7 @@ pub fn start(address: IpAddr, state: &LauncherState) -> Result<Board> {
                 "/ready" => (503, state.waiting.unwrap_or_else(|| "Cassandra does not accept clients".to_owned())),
                 "/state" => {
                     state.free_bytes = volume::free_bytes(Path::new(mounts::DATA));
+                    state.next_encryption = pod::roster().map_or(state.encryption, |roster| roster.encryption);
                     (200, serde_json::json!(state).to_string())
                 }
                 _ => (404, "not found".to_owned()),

@@ -15,7 +15,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use ringwright_planner::{
-    Uid,
+    Encryption, Uid,
     launch::{LauncherState, Marker, Start, Volume, mounts, next_marker, start_rule, upgraded_marker},
 };
 use rustix::process::{Pid, Signal, kill_process};
@@ -23,6 +23,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::{
     config,
     jvm::Installation,
+    keystore::{Keystore, Reloader},
     management_api::{self, JoinWatch},
     pod::{self, Backend, Pod},
     seeds,
@@ -60,7 +61,9 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
     let Some((start, seeds)) = launcher.await_leave()? else { return Ok(ExitCode::SUCCESS) };
     let cassandra = launcher.start(&installation, &start, &seeds)?;
     let join = (management.is_some() && start.bootstraps()).then_some(JoinWatch::Bootstrapping);
-    launcher.attend(cassandra, management, join)
+    let reloader = Reloader::new(installation.reload_certificates()?, launcher.state.keystore.clone());
+    let reloader = launcher.uses_tls().then_some(reloader);
+    launcher.attend(cassandra, management, join, reloader)
 }
 
 fn inspect(pod: &Pod) -> Result<Volume> {
@@ -81,6 +84,23 @@ impl Launcher<'_> {
         Ok(())
     }
 
+    fn uses_tls(&self) -> bool {
+        self.pod.config.client_tls || self.state.encryption != Encryption::Off
+    }
+
+    /// Without a `reloader`, Cassandra has read no certificates, and will read the newest when it starts.
+    fn follow_certificates(&mut self, reloader: Option<&mut Reloader>) -> Result<()> {
+        let copied = Keystore::cassandra().refresh()?;
+        let loaded =
+            reloader.map_or_else(|| copied.clone(), |reloader| reloader.follow(copied.clone(), Instant::now()));
+        let management = Keystore::management().refresh()?;
+        if (&loaded, &management) != (&self.state.keystore, &self.state.management_keystore) {
+            (self.state.keystore, self.state.management_keystore) = (loaded, management);
+            self.board.publish(&self.state);
+        }
+        Ok(())
+    }
+
     /// Returns how to start and with which seeds, or nothing if the pod is stopped first.
     fn await_leave(&mut self) -> Result<Option<(Start, Vec<String>)>> {
         let since = Instant::now();
@@ -90,8 +110,11 @@ impl Launcher<'_> {
             self.state.volume = inspect(self.pod)?;
             self.obey(ticket.as_ref())?;
             let roster = pod::roster()?;
+            self.state.encryption = roster.encryption;
+            self.follow_certificates(None)?;
             let reason =
                 match start_rule(&self.state.volume, &self.state.run, self.pod.address, &roster, ticket.as_ref()) {
+                    Ok(_) if self.uses_tls() && self.state.keystore.is_none() => "the certificates have not arrived",
                     Ok(start) => match seeds::find(self.pod, &start, &roster, since)? {
                         Ok(seeds) => {
                             self.check_series()?;
@@ -134,7 +157,7 @@ impl Launcher<'_> {
         }
         let conf = Path::new(mounts::TOOLS).join("conf");
         fs::DirBuilder::new().recursive(true).mode(0o700).create(conf.join("triggers"))?;
-        let mut files = config::files(self.pod, &marker.cluster.pins, start, seeds)?;
+        let mut files = config::files(self.pod, &marker.cluster.pins, start, seeds, self.state.encryption)?;
         if self.pod.config.backend == Backend::Jolokia {
             let (user, password) = pod::management_credentials()?;
             files.insert("jolokia.properties".to_owned(), config::jolokia_properties(self.pod, &user, &password));
@@ -155,6 +178,7 @@ impl Launcher<'_> {
         mut cassandra: Child,
         mut management: Option<management_api::Server>,
         mut join: Option<JoinWatch>,
+        mut reloader: Option<Reloader>,
     ) -> Result<ExitCode> {
         let mut told_to_stop: Option<Instant> = None;
         loop {
@@ -172,10 +196,10 @@ impl Launcher<'_> {
                 });
             }
             if let Some(server) = &mut management {
-                server.keep_running();
+                server.keep_running(self.state.management_keystore.as_deref());
             }
             // A full disk must not take a running node down. The operator waits until the marker is written.
-            if let Err(error) = self.obey(pod::ticket().as_ref()) {
+            if let Err(error) = self.obey(pod::ticket().as_ref()).and(self.follow_certificates(reloader.as_mut())) {
                 eprintln!("ringwright-launcher: {error:#}");
                 std::thread::sleep(POLL * 20);
             }

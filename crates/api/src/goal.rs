@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kube::ResourceExt;
-use ringwright_planner::{Block, BlockReason, DatacenterGoal, Goal, Pins, RackId, Source, Timestamp, Uid};
+use ringwright_planner::{Block, BlockReason, DatacenterGoal, Encryption, Goal, Pins, RackId, Source, Timestamp, Uid};
 use serde_json::Value;
 
 use crate::{CassandraCluster, Datacenter, Parallelism, names::Names, rack::PINNED_KEYS};
@@ -38,6 +38,7 @@ impl CassandraCluster {
         let rollout = self.spec.rollout.clone().unwrap_or_default();
         goal.rollout.by_rack = rollout.parallelism == Some(Parallelism::Rack);
         (goal.rollout.canary, goal.rollout.paused) = (rollout.canary.map(count), rollout.paused.unwrap_or(false));
+        goal.encryption = if self.spec.encrypts_internode() { Encryption::Required } else { Encryption::Off };
         goal.stopped = self.spec.stopped.unwrap_or(false);
         goal.finalize_upgrade = self.spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.finalize.is_some());
         goal.extra_seeds = self.spec.extra_seeds.clone().unwrap_or_default();

@@ -45,7 +45,7 @@ pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleSt
 pub use spec::{
     Authentication, Backend, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER,
     Datacenter, Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Resources,
-    Rollout, Sidecar, Storage, Upgrade, Volume, WhenDeleted,
+    Rollout, Sidecar, Storage, Tls, Upgrade, Volume, WhenDeleted,
 };
 pub use status::{CassandraClusterStatus, MemberStatus};
 pub use task::{

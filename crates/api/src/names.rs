@@ -24,6 +24,10 @@ pub const STORAGE: &str = "ringwright.dev/storage";
 pub const BACKEND: &str = "ringwright.dev/backend";
 /// The pod annotation that carries a ticket to the launcher.
 pub const TICKET: &str = "ringwright.dev/ticket";
+/// The annotation of a pod whose CQL port speaks TLS.
+pub const CLIENT_TLS: &str = "ringwright.dev/client-tls";
+/// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
+pub const OPERATOR: &str = "ringwright.dev/operator";
 
 const LABEL_LENGTH: usize = 63;
 /// A pod's revision label is its StatefulSet's name and 11 more characters.
@@ -126,6 +130,32 @@ impl Names {
     /// The generated Secret with the management credentials.
     pub fn management_secret(&self) -> String {
         format!("{}-management", self.resource)
+    }
+
+    /// The Secret with each superuser login that may be in force.
+    pub fn logins_secret(&self) -> String {
+        format!("{}-logins", self.resource)
+    }
+
+    /// The Secret with Cassandra's certificates.
+    pub fn keystore_secret(&self) -> String {
+        format!("{}-keystore", self.resource)
+    }
+
+    /// The Secret with the management API's certificates.
+    pub fn management_keystore_secret(&self) -> String {
+        // With a dash, this would be the keystore of a cluster named `…-management`.
+        format!("{}.management-api", self.resource)
+    }
+
+    /// The ConfigMap with the CAs that clients should trust.
+    pub fn authorities(&self) -> String {
+        format!("{}-ca", self.resource)
+    }
+
+    /// The NetworkPolicy that guards Icarus.
+    pub fn network_policy(&self) -> String {
+        format!("{}-icarus", self.resource)
     }
 
     /// The PodDisruptionBudget.

@@ -34,6 +34,10 @@ pub struct RackSettings {
     pub backend: Option<Backend>,
     /// The sidecar, where the backend has one.
     pub sidecar: Option<Sidecar>,
+    /// Whether clients can connect with TLS. TLS between nodes moves in stages, and comes from the roster.
+    pub client_tls: bool,
+    /// Whether they can then still connect without it.
+    pub allow_plain_clients: bool,
     /// Whether metrics are served.
     pub prometheus: bool,
     /// Whether the worker's kernel is tuned.
@@ -111,6 +115,9 @@ impl CassandraClusterSpec {
             management_secret: self.management.as_ref().and_then(|management| management.secret_name.clone()),
             backend: Some(self.backend()).filter(|backend| *backend != Backend::default()),
             sidecar: self.management.as_ref().and_then(|management| management.sidecar.clone()),
+            client_tls: self.encrypts_clients(),
+            allow_plain_clients: self.encrypts_clients()
+                && self.tls.as_ref().is_some_and(|tls| tls.allow_plain_clients == Some(true)),
             prometheus: self.prometheus.as_ref().and_then(|prometheus| prometheus.enabled).unwrap_or(false),
             tune_kernel: self.tune_kernel.unwrap_or(false),
             resources: merged.resources.unwrap_or_default(),

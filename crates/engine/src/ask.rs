@@ -10,7 +10,7 @@ use ringwright_planner::{
     observation::{Mode, PodView, Ring},
 };
 
-use crate::{backends::Backends, credentials::Keyring};
+use crate::{backends::Backends, secrets::Keyring};
 
 const CONCURRENT_CALLS: usize = 64;
 const ROUTINE_VIEWS: usize = 3;
@@ -28,9 +28,12 @@ impl Asker<'_> {
     pub fn target(&self, slot: &Slot, pod: &PodView) -> Option<(Target, &Arc<dyn NodeClient>)> {
         let mut target = Target::new(pod.address?);
         let name = self.names.pod(slot);
-        let (backend, credentials) = self.keyring.pods.get(&name).cloned().unwrap_or_default();
-        (target.credentials, target.superuser, target.pod) = (credentials, self.keyring.superuser.clone(), Some(name));
-        Some((target, self.backends.get(backend).ok()?))
+        let keys = self.keyring.pods.get(&name).cloned().unwrap_or_default();
+        (target.credentials, target.management_tls, target.client_tls) =
+            (keys.credentials, keys.management_tls, keys.client_tls);
+        (target.superuser, target.pod) = (self.keyring.superuser.clone(), Some(name));
+        target.earlier_superusers.clone_from(&self.keyring.earlier_superusers);
+        Some((target, self.backends.get(keys.backend).ok()?))
     }
 
     /// Asks every pod about itself, and a few members about the ring and the keyspaces.

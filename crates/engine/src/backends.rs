@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use ringwright_api::Backend;
 use ringwright_node::{
-    NodeClient, NodeError, Transport,
-    cql::{Dial, Tcp, WithCql},
-    jolokia::Jolokia,
-    management_api::ManagementApi,
-    sidecar::Icarus,
+    Dial, Dialled, Http, NodeClient, NodeError, Tcp, Transport, cql::WithCql, jolokia::Jolokia,
+    management_api::ManagementApi, sidecar::Icarus,
 };
+use ringwright_planner::launch::{CQL_PORT, MANAGEMENT_API_PORT};
 
 pub(crate) struct Backends {
     jolokia: Arc<dyn NodeClient>,
@@ -18,17 +16,26 @@ pub(crate) struct Backends {
 }
 
 impl Backends {
-    pub fn new(transport: impl Transport + Clone + 'static) -> Self {
-        Self::through(transport, Tcp::default())
+    pub fn direct(http: Http) -> Self {
+        Self::through(http.clone(), http, Tcp::new)
     }
 
-    /// For a caller that cannot reach the pods' CQL ports directly.
-    pub fn through(transport: impl Transport + Clone + 'static, cql: impl Dial + Clone + 'static) -> Self {
+    /// `dial` gives a way to reach each port.
+    pub fn through<D: Dial + 'static>(
+        jolokia: impl Transport + 'static,
+        icarus: impl Transport + 'static,
+        dial: impl Fn(u16) -> D,
+    ) -> Self {
+        let management_api = ManagementApi::new(Dialled::mutual_tls(dial(MANAGEMENT_API_PORT)));
         Self {
-            jolokia: Arc::new(Jolokia::new(transport.clone())),
-            management_api: Arc::new(WithCql::through(ManagementApi::new(transport.clone()), cql.clone())),
-            icarus: Arc::new(WithCql::through(Icarus::new(transport), cql)),
+            jolokia: Arc::new(Jolokia::new(jolokia)),
+            management_api: Arc::new(WithCql::through(management_api, dial(CQL_PORT))),
+            icarus: Arc::new(WithCql::through(Icarus::new(icarus), dial(CQL_PORT))),
         }
+    }
+
+    pub fn only(nodes: Arc<dyn NodeClient>) -> Self {
+        Self { jolokia: Arc::clone(&nodes), management_api: Arc::clone(&nodes), icarus: nodes }
     }
 
     pub fn get(&self, backend: Backend) -> Result<&Arc<dyn NodeClient>, NodeError> {

@@ -23,7 +23,7 @@ use crate::{
 pub(crate) type Key = (String, String);
 type Shelf<K> = fn(&mut Objects) -> &mut ByName<K>;
 
-const KINDS: usize = 8;
+const KINDS: usize = 9;
 
 pub(crate) fn scoped<K>(client: &Client, namespace: Option<&str>) -> Api<K>
 where
@@ -59,6 +59,7 @@ impl Cache {
             Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.config_maps)),
             Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.services)),
             Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.budgets)),
+            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.policies)),
             Box::pin(self.follow(
                 scoped(client, namespace),
                 Some(|task: &CassandraTask| &task.spec.cluster),
@@ -157,8 +158,8 @@ impl Cache {
 }
 
 fn is_empty(
-    Objects { stateful_sets, pods, claims, config_maps, services, budgets, tasks, schedules }: &Objects,
+    Objects { stateful_sets, pods, claims, config_maps, services, budgets, policies, tasks, schedules }: &Objects,
 ) -> bool {
     let sizes = [stateful_sets.len(), pods.len(), claims.len(), config_maps.len(), services.len(), budgets.len()];
-    sizes == [0; 6] && tasks.is_empty() && schedules.is_empty()
+    sizes == [0; 6] && policies.is_empty() && tasks.is_empty() && schedules.is_empty()
 }

@@ -3,101 +3,35 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use kube::{
-    Client, Resource, ResourceExt,
+    Resource, ResourceExt,
     core::DeserializeGuard,
-    runtime::{WatchStreamExt, events::Recorder, watcher},
+    runtime::{WatchStreamExt, watcher},
 };
-use ringwright_api::{CassandraCluster, DEFAULT_CONTROLLER};
-use ringwright_node::{Cql, Http, LauncherClient, Launchers, Roles};
+use ringwright_api::CassandraCluster;
 use tokio::{sync::watch, task::JoinSet};
 use tracing::Instrument;
 
 use crate::{
-    Error,
-    backends::Backends,
+    Engine,
     cache::{Cache, Key, scoped},
-    calls::Calls,
     objects::Objects,
-    reconcile::{Pace, reconcile},
+    reconcile::{Memory, Pace, reconcile},
     tasks,
 };
 
-/// The client has no read time-out of its own.
-const PASS_DEADLINE: Duration = Duration::from_secs(120);
-/// The ring changes without any Kubernetes event, so even a settled cluster is looked at.
-const IDLE_POLL: Duration = Duration::from_secs(10);
-const BLOCKED_POLL: Duration = Duration::from_secs(3);
-const QUICKEST_POLL: Duration = Duration::from_millis(50);
-const SLOWEST_POLL: Duration = Duration::from_secs(2);
-
-/// The operator.
-pub struct Engine {
-    pub(crate) client: Client,
-    pub(crate) launcher_image: String,
-    pub(crate) backends: Backends,
-    pub(crate) roles: Arc<dyn Roles>,
-    pub(crate) launchers: Arc<dyn Launchers>,
-    pub(crate) recorder: Recorder,
-    controller_name: String,
-    namespaces: BTreeSet<String>,
-}
-
-impl Engine {
-    /// An operator for all namespaces. `launcher_image` holds the launcher and the Jolokia agent.
-    ///
-    /// # Errors
-    /// If the HTTP client for the nodes cannot be built.
-    pub fn new(client: Client, launcher_image: impl Into<String>) -> Result<Self, Error> {
-        let http = Http::new()?;
-        Ok(Self {
-            recorder: Recorder::new(client.clone(), DEFAULT_CONTROLLER.into()),
-            client,
-            launcher_image: launcher_image.into(),
-            backends: Backends::new(http.clone()),
-            roles: Arc::new(Cql::new()),
-            launchers: Arc::new(LauncherClient::new(http)),
-            controller_name: DEFAULT_CONTROLLER.to_owned(),
-            namespaces: BTreeSet::new(),
-        })
-    }
-
-    /// Serves only these namespaces. None means all.
-    #[must_use]
-    pub fn with_namespaces(mut self, namespaces: impl IntoIterator<Item = String>) -> Self {
-        self.namespaces = namespaces.into_iter().collect();
-        self
-    }
-
-    /// Handles only the resources whose `controllerName` is `name`.
-    #[must_use]
-    pub fn with_controller_name(mut self, name: impl Into<String>) -> Self {
-        self.controller_name = name.into();
-        self
-    }
-
-    /// Runs until it is dropped, which is safe at any moment.
-    pub async fn run(self) {
-        let engine = Arc::new(self);
-        let mut scopes: Vec<_> = engine.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
-        if scopes.is_empty() {
-            scopes.push(None);
-        }
-        let engine = &engine;
-        futures::future::join_all(scopes.into_iter().map(|namespace| async move {
-            let cache = Cache::default();
-            futures::join!(
-                cache.fill(&engine.client, namespace),
-                supervise(engine, &cache, namespace),
-                tasks::tell_orphans(engine, &cache)
-            );
-        }))
-        .await;
-    }
+/// Serves the `CassandraCluster`s of `namespace`, or of all namespaces.
+pub(crate) async fn run(engine: &Arc<Engine>, namespace: Option<&str>) {
+    let cache = Cache::default();
+    futures::join!(
+        cache.fill(&engine.client, namespace),
+        supervise(engine, &cache, namespace),
+        tasks::tell_orphans(engine, &cache)
+    );
 }
 
 /// The running loops. One ends when its sender is dropped, and all are aborted when this is.
@@ -123,7 +57,8 @@ impl Loops<'_> {
                 let (sender, receiver) = watch::channel(cluster);
                 let span = tracing::info_span!("cluster", namespace = key.0, name = key.1);
                 self.tasks.spawn(
-                    serve(Arc::clone(self.engine), receiver, self.cache.subscribe(key.clone())).instrument(span),
+                    serve(Arc::clone(self.engine), key.clone(), receiver, self.cache.subscribe(key.clone()))
+                        .instrument(span),
                 );
                 self.resources.insert(key.clone(), sender);
             }
@@ -161,36 +96,29 @@ async fn supervise(engine: &Arc<Engine>, cache: &Cache, namespace: Option<&str>)
 
 async fn serve(
     engine: Arc<Engine>,
+    key: Key,
     mut resource: watch::Receiver<Arc<CassandraCluster>>,
     mut cached: watch::Receiver<Arc<Objects>>,
 ) {
-    let calls = Calls::default();
-    let mut last_progress = Instant::now();
+    let memory = Memory::new();
     while resource.has_changed().is_ok() {
         let (cluster, objects) = (Arc::clone(&resource.borrow_and_update()), Arc::clone(&cached.borrow_and_update()));
-        let pass = std::panic::AssertUnwindSafe(reconcile(&engine, &cluster, &objects, &calls)).catch_unwind();
-        let pace = match tokio::time::timeout(PASS_DEADLINE, pass).await {
-            Ok(Ok(pace)) => pace,
-            Ok(Err(_)) | Err(_) => {
-                tracing::error!("a pass panicked or ran out of time");
+        let pace = match reconcile(&engine, (*cluster).clone().into(), &objects, &memory).await {
+            Ok(ended) => ended.pace,
+            Err(error) => {
+                tracing::warn!(error = &error as &dyn std::error::Error, "the pass failed");
                 Pace::Blocked
             }
         };
         drop(objects);
-        let pause = match pace {
-            Pace::Recorded | Pace::Wrote => {
-                last_progress = Instant::now();
-                if pace == Pace::Wrote {
-                    // Until the cache shows the write, the next pass could only try it again and be refused.
-                    let _ = tokio::time::timeout(Duration::from_millis(500), cached.changed()).await;
-                }
-                continue;
-            }
-            // Quick while something has just moved, and slow during a stream that takes hours.
-            Pace::Waiting => (last_progress.elapsed() / 8).clamp(QUICKEST_POLL, SLOWEST_POLL),
-            Pace::Blocked => BLOCKED_POLL,
-            Pace::Idle => IDLE_POLL,
-        };
+        if pace == Pace::Wrote {
+            // Until the cache shows the write, the next pass could only try it again and be refused.
+            let _ = tokio::time::timeout(Duration::from_millis(500), cached.changed()).await;
+        }
+        let pause = memory.pause(pace);
+        if pause.is_zero() {
+            continue;
+        }
         // A block can quote figures that change all the time. The echo of our own status must not start the next pass.
         let edited = async {
             while resource.changed().await.is_ok() {
@@ -203,8 +131,9 @@ async fn serve(
         tokio::select! {
             () = edited => {}
             Ok(()) = cached.changed() => {}
-            () = calls.ended() => {}
+            () = memory.calls.ended() => {}
             () = tokio::time::sleep(pause) => {}
         }
     }
+    engine.metrics.forget(&key);
 }

@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, PoisonError};
 
-use ringwright_node::{Credentials, Job, NodeClient, NodeError, Operation, Roles, Scope, Target};
+use k8s_openapi::api::core::v1::Secret;
+use ringwright_node::{Job, NodeClient, NodeError, Operation, Roles, Scope, Target};
 use ringwright_planner::{
     HostId, Name, SYSTEM_AUTH,
     observation::{Peer, PeerState},
     step::Call,
 };
 
-use crate::calls::JobName;
+use crate::{calls::JobName, objects::Kube};
 
 /// Everything that one call needs.
 pub(crate) struct Errand {
@@ -17,7 +18,10 @@ pub(crate) struct Errand {
     pub roles: Arc<dyn Roles>,
     pub target: Target,
     pub host: HostId,
-    pub superuser: Result<Credentials, NodeError>,
+    /// Whether the nodes ask for a password, and we have none.
+    pub lacks_login: bool,
+    /// What the history of logins becomes once the newest is in force.
+    pub history: Option<(Kube, Secret)>,
     pub job: JobName,
 }
 
@@ -52,12 +56,17 @@ impl Errand {
             }
             Call::Run { operation, resume } => self.work(operation, resume).await,
             Call::SecureLogins => {
-                let superuser = self.login().await?;
+                self.prepare_login().await?;
                 self.nodes.provide_default_role(&self.target).await?;
-                self.roles.secure(address, &superuser).await
+                self.roles.secure(&self.target).await?;
+                let Some((kube, secret)) = &self.history else { return Ok(()) };
+                let written = kube.replace(secret).await;
+                written
+                    .map(drop)
+                    .map_err(|error| NodeError::OutcomeUnknown { node: address, detail: error.to_string() })
             }
             Call::Replicate { keyspace, from, members, to, gateway } => {
-                let superuser = self.login().await?;
+                self.prepare_login().await?;
                 let (keyspaces, ring) =
                     futures::try_join!(self.nodes.keyspaces(&self.target), self.nodes.ring(&self.target))?;
                 if keyspaces.get(&keyspace) != Some(&from)
@@ -65,7 +74,9 @@ impl Errand {
                 {
                     return Err(self.outdated());
                 }
-                self.roles.replicate(gateway.unwrap_or(address), &superuser, &keyspace, &to).await
+                let mut target = self.target.clone();
+                target.address = gateway.unwrap_or(address);
+                self.roles.replicate(&target, &keyspace, &to).await
             }
             _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
         }
@@ -109,9 +120,14 @@ impl Errand {
         self.nodes.run(&self.target, &operation).await
     }
 
-    async fn login(&self) -> Result<Credentials, NodeError> {
-        self.nodes.confirm(&self.target, self.host).await?;
-        self.superuser.clone()
+    async fn prepare_login(&self) -> Result<(), NodeError> {
+        if self.lacks_login {
+            return Err(NodeError::NotSent {
+                node: self.target.address,
+                detail: "the superuser's Secret is unusable".into(),
+            });
+        }
+        self.nodes.confirm(&self.target, self.host).await
     }
 }
 
@@ -127,7 +143,8 @@ mod tests {
             roles: Arc::new(MockRoles::new()),
             target: Target::new([127, 0, 0, 1].into()),
             host: HostId::from_u128(1),
-            superuser: Ok(Credentials::new("u", "p")),
+            lacks_login: false,
+            history: None,
             job: JobName::default(),
         }
     }

@@ -9,7 +9,6 @@ use kube::{
     api::{DeleteParams, EvictParams},
 };
 use ringwright_api::names;
-use ringwright_node::{Credentials, NodeError};
 use ringwright_planner::{
     BlockReason, HostId, Observation, RackId, Slot, Uid,
     launch::Roster,
@@ -25,6 +24,7 @@ use crate::{
     objects::{ByName, Object, preconditions},
     reconcile::{Pace, Pass},
     render,
+    secrets::History,
 };
 
 const CONCURRENT_DELETIONS: usize = 16;
@@ -132,20 +132,15 @@ impl Pass<'_> {
         let asker = self.asker();
         let target = seen.pods.get(slot).and_then(|pod| asker.target(slot, pod));
         let (target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
-        // A node with no authentication asks for no login.
-        let superuser =
-            self.superuser.as_ref().map_or(Some(Credentials::new("", "")), |login| login.credentials().ok());
         let job = JobName::default();
-        let superuser = superuser.ok_or_else(|| NodeError::NotSent {
-            node: target.address,
-            detail: "the superuser's Secret is unusable".into(),
-        });
+        let settled = self.secrets.history.as_ref().and_then(History::settled);
         let errand = Errand {
             nodes: Arc::clone(nodes),
             roles: Arc::clone(&self.engine.roles),
             target,
             host,
-            superuser,
+            lacks_login: self.secrets.superuser.is_some() && self.keyring.superuser.is_none(),
+            history: settled.map(|secret| (self.kube.clone(), secret)),
             job: Arc::clone(&job),
         };
         self.calls.start(serial, job, errand.run(call.clone()));

@@ -7,47 +7,35 @@ use base64::Engine as _;
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
-use ringwright_api::{Backend, CassandraCluster};
-use ringwright_node::{
-    LauncherClient, NodeError, Request, Response, Target, Transport,
-    cql::{Dial, Stream},
-};
-use ringwright_planner::{Ledger, Observation, launch::CQL_PORT};
+use ringwright_api::CassandraCluster;
+use ringwright_node::{Dial, Dialled, LauncherClient, NodeError, Request, Response, Stream, Target, Transport};
+use ringwright_planner::{Ledger, Observation, launch::SIDECAR_PORT};
 use serde_json::Value;
 
-use crate::{
-    Error,
-    backends::Backends,
-    credentials::{Login, Purpose},
-    objects::Kube,
-    observe::{self, Asker},
-    store,
-};
+use crate::{Error, ask::Asker, backends::Backends, objects::Kube, observe, secrets::Secrets, store};
 
 const FORWARD_DEADLINE: Duration = Duration::from_secs(10);
 
 /// Reads the ledger of `cluster`, and everything that a pass of the operator would see.
 ///
-/// The nodes are reached through `pods/proxy`, so a kubeconfig is all that is needed. The Icarus backend also
-/// takes the superuser's Secret and `pods/portforward`.
+/// The nodes are reached through `pods/proxy`, so a kubeconfig is all that is needed. The management API and
+/// Icarus also take `pods/portforward`, and Icarus the superuser's Secret.
 ///
 /// # Errors
 /// If the API server cannot be read, or the cluster has pods and its management Secret is unusable.
 pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Option<Ledger>, Observation), Error> {
     let kube = Kube { client, names: cluster.names() };
-    let (stored, objects, login) =
-        futures::try_join!(store::read(&kube), kube.objects(), Login::read(&kube, cluster, Purpose::Management))?;
+    let (stored, objects) = futures::try_join!(store::read(&kube), kube.objects())?;
     let ledger = stored.map(|stored| stored.ledger);
-    let mut keyring = login.keyring(&kube, &objects, None).await?;
-    if keyring.pods.values().all(|(_, credentials)| credentials.is_none()) && !objects.pods.is_empty() {
-        login.credentials().map_err(Error::Blocked)?;
+    let secrets = Secrets::read_to_inspect(&kube, cluster, &objects).await?;
+    let keyring = secrets.keyring(&kube, &objects).await?;
+    if keyring.pods.values().all(|pod| pod.credentials.is_none()) && !objects.pods.is_empty() {
+        secrets.management.credentials().map_err(Error::Blocked)?;
     }
-    // Whoever plans for another backend need not be trusted with this Secret.
-    if keyring.pods.values().any(|(backend, _)| *backend == Backend::Icarus) {
-        keyring.superuser = Login::read(&kube, cluster, Purpose::Superuser).await?.credentials().ok();
-    }
-    let proxy = PodProxy(kube.clone());
-    let (backends, launchers) = (Backends::through(proxy.clone(), proxy.clone()), LauncherClient::new(proxy));
+    let (proxy, forward) = (PodProxy(kube.clone()), |port| Forward(kube.clone(), port));
+    // A NetworkPolicy keeps the API server from Icarus, and does not apply to a forwarded port.
+    let backends = Backends::through(proxy.clone(), Dialled::plain(forward(SIDECAR_PORT)), forward);
+    let launchers = LauncherClient::new(proxy);
     let asker = Asker { names: &kube.names, backends: &backends, launchers: &launchers, keyring: &keyring };
     let mut seen = observe::objects(&kube.names, &objects, SystemTime::now().into());
     asker.ask(&mut seen, ledger.as_ref()).await;
@@ -95,17 +83,21 @@ impl Transport for PodProxy {
     }
 }
 
+/// Reaches one port of any pod, through the API server and the kubelet.
+struct Forward(Kube, u16);
+
 #[async_trait]
-impl Dial for PodProxy {
+impl Dial for Forward {
     async fn dial(&self, node: &Target) -> Result<Box<dyn Stream>, NodeError> {
         // Unlike a closed port, this says nothing about the node, and must not pass for one that is not serving.
         let failed = |cause: &dyn std::fmt::Display| {
-            NodeError::Setup(format!("the Icarus backend needs CQL, through pods/portforward: {cause}"))
+            NodeError::Setup(format!("this backend is reached through pods/portforward: {cause}"))
         };
         let pods: Api<Pod> = Api::namespaced(self.0.client.clone(), self.0.names.namespace());
-        let forward = pods.portforward(node.pod.as_deref().unwrap_or_default(), &[CQL_PORT]);
+        let ports = [self.1];
+        let forward = pods.portforward(node.pod.as_deref().unwrap_or_default(), &ports);
         let forward = tokio::time::timeout(FORWARD_DEADLINE, forward).await.map_err(|error| failed(&error))?;
-        let stream = forward.map_err(|error| failed(&error))?.take_stream(CQL_PORT);
+        let stream = forward.map_err(|error| failed(&error))?.take_stream(self.1);
         Ok(Box::new(stream.ok_or_else(|| failed(&"no stream was opened"))?))
     }
 }

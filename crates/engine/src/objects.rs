@@ -7,6 +7,7 @@ use k8s_openapi::{
     api::{
         apps::v1::StatefulSet,
         core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service},
+        networking::v1::NetworkPolicy,
         policy::v1::PodDisruptionBudget,
     },
 };
@@ -35,6 +36,7 @@ pub(crate) struct Objects {
     pub config_maps: ByName<ConfigMap>,
     pub services: ByName<Service>,
     pub budgets: ByName<PodDisruptionBudget>,
+    pub policies: ByName<NetworkPolicy>,
     pub tasks: ByName<CassandraTask>,
     pub schedules: ByName<CassandraSchedule>,
 }
@@ -88,13 +90,13 @@ impl Kube {
         self.api().get_opt(name).await.during(format!("read {}", title::<K>(name)))
     }
 
-    async fn list<K: Object>(&self) -> Result<ByName<K>, Error> {
+    pub async fn list<K: Object>(&self) -> Result<ByName<K>, Error> {
         let ours = ListParams::default().labels(&format!("{}={}", names::CLUSTER, self.names.resource()));
         let list = self.api::<K>().list(&ours).await.during(format!("list {}", K::plural(&())))?;
         Ok(list.into_iter().map(|object| (object.name_any(), Arc::new(object))).collect())
     }
 
-    /// Reads what has the label afresh, past any cache.
+    /// Reads what the planner sees afresh, past any cache.
     pub async fn objects(&self) -> Result<Objects, Error> {
         let (stateful_sets, pods, claims, config_maps, services, budgets) =
             futures::try_join!(self.list(), self.list(), self.list(), self.list(), self.list(), self.list())?;

@@ -20,7 +20,6 @@ use ringwright_planner::{
     observation::{BudgetView, ClaimView, PodView, RackView},
 };
 
-pub(crate) use crate::ask::Asker;
 use crate::{
     objects::{Object, Objects},
     render,

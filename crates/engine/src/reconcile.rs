@@ -1,20 +1,29 @@
 //! One pass over one cluster.
 
-use std::time::SystemTime;
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
 
-use ringwright_api::{CassandraCluster, MAX_LIVE_NODES};
+use futures::FutureExt;
+use ringwright_api::{CassandraClusterStatus, MAX_LIVE_NODES};
 use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, Step, decide};
 
 use crate::{
     Engine, Error,
     ask::Asker,
     calls::Calls,
-    credentials::{Keyring, Login, Need, Purpose},
     objects::{Kube, Objects},
     observe,
+    secrets::{Keyring, Need, Secrets},
     status::{self, Activity},
     store::{self, Stored},
+    subject::Subject,
 };
+
+/// The client has no read time-out of its own.
+const PASS_DEADLINE: Duration = Duration::from_secs(120);
 
 /// How soon the next pass is worth making.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,91 +37,131 @@ pub(crate) enum Pace {
     Idle,
 }
 
+/// What the passes over one cluster share. It may be lost at any moment.
+pub(crate) struct Memory {
+    pub calls: Calls,
+    last_progress: Mutex<Instant>,
+}
+
+impl Memory {
+    /// The ring changes without any Kubernetes event, so even a settled cluster is looked at.
+    pub const IDLE_POLL: Duration = Duration::from_secs(10);
+    const BLOCKED_POLL: Duration = Duration::from_secs(3);
+    const QUICKEST_POLL: Duration = Duration::from_millis(50);
+    const SLOWEST_POLL: Duration = Duration::from_secs(2);
+
+    pub fn new() -> Self {
+        Self { calls: Calls::default(), last_progress: Mutex::new(Instant::now()) }
+    }
+
+    /// How long to wait after a pass that ended at this `pace`.
+    pub fn pause(&self, pace: Pace) -> Duration {
+        let mut last_progress = self.last_progress.lock().unwrap_or_else(PoisonError::into_inner);
+        match pace {
+            Pace::Recorded | Pace::Wrote => {
+                *last_progress = Instant::now();
+                Duration::ZERO
+            }
+            // Quick while something has just moved, and slow during a stream that takes hours.
+            Pace::Waiting => (last_progress.elapsed() / 8).clamp(Self::QUICKEST_POLL, Self::SLOWEST_POLL),
+            Pace::Blocked => Self::BLOCKED_POLL,
+            Pace::Idle => Self::IDLE_POLL,
+        }
+    }
+}
+
+/// What a pass has found out.
+pub(crate) struct Ended {
+    pub pace: Pace,
+    pub status: Option<CassandraClusterStatus>,
+    /// When each certificate expires, in seconds, if the pass came as far as reading them.
+    pub expiries: Option<Vec<(&'static str, i64)>>,
+}
+
 /// What a pass has read.
 pub(crate) struct Pass<'a> {
     pub engine: &'a Engine,
     pub kube: &'a Kube,
-    pub cluster: &'a CassandraCluster,
+    pub cluster: &'a Subject,
     pub objects: &'a Objects,
     pub calls: &'a Calls,
     pub goal: Goal,
     pub stored: Option<Stored>,
+    pub secrets: Secrets,
     pub keyring: Keyring,
-    pub management: Login,
-    pub superuser: Option<Login>,
+    status: Option<CassandraClusterStatus>,
 }
 
-pub(crate) async fn reconcile(engine: &Engine, cluster: &CassandraCluster, objects: &Objects, calls: &Calls) -> Pace {
-    let kube = Kube { client: engine.client.clone(), names: cluster.names() };
-    let resolved = kube.fragments(cluster).await.map(|fragments| cluster.with_fragments(&fragments));
-    let pass = match resolved {
-        Ok(Ok(ref resolved)) => Pass::read(engine, &kube, resolved, objects, calls).await,
-        Ok(Err(ref problem)) => Pass::read(engine, &kube, cluster, objects, calls).await.map(|mut pass| {
-            pass.goal.refusal = Some(Block::new(BlockReason::InvalidSpec, problem));
-            pass
-        }),
-        Err(error) => Err(error),
-    };
-    let outcome = match pass {
-        Ok(mut pass) => pass.run().await,
-        Err(Error::Blocked(block)) => {
-            let status = status::project(cluster, None, &Activity::Halted, &[block], SystemTime::now().into());
-            status::publish(engine, &kube, cluster, status).await.map(|()| Pace::Blocked)
-        }
-        Err(error) => Err(error),
-    };
-    outcome.unwrap_or_else(|error| {
-        if let Error::Outdated(_) = error {
+pub(crate) async fn reconcile(
+    engine: &Engine,
+    cluster: Subject,
+    objects: &Objects,
+    memory: &Memory,
+) -> Result<Ended, Error> {
+    let (start, key, before) = (Instant::now(), cluster.key(), cluster.status.clone());
+    let pass = AssertUnwindSafe(look_and_act(engine, cluster, objects, &memory.calls)).catch_unwind();
+    let outcome = match tokio::time::timeout(PASS_DEADLINE, pass).await {
+        Ok(Ok(Err(error @ Error::Outdated(_)))) => {
             tracing::debug!(%error, "looking again");
-            Pace::Waiting
-        } else {
-            tracing::warn!(error = &error as &dyn std::error::Error, "the pass failed");
-            Pace::Blocked
+            Ok(Ended { pace: Pace::Waiting, status: None, expiries: None })
         }
-    })
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(_)) => Err(Error::Internal("the pass panicked".to_owned())),
+        Err(_) => Err(Error::Internal("the pass ran out of time".to_owned())),
+    };
+    engine.metrics.count_pass(key, before.as_ref(), outcome.as_ref().ok(), start.elapsed());
+    outcome
+}
+
+async fn look_and_act(engine: &Engine, mut cluster: Subject, objects: &Objects, calls: &Calls) -> Result<Ended, Error> {
+    let kube = Kube { client: engine.client.clone(), names: cluster.names() };
+    match Pass::read(engine, &kube, &mut cluster, objects, calls).await {
+        Ok(mut pass) => {
+            let pace = pass.run().await?;
+            Ok(Ended { pace, expiries: Some(pass.secrets.expiries()), status: pass.status })
+        }
+        Err(Error::Blocked(block)) => {
+            let status = status::project(&cluster, None, &Activity::Halted, &[block], SystemTime::now().into());
+            status::publish(engine, &kube, &cluster, &status).await?;
+            Ok(Ended { pace: Pace::Blocked, status: Some(status), expiries: None })
+        }
+        Err(error) => Err(error),
+    }
 }
 
 impl<'a> Pass<'a> {
     async fn read(
         engine: &'a Engine,
         kube: &'a Kube,
-        cluster: &'a CassandraCluster,
+        cluster: &'a mut Subject,
         objects: &'a Objects,
         calls: &'a Calls,
     ) -> Result<Self, Error> {
-        let superuser = async {
-            if cluster.spec.authenticates() {
-                Login::read(kube, cluster, Purpose::Superuser).await.map(Some)
-            } else {
-                Ok(None)
-            }
-        };
-        let (stored, management, superuser) =
-            futures::try_join!(store::read(kube), Login::read(kube, cluster, Purpose::Management), superuser)?;
-        let keyring = management.keyring(kube, objects, superuser.as_ref()).await?;
-        let mut pass = Self {
-            keyring,
-            engine,
-            kube,
-            cluster,
-            objects,
-            calls,
-            goal: cluster.goal(),
-            stored,
-            management,
-            superuser,
-        };
-        let unusable = pass
+        let resolved = cluster.with_fragments(&kube.fragments(cluster).await?);
+        let unresolved = resolved.map(|resolved| cluster.cluster = resolved).err();
+        if let Some(hook) = &engine.pod_hook {
+            cluster.apply(hook);
+        }
+        let cluster = &*cluster;
+
+        let (stored, mut secrets) = futures::try_join!(store::read(kube), Secrets::read(kube, cluster))?;
+        let ledger = stored.as_ref().map(|stored| &stored.ledger);
+        secrets.read_keystores(kube, cluster, objects, ledger).await?;
+        let keyring = secrets.keyring(kube, objects).await?;
+
+        let mut goal = cluster.goal();
+        let unusable = secrets
             .logins()
-            .filter(|login| login.need(pass.ledger(), objects) == Need::Required)
+            .filter(|login| login.need(ledger, objects) == Need::Required)
             .find_map(|login| login.credentials().err());
-        let too_large = (pass.goal.size() > MAX_LIVE_NODES).then(|| {
-            Block::new(
-                BlockReason::InvalidSpec,
-                format!("spec.datacenters: the operator runs at most {MAX_LIVE_NODES} nodes in a cluster; use fewer"),
-            )
+        let too_large = (goal.size() > MAX_LIVE_NODES).then(|| {
+            format!("spec.datacenters: the operator runs at most {MAX_LIVE_NODES} nodes in a cluster; use fewer")
         });
-        pass.goal.refusal = pass.goal.refusal.take().or(too_large).or(unusable);
+        let invalid = |problem| Block::new(BlockReason::InvalidSpec, problem);
+        goal.refusal = unresolved.map(invalid).or(goal.refusal).or(too_large.map(invalid)).or(unusable);
+        goal.new_password = !keyring.earlier_superusers.is_empty();
+
+        let mut pass = Self { engine, kube, cluster, objects, calls, goal, stored, secrets, keyring, status: None };
         pass.add_tasks();
         Ok(pass)
     }
@@ -121,28 +170,32 @@ impl<'a> Pass<'a> {
         self.stored.as_ref().map(|stored| &stored.ledger)
     }
 
-    pub fn logins(&self) -> impl Iterator<Item = &Login> {
-        self.superuser.iter().chain([&self.management])
-    }
-
     pub fn asker(&self) -> Asker<'_> {
         let (backends, launchers) = (&self.engine.backends, &*self.engine.launchers);
         Asker { names: &self.kube.names, backends, launchers, keyring: &self.keyring }
     }
 
+    /// A refusal does not end the pass: the members still need looking after, and work in flight still has to end.
+    fn has_written(&mut self, outcome: Result<bool, Error>) -> Result<bool, Error> {
+        let Err(Error::Blocked(block)) = outcome else { return outcome };
+        self.goal.refusal.get_or_insert(block);
+        Ok(false)
+    }
+
     async fn run(&mut self) -> Result<Pace, Error> {
-        match self.support().await {
-            Ok(true) => return Ok(Pace::Wrote),
-            Ok(false) => {}
-            // The members still need looking after, and work in flight still has to end.
-            Err(Error::Blocked(block)) => drop(self.goal.refusal.get_or_insert(block)),
-            Err(error) => return Err(error),
+        let supported = self.support().await;
+        if self.has_written(supported)? {
+            return Ok(Pace::Wrote);
         }
 
         let mut seen = observe::objects(&self.kube.names, self.objects, SystemTime::now().into());
         // Read before the nodes, so that what a finished call did is already there to be seen.
         seen.calls = self.calls.states();
         self.asker().ask(&mut seen, self.ledger()).await;
+        let renewed = self.renew_certificates(&seen).await;
+        if self.has_written(renewed)? {
+            return Ok(Pace::Recorded);
+        }
         let mut decision = decide(&self.goal, self.ledger(), &seen);
         if decision.next == Next::Survey {
             self.asker().survey(&mut seen).await;
@@ -179,8 +232,8 @@ impl<'a> Pass<'a> {
         if shown {
             self.publish(&seen, &activity, blocked).await?;
         }
-        // A step is followed at once by another pass, which knows more.
-        if matches!(pace, Pace::Recorded | Pace::Wrote) {
+        // A step is followed at once by another pass, which knows more. Tasks name only our own kind.
+        if matches!(pace, Pace::Recorded | Pace::Wrote) || self.cluster.foreign.is_some() {
             return Ok(pace);
         }
         Ok(if self.attend_to_tasks(&seen, tasks_wait.as_deref()).await? { Pace::Wrote } else { pace })
@@ -195,6 +248,7 @@ impl<'a> Pass<'a> {
             None => Pace::Recorded,
         };
         tracing::info!("{}", step.reason);
+        self.engine.metrics.count_step(step);
         // A task has its own status, and would fill the event log with its keyspaces.
         for (milestone, slot) in step.milestones.iter().filter(|_| !step.for_task) {
             status::announce_step(self.engine, self.cluster, *milestone, slot, &step.reason).await;
@@ -202,12 +256,14 @@ impl<'a> Pass<'a> {
         Ok(pace)
     }
 
-    async fn publish(&self, seen: &Observation, activity: &Activity, mut blocked: Vec<Block>) -> Result<(), Error> {
+    async fn publish(&mut self, seen: &Observation, activity: &Activity, mut blocked: Vec<Block>) -> Result<(), Error> {
         for block in blocked.iter_mut().filter(|block| block.reason == BlockReason::DataLost) {
             block.message = format!("{}: `{}`", block.message, store::reset_command(self.kube));
         }
         let status =
             status::project(self.cluster, self.ledger().map(|ledger| (ledger, seen)), activity, &blocked, seen.now);
-        status::publish(self.engine, self.kube, self.cluster, status).await
+        status::publish(self.engine, self.kube, self.cluster, &status).await?;
+        self.status = Some(status);
+        Ok(())
     }
 }

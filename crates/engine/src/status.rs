@@ -6,7 +6,7 @@ use k8s_openapi::{
     jiff,
 };
 use kube::{
-    Resource, ResourceExt,
+    ResourceExt,
     runtime::events::{Event, EventType},
 };
 use ringwright_api::{CassandraCluster, CassandraClusterStatus, MemberStatus};
@@ -14,7 +14,7 @@ use ringwright_planner::{
     Block, Ledger, MemberState, Observation, Report, Slot, Step, Timestamp, report, step::Milestone,
 };
 
-use crate::{Engine, Error, objects::Kube};
+use crate::{Engine, Error, objects::Kube, subject::Subject};
 
 /// How a pass ended.
 pub(crate) enum Activity {
@@ -143,20 +143,20 @@ fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blo
 pub(crate) async fn publish(
     engine: &Engine,
     kube: &Kube,
-    cluster: &CassandraCluster,
-    status: CassandraClusterStatus,
+    cluster: &Subject,
+    status: &CassandraClusterStatus,
 ) -> Result<(), Error> {
     let before = cluster.status.as_ref();
-    if before == Some(&status) {
+    if before == Some(status) {
         return Ok(());
     }
-    let mut updated = cluster.clone();
-    updated.status = Some(status);
-    kube.replace_status(&updated).await?;
+    if cluster.foreign.is_none() {
+        kube.replace_status(&CassandraCluster { status: Some(status.clone()), ..cluster.cluster.clone() }).await?;
+    }
 
     for (kind, type_) in [("Blocked", EventType::Warning), ("Ready", EventType::Normal)] {
         let old = before.and_then(|before| before.condition(kind)).map(|old| (&old.status, &old.reason));
-        let new = updated.status.as_ref().and_then(|status| status.condition(kind));
+        let new = status.condition(kind);
         if let Some(new) = new.filter(|new| new.status == "True" && old != Some((&new.status, &new.reason))) {
             tracing::info!(reason = new.reason, "{kind}: {}", new.message);
             announce(engine, cluster, event(type_, kind, &new.reason, &new.message)).await;
@@ -165,13 +165,7 @@ pub(crate) async fn publish(
     Ok(())
 }
 
-pub(crate) async fn announce_step(
-    engine: &Engine,
-    cluster: &CassandraCluster,
-    milestone: Milestone,
-    slot: &Slot,
-    why: &str,
-) {
+pub(crate) async fn announce_step(engine: &Engine, cluster: &Subject, milestone: Milestone, slot: &Slot, why: &str) {
     let mut event = event(EventType::Normal, &format!("{milestone:?}"), &milestone.to_string(), why);
     // Without this, the recorder would fold one node's event into another's.
     event.secondary = Some(ObjectReference {
@@ -190,8 +184,8 @@ fn event(type_: EventType, reason: &str, action: &str, note: &str) -> Event {
 }
 
 /// Nothing depends on an event, so a lost one is only logged.
-async fn announce(engine: &Engine, cluster: &CassandraCluster, event: Event) {
-    if let Err(error) = engine.recorder.publish(&event, &cluster.object_ref(&())).await {
+async fn announce(engine: &Engine, cluster: &Subject, event: Event) {
+    if let Err(error) = engine.recorder.publish(&event, &cluster.reference()).await {
         tracing::warn!(%error, "cannot publish an event");
     }
 }

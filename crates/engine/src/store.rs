@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use ringwright_api::CassandraCluster;
 use ringwright_planner::{BlockReason, Ledger};
 use serde_json::{Value, json};
 
-use crate::{Error, objects::Kube, render};
+use crate::{Error, objects::Kube, render, subject::Subject};
 
 /// Marks a ConfigMap as a ledger.
 pub(crate) const LABEL: &str = "ringwright.dev/ledger";
@@ -56,7 +55,7 @@ pub(crate) async fn read(kube: &Kube) -> Result<Option<Stored>, Error> {
 /// Stores `ledger` in place of `previous`, and fails if that is no longer what is stored.
 pub(crate) async fn write(
     kube: &Kube,
-    cluster: &CassandraCluster,
+    cluster: &Subject,
     previous: Option<&Stored>,
     ledger: &Ledger,
 ) -> Result<Stored, Error> {

@@ -4,23 +4,39 @@ use std::collections::BTreeSet;
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::{Resource, ResourceExt};
-use ringwright_api::{CassandraCluster, WhenDeleted, names};
+use kube::{Api, Resource, ResourceExt, api::DynamicObject};
+use ringwright_api::{Backend, WhenDeleted, names};
 use serde_json::json;
 
-use crate::{Error, credentials::Need, objects::Object, reconcile::Pass, render, store};
+use crate::{
+    Error,
+    error::During,
+    objects::Object,
+    reconcile::Pass,
+    render,
+    secrets::{self, Need},
+    store,
+};
 
 type Write<'a> = BoxFuture<'a, Result<(), Error>>;
 
 impl Pass<'_> {
+    /// Whether the ledger has taken up this very generation of the spec.
+    pub fn is_current(&self) -> bool {
+        self.ledger().is_some_and(|ledger| ledger.source == self.goal.source)
+    }
+
     /// Makes whatever is missing. Returns whether anything was written.
     pub async fn support(&self) -> Result<bool, Error> {
-        let is_current = self.ledger().is_some_and(|ledger| ledger.source == self.goal.source);
-        if !is_current || self.goal.refusal.is_some() {
+        if !self.is_current() || self.goal.refusal.is_some() {
             return Ok(false);
         }
         let mut writes = self.missing()?;
-        writes.extend(self.changes_of_owner());
+        writes.extend(self.guard_icarus()?);
+        // One of those may be about to change, and could not be patched as it was seen.
+        if writes.is_empty() {
+            writes = self.changes_of_owner();
+        }
         self.write_fenced(writes).await
     }
 
@@ -48,7 +64,7 @@ impl Pass<'_> {
     }
 
     /// Like the planner's steps, these writes follow only if the ledger, and so the spec, is not a stale read.
-    async fn write_fenced(&self, writes: Vec<Write<'_>>) -> Result<bool, Error> {
+    pub async fn write_fenced(&self, writes: Vec<Write<'_>>) -> Result<bool, Error> {
         let Some(stored) = self.stored.as_ref().filter(|_| !writes.is_empty()) else { return Ok(false) };
         store::write(self.kube, self.cluster, Some(stored), &stored.ledger).await?;
         for write in writes {
@@ -65,23 +81,50 @@ impl Pass<'_> {
             .filter_map(|rack| Some((self.kube.names.config(&rack, &self.goal.rack(&rack)?.revision), rack)))
     }
 
-    fn create<K: Object>(&self, object: K) -> Write<'_> {
-        async move { self.kube.create(&object).await.map(drop) }.boxed()
+    /// Replaces an object that was read, and creates any other.
+    pub fn put<K: Object>(&self, object: K) -> Write<'_> {
+        async move {
+            match object.meta().resource_version {
+                Some(_) => self.kube.replace(&object).await.map(drop),
+                None => self.kube.create(&object).await.map(drop),
+            }
+        }
+        .boxed()
+    }
+
+    fn guard_icarus(&self) -> Result<Option<Write<'_>>, Error> {
+        let is_allowed =
+            self.cluster.spec.management.as_ref().is_none_or(|management| management.network_policy != Some(false));
+        let present = self.objects.policies.get(&self.kube.names.network_policy());
+        if !is_allowed || !secrets::uses(self.cluster, self.objects, Backend::Icarus) {
+            return Ok(present.map(|policy| self.kube.delete(&**policy).boxed()));
+        }
+        let wanted = render::network_policy(self.cluster, self.kube.client.default_namespace())?;
+        Ok(match present {
+            Some(policy) if policy.spec == wanted.spec => None,
+            Some(policy) => Some(self.kube.patch(&**policy, json!({"spec": wanted.spec})).boxed()),
+            None => Some(self.put(wanted)),
+        })
     }
 
     fn missing(&self) -> Result<Vec<Write<'_>>, Error> {
         let mut writes = Vec::new();
-        for login in self.logins().filter(|login| login.need(self.ledger(), self.objects) == Need::Generate) {
-            writes.push(self.create(login.generate(self.cluster)?));
+        for login in self.secrets.logins().filter(|login| login.need(self.ledger(), self.objects) == Need::Generate) {
+            writes.push(self.put(login.generate(self.cluster)?));
         }
+        let superuser = self.secrets.superuser.as_ref().and_then(|login| login.credentials().ok());
+        let history = self.secrets.history.as_ref().zip(superuser);
+        writes.extend(
+            history.and_then(|(history, wanted)| history.with(self.cluster, wanted)).map(|secret| self.put(secret)),
+        );
         let services = render::services(self.cluster).into_iter();
         writes.extend(
             services
                 .filter(|service| !self.objects.services.contains_key(&service.name_any()))
-                .map(|service| self.create(service)),
+                .map(|service| self.put(service)),
         );
         for (_, rack) in self.configs().filter(|(name, _)| !self.objects.config_maps.contains_key(name)) {
-            writes.push(self.create(render::config(self.cluster, &rack, &self.cluster.spec.rack_settings(&rack))));
+            writes.push(self.put(render::config(self.cluster, &rack, &self.cluster.spec.rack_settings(&rack))));
         }
         Ok(writes)
     }
@@ -91,25 +134,23 @@ impl Pass<'_> {
         let deleted_with_it = self.cluster.spec.when_deleted() == WhenDeleted::Delete;
         // These are left without an owner when the resource is deleted with `--cascade=orphan`, or restored.
         let sets = objects.stateful_sets.values().filter_map(|set| self.set_owner(&**set, true));
-        let roster = objects.config_maps.get(&self.kube.names.roster()).and_then(|map| self.set_owner(&**map, true));
+        let maps = [self.kube.names.roster(), self.kube.names.authorities()].into_iter();
+        let maps = maps.filter_map(|name| self.set_owner(&**objects.config_maps.get(&name)?, true));
+        let policies = objects.policies.values().filter_map(|policy| self.set_owner(&**policy, true));
 
-        let is_ours = |secret: &&k8s_openapi::api::core::v1::Secret| self.kube.check_ours(*secret).is_ok();
-        let generated =
-            self.logins().filter(|login| !login.supplied).filter_map(|login| login.secret.as_ref().filter(is_ours));
+        let generated = self.secrets.generated().filter(|secret| self.kube.check_ours(*secret).is_ok());
         let secrets = generated.filter_map(|secret| self.set_owner(secret, deleted_with_it));
         let made_by_us = objects.claims.values().filter(|claim| claim.annotations().contains_key(names::RACK));
         let claims = made_by_us.filter_map(|claim| self.set_owner(&**claim, deleted_with_it));
         let ledger = self.stored.as_ref().and_then(|stored| self.set_owner(&stored.object, deleted_with_it));
         let budget = objects.budgets.values().filter_map(|budget| self.set_owner(&**budget, true));
-        sets.chain(budget).chain(roster).chain(secrets).chain(claims).chain(ledger).collect()
+        sets.chain(budget).chain(maps).chain(policies).chain(secrets).chain(claims).chain(ledger).collect()
     }
 
     fn set_owner<'s, K: Object>(&'s self, object: &'s K, owned: bool) -> Option<Write<'s>> {
-        let is_cluster = |owner: &&OwnerReference| {
-            owner.kind == CassandraCluster::kind(&()) && owner.api_version.starts_with("ringwright.dev/")
-        };
-        let (present, mut others): (Vec<_>, Vec<_>) = object.owner_references().iter().partition(is_cluster);
-        let wanted = render::owner(self.cluster).filter(|_| owned);
+        let (present, mut others): (Vec<_>, Vec<_>) =
+            object.owner_references().iter().partition(|owner| self.cluster.is_kind_of(owner));
+        let wanted = self.cluster.as_owner().filter(|_| owned);
         if object.meta().deletion_timestamp.is_some()
             || present.iter().map(|owner| &owner.uid).eq(wanted.iter().map(|owner| &owner.uid))
         {
@@ -120,8 +161,10 @@ impl Pass<'_> {
         Some(
             async move {
                 // An owner that is already gone would have the object collected at once, so a cache will not do.
-                let live = self.kube.get::<CassandraCluster>(self.kube.names.resource()).await?;
-                let same = |live: &CassandraCluster| {
+                let (client, names) = (self.kube.client.clone(), &self.kube.names);
+                let resources = Api::namespaced_with(client, names.namespace(), &self.cluster.kind());
+                let live = resources.get_opt(names.resource()).await.during("read the resource")?;
+                let same = |live: &DynamicObject| {
                     live.uid() == self.cluster.uid() && live.meta().generation == self.cluster.meta().generation
                 };
                 if !live.as_ref().is_some_and(same) {

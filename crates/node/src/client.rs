@@ -14,13 +14,19 @@ use ringwright_planner::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::NodeError;
+use crate::{NodeError, Tls};
 
 /// A user name and a password. The password is never printed.
 #[derive(Clone, Debug)]
 pub struct Credentials {
     username: String,
     password: SecretString,
+}
+
+impl PartialEq for Credentials {
+    fn eq(&self, other: &Self) -> bool {
+        (self.username(), self.expose_password()) == (other.username(), other.expose_password())
+    }
 }
 
 impl Credentials {
@@ -48,8 +54,14 @@ pub struct Target {
     pub address: IpAddr,
     /// What its management port asks for.
     pub credentials: Option<Credentials>,
+    /// What its management port asks for, where that is mutual TLS.
+    pub management_tls: Option<Tls>,
     /// A CQL login, for what a backend cannot do by itself.
     pub superuser: Option<Credentials>,
+    /// Logins that may still be in force instead, since the change to `superuser` has not been seen to end.
+    pub earlier_superusers: Vec<Credentials>,
+    /// What its CQL port asks for, if that speaks TLS.
+    pub client_tls: Option<Tls>,
     /// Its pod's name, for transports that cannot reach addresses.
     pub pod: Option<String>,
 }
@@ -57,7 +69,15 @@ pub struct Target {
 impl Target {
     /// The node at `address`.
     pub fn new(address: IpAddr) -> Self {
-        Self { address, credentials: None, superuser: None, pod: None }
+        Self {
+            address,
+            credentials: None,
+            management_tls: None,
+            superuser: None,
+            earlier_superusers: Vec::new(),
+            client_tls: None,
+            pod: None,
+        }
     }
 
     /// Adds the management credentials.
@@ -154,18 +174,12 @@ pub(crate) fn expect_host(node: &Target, found: Option<HostId>, host: HostId) ->
 #[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
 pub trait Roles: Send + Sync {
-    /// Makes sure that `superuser` exists and that the `cassandra` role cannot log in. It can be run again after an
-    /// interruption at any point.
-    async fn secure(&self, node: IpAddr, superuser: &Credentials) -> Result<(), NodeError>;
+    /// Makes sure that [`Target::superuser`] logs in, and that the `cassandra` role cannot. It can be run again after
+    /// an interruption at any point.
+    async fn secure(&self, node: &Target) -> Result<(), NodeError>;
 
-    /// Sets the replication of `keyspace`. A node with no authentication ignores `superuser`.
-    async fn replicate(
-        &self,
-        node: IpAddr,
-        superuser: &Credentials,
-        keyspace: &str,
-        replication: &Replication,
-    ) -> Result<(), NodeError>;
+    /// Sets the replication of `keyspace`.
+    async fn replicate(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError>;
 }
 
 /// Reads launchers.

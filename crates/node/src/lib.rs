@@ -33,6 +33,9 @@
 mod client;
 #[cfg(feature = "cql")]
 pub mod cql;
+mod dial;
+#[cfg(feature = "http")]
+mod dialled;
 mod error;
 #[cfg(feature = "http")]
 mod http;
@@ -46,15 +49,20 @@ pub mod management_api;
 #[cfg(feature = "sidecar")]
 pub mod sidecar;
 mod text;
+mod tls;
 
 pub use client::{Capabilities, Credentials, Job, Launchers, NodeClient, Roles, Target};
 #[cfg(feature = "mock")]
 pub use client::{MockLaunchers, MockNodeClient, MockRoles};
 #[cfg(feature = "cql")]
 pub use cql::roles::Cql;
+pub use dial::{Dial, Stream, Tcp};
+#[cfg(feature = "http")]
+pub use dialled::Dialled;
 pub use error::NodeError;
 #[cfg(feature = "http")]
 pub use http::{Http, Request, Response, Transport};
 #[cfg(feature = "launcher")]
 pub use launcher::LauncherClient;
 pub use ringwright_planner::operation::{Operation, OperationKind, Scope};
+pub use tls::Tls;

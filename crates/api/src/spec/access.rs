@@ -15,7 +15,8 @@ pub struct Authentication {
     /// Whether clients need a password. The default is true. Fixed at creation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
-    /// A Secret with the superuser's `username` and `password`. By default one is generated.
+    /// A Secret with the superuser's `username` and `password`. By default one is generated. To change the
+    /// password, edit the Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub superuser_secret_name: Option<String>,
@@ -36,6 +37,36 @@ pub struct Management {
     /// The sidecar container, for the Icarus backend.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sidecar: Option<Sidecar>,
+    /// Whether a NetworkPolicy keeps all but the operator from the port of Icarus, which asks for no credentials.
+    /// The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<bool>,
+}
+
+/// Encryption of Cassandra's traffic.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Tls {
+    /// Whether nodes talk to each other only with mutual TLS. In a running cluster, a change takes three rolling
+    /// restarts. The default is false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub internode: Option<bool>,
+    /// Whether clients connect with TLS. The default is false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<bool>,
+    /// Whether clients may also connect without it, while they are being moved over. The default is false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allow_plain_clients: Option<bool>,
+    /// A Secret with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes them. The certificate must name the
+    /// cluster's headless Service, as in `shop-nodes.prod.svc`. By default a CA and a certificate are generated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub secret_name: Option<String>,
+    /// How long a generated certificate is valid. It is renewed after two thirds of that. The default is a year.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 300, max = 63_072_000))]
+    pub certificate_lifetime_seconds: Option<i32>,
 }
 
 /// A protocol for managing nodes.

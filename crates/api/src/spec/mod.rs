@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::{
-    access::{Authentication, Backend, Management, Prometheus, Sidecar},
+    access::{Authentication, Backend, Management, Prometheus, Sidecar, Tls},
     changes::{Keyspace, Parallelism, Rollout, Upgrade},
     storage::{ClaimSettings, Storage, Volume, WhenDeleted},
 };
@@ -67,6 +67,9 @@ pub struct CassandraClusterSpec {
     /// How clients log in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub authentication: Option<Authentication>,
+    /// Encryption of Cassandra's traffic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
     /// How the operator talks to the nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub management: Option<Management>,
@@ -272,6 +275,16 @@ impl CassandraClusterSpec {
     /// Whether clients need a password.
     pub fn authenticates(&self) -> bool {
         self.authentication.as_ref().and_then(|authentication| authentication.enabled).unwrap_or(true)
+    }
+
+    /// Whether nodes are to talk to each other with TLS.
+    pub fn encrypts_internode(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.internode == Some(true))
+    }
+
+    /// Whether clients can connect with TLS.
+    pub fn encrypts_clients(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.client == Some(true))
     }
 
     /// How the operator talks to the nodes.

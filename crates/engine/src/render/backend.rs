@@ -1,10 +1,10 @@
 //! What each backend needs in the pod.
 
-use ringwright_api::{Backend, RackSettings, Sidecar};
+use ringwright_api::{Backend, RackSettings, Sidecar, merge, names::Names};
 use ringwright_planner::launch::{self, mounts};
 use serde_json::{Value, json};
 
-use super::pod::{CONTAINER, confined, field};
+use super::pod::{CONTAINER, confined, field, keystore};
 
 const POD_INFO: &str = "/etc/pod-info";
 const BACKUP_CREDENTIALS: &str = "/var/run/secrets/backup";
@@ -22,13 +22,21 @@ pub(super) fn image(settings: &RackSettings) -> String {
 }
 
 /// A layer for the pod template.
-pub(super) fn layer(settings: &RackSettings) -> Value {
+pub(super) fn layer(names: &Names, settings: &RackSettings) -> Value {
     let listens = |name: &str, port: u16| {
         let container = json!({"name": CONTAINER, "ports": [{"name": name, "containerPort": port}]});
         json!({"spec": {"containers": [container]}})
     };
     match (settings.backend, &settings.sidecar) {
-        (Some(Backend::ManagementApi), _) => listens("management", launch::MANAGEMENT_API_PORT),
+        (Some(Backend::ManagementApi), _) => {
+            let (mut layer, name) =
+                (listens("management", launch::MANAGEMENT_API_PORT), "ringwright-management-keystore");
+            let container =
+                json!({"name": CONTAINER, "volumeMounts": [{"name": name, "mountPath": mounts::MANAGEMENT_KEYSTORE}]});
+            let volume = keystore(name, names.management_keystore_secret());
+            merge(&mut layer, &json!({"spec": {"containers": [container], "volumes": [volume]}}));
+            layer
+        }
         (Some(Backend::Icarus), Some(sidecar)) => icarus(sidecar, settings),
         _ => listens("jolokia", launch::JOLOKIA_PORT),
     }

@@ -9,50 +9,48 @@ use std::collections::BTreeMap;
 use k8s_openapi::{
     api::{
         core::v1::{ConfigMap, Service, ServicePort, ServiceSpec},
+        networking::v1::NetworkPolicy,
         policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     },
     apimachinery::pkg::{
-        apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference},
+        apis::meta::v1::{LabelSelector, ObjectMeta},
         util::intstr::IntOrString,
     },
 };
-use kube::Resource;
-use ringwright_api::{CassandraCluster, WhenDeleted};
-use ringwright_planner::launch::{CQL_PORT, Roster};
+use ringwright_api::{WhenDeleted, names};
+use ringwright_planner::launch::{self, CQL_PORT, Roster};
 use serde_json::json;
 
 pub(crate) use self::{
     pod::{CONTAINER, MANAGEMENT_VOLUME},
     rack::{config, stateful_set, storage_of},
 };
+use crate::{Error, subject::Subject};
 
+const INTERNODE_PORT: u16 = 7000;
 pub(crate) const ROSTER_KEY: &str = "roster.json";
-
-pub(crate) fn owner(cluster: &CassandraCluster) -> Option<OwnerReference> {
-    cluster.controller_owner_ref(&())
-}
 
 /// For an object that goes when the resource does. The resource's own labels are not copied: GitOps tools would take
 /// the object for one of theirs, and prune it.
-fn metadata(cluster: &CassandraCluster, name: String, mut labels: BTreeMap<String, String>) -> ObjectMeta {
+fn metadata(cluster: &Subject, name: String, mut labels: BTreeMap<String, String>) -> ObjectMeta {
     labels.insert("app.kubernetes.io/managed-by".to_owned(), "ringwright".to_owned());
     ObjectMeta {
         name: Some(name),
         namespace: cluster.metadata.namespace.clone(),
         labels: Some(labels),
-        owner_references: owner(cluster).map(|owner| vec![owner]),
+        owner_references: cluster.as_owner().map(|owner| vec![owner]),
         ..ObjectMeta::default()
     }
 }
 
 /// For an object that lives as long as the data.
-pub(crate) fn lasting_metadata(cluster: &CassandraCluster, name: String) -> ObjectMeta {
+pub(crate) fn lasting_metadata(cluster: &Subject, name: String) -> ObjectMeta {
     let mut metadata = metadata(cluster, name, cluster.names().labels());
     metadata.owner_references.take_if(|_| cluster.spec.when_deleted() != WhenDeleted::Delete);
     metadata
 }
 
-pub(crate) fn roster(cluster: &CassandraCluster, roster: &Roster) -> ConfigMap {
+pub(crate) fn roster(cluster: &Subject, roster: &Roster) -> ConfigMap {
     let names = cluster.names();
     let seeds = roster.seeds.iter().map(|slot| format!("{}.{}\n", names.pod(slot), names.pod_domain())).collect();
     ConfigMap {
@@ -62,7 +60,7 @@ pub(crate) fn roster(cluster: &CassandraCluster, roster: &Roster) -> ConfigMap {
     }
 }
 
-pub(crate) fn budget(cluster: &CassandraCluster, min_available: u32) -> PodDisruptionBudget {
+pub(crate) fn budget(cluster: &Subject, min_available: u32) -> PodDisruptionBudget {
     let names = cluster.names();
     let spec = PodDisruptionBudgetSpec {
         // A count, since a share would be taken of replica counts that run ahead of the ring.
@@ -73,8 +71,37 @@ pub(crate) fn budget(cluster: &CassandraCluster, min_available: u32) -> PodDisru
     PodDisruptionBudget { metadata: metadata(cluster, names.budget(), names.labels()), spec: Some(spec), status: None }
 }
 
+/// For clients, who need no access to Secrets in order to trust the nodes.
+pub(crate) fn authorities(cluster: &Subject, pem: String) -> ConfigMap {
+    let names = cluster.names();
+    ConfigMap {
+        metadata: metadata(cluster, names.authorities(), names.labels()),
+        data: Some(BTreeMap::from([("ca.crt".to_owned(), pem)])),
+        ..ConfigMap::default()
+    }
+}
+
+/// Leaves the port of Icarus to the operator. A policy can only allow, so it has to name the ports that stay open.
+pub(crate) fn network_policy(cluster: &Subject, operator_namespace: &str) -> Result<NetworkPolicy, Error> {
+    let names = cluster.names();
+    let open = [CQL_PORT, INTERNODE_PORT, launch::PORT, launch::PROMETHEUS_PORT];
+    let operator = json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": operator_namespace}},
+        "podSelector": {"matchLabels": {names::OPERATOR: "true"}},
+    });
+    let policy = json!({
+        "metadata": metadata(cluster, names.network_policy(), names.labels()),
+        "spec": {
+            "podSelector": {"matchLabels": names.labels()},
+            "policyTypes": ["Ingress"],
+            "ingress": [{"from": [operator]}, {"ports": open.map(|port| json!({"port": port, "protocol": "TCP"}))}],
+        },
+    });
+    serde_json::from_value(policy).map_err(|error| Error::Internal(format!("cannot make the NetworkPolicy: {error}")))
+}
+
 /// The headless Service of all pods, and one Service for the clients of each datacenter.
-pub(crate) fn services(cluster: &CassandraCluster) -> Vec<Service> {
+pub(crate) fn services(cluster: &Subject) -> Vec<Service> {
     let names = cluster.names();
     let service = |name, selector: BTreeMap<String, String>, spec| {
         let cql = ServicePort { name: Some("cql".to_owned()), port: CQL_PORT.into(), ..ServicePort::default() };

@@ -7,8 +7,8 @@ use ringwright_planner::{
 };
 use serde_json::{Value, json};
 
-use super::{backend, rack::annotations};
-use crate::credentials::Purpose;
+use super::{INTERNODE_PORT, backend, rack::annotations};
+use crate::secrets::{MOUNTED, Purpose};
 
 pub(crate) const CONTAINER: &str = "cassandra";
 pub(crate) const MANAGEMENT_VOLUME: &str = "ringwright-management";
@@ -30,6 +30,7 @@ pub(super) fn template(
     annotations.insert(names::REVISION.to_owned(), settings.revision().to_string());
     annotations.insert("kubectl.kubernetes.io/default-container".to_owned(), CONTAINER.to_owned());
     annotations.insert(names::BACKEND.to_owned(), settings.backend.unwrap_or_default().to_string());
+    annotations.extend(settings.client_tls.then(|| (names::CLIENT_TLS.to_owned(), "true".to_owned())));
     let pull_secrets: Option<Vec<_>> =
         settings.image.pull_secrets.as_ref().map(|names| names.iter().map(|name| json!({"name": name})).collect());
     let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
@@ -58,7 +59,7 @@ pub(super) fn template(
             "volumes": volumes(cluster, rack, settings),
         },
     });
-    merge(&mut template, &backend::layer(settings));
+    merge(&mut template, &backend::layer(&names, settings));
     if settings.prometheus {
         let port = json!({"name": "metrics", "containerPort": launch::PROMETHEUS_PORT});
         merge(&mut template, &json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}}));
@@ -132,6 +133,7 @@ fn cassandra(settings: &RackSettings) -> Value {
         mount("ringwright-roster", mounts::ROSTER),
         mount("ringwright-pod", mounts::POD),
         mount(MANAGEMENT_VOLUME, mounts::MANAGEMENT),
+        mount("ringwright-keystore", mounts::KEYSTORE),
         mount("ringwright-tmp", "/tmp"),
     ];
     volume_mounts.extend(settings.storage.volumes.iter().flatten().filter_map(|volume| {
@@ -151,7 +153,7 @@ fn cassandra(settings: &RackSettings) -> Value {
         ],
         "ports": [
             {"name": "cql", "containerPort": launch::CQL_PORT},
-            {"name": "internode", "containerPort": 7000},
+            {"name": "internode", "containerPort": INTERNODE_PORT},
             {"name": "launcher", "containerPort": launch::PORT},
         ],
         // There is no liveness probe: no time-out tells a hung node from a six-hour bootstrap.
@@ -174,5 +176,13 @@ fn volumes(cluster: &CassandraCluster, rack: &RackId, settings: &RackSettings) -
         {"name": "ringwright-roster", "configMap": {"name": names.roster()}},
         {"name": "ringwright-pod", "downwardAPI": {"items": [ticket]}},
         {"name": MANAGEMENT_VOLUME, "secret": {"secretName": Purpose::Management.secret(cluster).0, "defaultMode": 0o440}},
+        // Every pod has it, since the stage of TLS between nodes is no part of the template.
+        keystore("ringwright-keystore", names.keystore_secret()),
     ])
+}
+
+/// A volume with all of a keystore but the key of its CA.
+pub(super) fn keystore(name: &str, secret: String) -> Value {
+    let items = MOUNTED.map(|key| json!({"key": key, "path": key}));
+    json!({"name": name, "secret": {"secretName": secret, "optional": true, "items": items, "defaultMode": 0o440}})
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::ConfigMap};
 use kube::ResourceExt;
-use ringwright_api::{CassandraCluster, ClaimSettings, Quantity, RackSettings, Storage, names};
+use ringwright_api::{ClaimSettings, Quantity, RackSettings, Storage, names};
 use ringwright_planner::{BlockReason, RackId};
 use serde_json::{Value, json};
 
 use super::{metadata, pod};
-use crate::Error;
+use crate::{Error, subject::Subject};
 
 /// Labels may have been made valid, so the names as written travel in annotations.
 pub(super) fn annotations(rack: &RackId) -> BTreeMap<String, String> {
@@ -25,7 +25,7 @@ pub(crate) fn storage_of(set: &StatefulSet) -> Option<Storage> {
 }
 
 /// One immutable ConfigMap per revision, so that a container which restarts cannot pick up an edit out of turn.
-pub(crate) fn config(cluster: &CassandraCluster, rack: &RackId, settings: &RackSettings) -> ConfigMap {
+pub(crate) fn config(cluster: &Subject, rack: &RackId, settings: &RackSettings) -> ConfigMap {
     let names = cluster.names();
     let jvm = settings.config.jvm.clone().unwrap_or_default();
     let node = json!({
@@ -38,6 +38,8 @@ pub(crate) fn config(cluster: &CassandraCluster, rack: &RackId, settings: &RackS
         "cassandraYaml": settings.config.cassandra_yaml.clone().unwrap_or_default(),
         "files": settings.config.files.clone().unwrap_or_default(),
         "backend": settings.backend.unwrap_or_default(),
+        "clientTls": settings.client_tls,
+        "allowPlainClients": settings.allow_plain_clients,
         "prometheus": settings.prometheus,
         "sideContainers": has_side_containers(settings),
     });
@@ -75,7 +77,7 @@ fn claim(name: &str, rack: &RackId, claim: &ClaimSettings, data: &ClaimSettings)
 }
 
 pub(crate) fn stateful_set(
-    cluster: &CassandraCluster,
+    cluster: &Subject,
     rack: &RackId,
     settings: &RackSettings,
     replicas: u32,

@@ -3,12 +3,12 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn cluster(spec: &str) -> CassandraCluster {
+fn cluster(spec: &str) -> Subject {
     let head = "apiVersion: ringwright.dev/v1beta1\nkind: CassandraCluster\nmetadata: {name: shop, namespace: prod, uid: u1, labels: {app: x}}";
-    ringwright_api::load_str("test", &format!("{head}\nspec:\n  version: 5.0.9\n{spec}")).unwrap().remove(0)
+    ringwright_api::load_str("test", &format!("{head}\nspec:\n  version: 5.0.9\n{spec}")).unwrap().remove(0).into()
 }
 
-fn set(cluster: &CassandraCluster, rack: &str, image: &str) -> Value {
+fn set(cluster: &Subject, rack: &str, image: &str) -> Value {
     let rack = RackId::new("dc1", rack);
     json!(stateful_set(cluster, &rack, &cluster.spec.rack_settings(&rack), 1, image).unwrap())
 }
@@ -96,4 +96,30 @@ fn the_pull_policy_and_secrets_reach_the_pod() {
         (&pod["containers"][0]["imagePullPolicy"], &pod["imagePullSecrets"]),
         (&json!("Always"), &json!([{"name": "private"}]))
     );
+}
+
+#[test]
+fn no_pod_mounts_the_key_of_a_ca() {
+    let set = set(&cluster(&format!("{LAYERED}  management: {{backend: ManagementApi}}")), "a", "r");
+    let volumes = set["spec"]["template"]["spec"]["volumes"].as_array().unwrap();
+    let keystores = volumes.iter().filter(|volume| volume["name"].as_str().unwrap().ends_with("keystore"));
+    let keys =
+        |volume: &Value| volume["secret"]["items"].as_array().unwrap().iter().map(|item| item["key"].clone()).collect();
+    assert_eq!(
+        keystores.map(keys).collect::<Vec<Value>>(),
+        vec![json!(["ca.crt", "tls.crt", "tls.key", "revision"]); 2]
+    );
+}
+
+#[test]
+fn only_the_operator_may_reach_icarus() {
+    let rules = json!(network_policy(&cluster(LAYERED), "ops").unwrap())["spec"]["ingress"].clone();
+    let for_anyone: Vec<_> = rules.as_array().unwrap().iter().filter(|rule| rule["from"].is_null()).collect();
+    let opens = |port: u16| {
+        for_anyone
+            .iter()
+            .any(|rule| rule["ports"].as_array().is_none_or(|all| all.iter().any(|one| one["port"] == port)))
+    };
+    assert!(opens(CQL_PORT) && opens(INTERNODE_PORT) && !opens(launch::SIDECAR_PORT));
+    assert_eq!(rules[0]["from"][0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], "ops");
 }

@@ -10,7 +10,7 @@ use ringwright_api::{CassandraTask, CassandraTaskSpec, TaskOperation, TaskPhase,
 use ringwright_planner::{HostId, Observation};
 use serde_json::{Value, json};
 
-use crate::{Error, reconcile::Pass, render, status::time};
+use crate::{Error, reconcile::Pass, status::time};
 
 const NAME: &str = "operation-name";
 const STATUS: &str = "operation-status";
@@ -95,7 +95,7 @@ impl Pass<'_> {
                 Ok(spec) => {
                     let mut task = CassandraTask::new(name, spec);
                     task.metadata.annotations = Some(BTreeMap::from([(LINK.to_owned(), request(pod))]));
-                    task.metadata.owner_references = render::owner(self.cluster).map(|owner| vec![owner]);
+                    task.metadata.owner_references = self.cluster.as_owner().map(|owner| vec![owner]);
                     self.create_task(&task).await?;
                     None
                 }

@@ -36,7 +36,7 @@ impl<'a> Pass<'a> {
 
     pub fn add_tasks(&mut self) {
         // During a change of backend, only what both can do.
-        let backends = self.keyring.pods.values().map(|(backend, _)| *backend).chain([self.cluster.spec.backend()]);
+        let backends = self.keyring.pods.values().map(|pod| pod.backend).chain([self.cluster.spec.backend()]);
         let lacking = |kind: OperationKind| {
             backends.clone().find(|backend| {
                 self.engine.backends.get(*backend).is_ok_and(|nodes| !nodes.capabilities().operations.contains(&kind))

@@ -1,20 +1,20 @@
 //! Roles and their keyspace.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use ringwright_planner::Replication;
 
 use super::{
     DEFAULT_ROLE, Tcp, default_login, identifier, literal,
-    sessions::is_wrong_login,
+    sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
 use crate::{Credentials, NodeError, Roles, Target};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// A little over the time for which Cassandra remembers, by default, that a role does not exist.
-const CACHED_ABSENCE: Duration = Duration::from_millis(2500);
+/// A little over the time for which Cassandra remembers, by default, a role's password or absence.
+const CACHED_LOGIN: Duration = Duration::from_millis(2500);
 
 /// Changes roles through the CQL port of one node at a time.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,22 +29,25 @@ impl Cql {
 }
 
 /// Each change has its own connection, since a kept one would prove no login.
-async fn login(node: IpAddr, credentials: &Credentials) -> Result<Connection, NodeError> {
-    Connection::open(&Tcp::default(), &Target::new(node), credentials).await
+async fn login(node: &Target, credentials: &Credentials) -> Result<Connection, NodeError> {
+    Connection::open(&Tcp::default(), node, credentials).await
 }
 
-/// A backend that reads over CQL may have tried this login just before the role was made.
-async fn first_login(node: IpAddr, superuser: &Credentials) -> Result<Connection, NodeError> {
+/// A backend that reads over CQL may have tried this login just before it was set.
+async fn first_login(node: &Target, superuser: &Credentials) -> Result<Connection, NodeError> {
     match login(node, superuser).await {
-        Err(error) if is_wrong_login(&error) => tokio::time::sleep(CACHED_ABSENCE).await,
+        Err(error) if is_wrong_login(&error) => tokio::time::sleep(CACHED_LOGIN).await,
         outcome => return outcome,
     }
     login(node, superuser).await
 }
 
+fn statement(text: &str) -> Statement<'_> {
+    Statement { text, consistency: Consistency::LocalQuorum, deadline: DEADLINE }
+}
+
 async fn execute(session: &mut Connection, text: &str, superuser: &Credentials) -> Result<(), NodeError> {
-    let statement = Statement { text, consistency: Consistency::LocalQuorum, deadline: DEADLINE };
-    let Err(mut error) = session.query(&statement, None).await else { return Ok(()) };
+    let Err(mut error) = session.query(&statement(text), None).await else { return Ok(()) };
     // A syntax error quotes its statement.
     if let NodeError::Refused { detail, .. } | NodeError::OutcomeUnknown { detail, .. } = &mut error {
         let password = superuser.expose_password();
@@ -53,16 +56,41 @@ async fn execute(session: &mut Connection, text: &str, superuser: &Credentials) 
     Err(error)
 }
 
+async fn define(session: &mut Connection, verb: &str, superuser: &Credentials) -> Result<(), NodeError> {
+    let (role, password) = (literal(superuser.username()), literal(superuser.expose_password()));
+    let text = format!("{verb} {role} WITH SUPERUSER = true AND LOGIN = true AND PASSWORD = {password}");
+    execute(session, &text, superuser).await
+}
+
+/// The password is set even if it seems to work already: Cassandra accepts an old one for a moment after a change.
+async fn rotate(node: &Target, superuser: &Credentials) -> Result<(), NodeError> {
+    let mut logins: Vec<_> = node.earlier_superusers.iter().chain([superuser]).collect();
+    logins.sort_by_key(|login| login.username() != superuser.username());
+    let Some(outcome) = first_accepted(&Tcp::default(), node, logins.into_iter()).await else { return Ok(()) };
+    let (mut session, used) = outcome?;
+    if used.username() == superuser.username() {
+        let (role, password) = (literal(superuser.username()), literal(superuser.expose_password()));
+        return execute(&mut session, &format!("ALTER ROLE {role} WITH PASSWORD = {password}"), superuser).await;
+    }
+    // Cassandra refuses a second password within seconds, so the role cannot be created and then altered.
+    match define(&mut session, "CREATE ROLE", superuser).await {
+        Err(NodeError::Refused { detail, .. }) if detail.contains("already exists") => {
+            define(&mut session, "ALTER ROLE", superuser).await
+        }
+        outcome => outcome,
+    }
+}
+
 #[async_trait]
 impl Roles for Cql {
-    async fn secure(&self, node: IpAddr, superuser: &Credentials) -> Result<(), NodeError> {
+    async fn secure(&self, node: &Target) -> Result<(), NodeError> {
+        let superuser = node.superuser.as_ref().ok_or_else(|| NodeError::not_sent(node.address, "no superuser"))?;
         // The default role goes first: a login that fails for want of a role is cached, and would fail the next one.
         if let Ok(mut session) = login(node, &default_login()).await {
-            let (role, password) = (literal(superuser.username()), literal(superuser.expose_password()));
-            let create = format!(
-                "CREATE ROLE IF NOT EXISTS {role} WITH SUPERUSER = true AND LOGIN = true AND PASSWORD = {password}"
-            );
-            execute(&mut session, &create, superuser).await?;
+            define(&mut session, "CREATE ROLE IF NOT EXISTS", superuser).await?;
+        }
+        if !node.earlier_superusers.is_empty() {
+            rotate(node, superuser).await?;
         }
         // No role may take away its own superuser status, and this proves the new login before the old one goes.
         let mut session = first_login(node, superuser).await?;
@@ -70,13 +98,7 @@ impl Roles for Cql {
         execute(&mut session, &disable, superuser).await
     }
 
-    async fn replicate(
-        &self,
-        node: IpAddr,
-        superuser: &Credentials,
-        keyspace: &str,
-        replication: &Replication,
-    ) -> Result<(), NodeError> {
+    async fn replicate(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
         let Replication::PerDatacenter(factors) = replication else {
             return Err(NodeError::Unsupported {
                 backend: "CQL",
@@ -87,6 +109,11 @@ impl Roles for Cql {
         let keyspace = identifier(keyspace);
         let alter =
             format!("ALTER KEYSPACE {keyspace} WITH replication = {{'class': 'NetworkTopologyStrategy'{factors}}}");
-        execute(&mut login(node, superuser).await?, &alter, superuser).await
+        // A node with no authentication asks for no login.
+        let nobody = Credentials::new("", "");
+        let logins = [node.superuser.as_ref().unwrap_or(&nobody)].into_iter().chain(&node.earlier_superusers);
+        let outcome = first_accepted(&Tcp::default(), node, logins).await;
+        let (mut session, _) = outcome.ok_or_else(|| NodeError::not_sent(node.address, "no login"))??;
+        session.query(&statement(&alter), None).await.map(drop)
     }
 }

@@ -14,7 +14,7 @@ use super::{
     Dial, default_login,
     wire::{Connection, Consistency, Page, Statement},
 };
-use crate::{NodeError, Target};
+use crate::{Credentials, NodeError, Target};
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 const LONGEST_IDLE: Duration = Duration::from_secs(300);
@@ -36,6 +36,22 @@ pub(super) struct Sessions {
 /// Whether the node has turned down the password itself, as opposed to being unable to check it.
 pub(super) fn is_wrong_login(error: &NodeError) -> bool {
     matches!(error, NodeError::Refused { detail, .. } if detail.contains("password are incorrect"))
+}
+
+/// Tries `logins` in turn, for as long as the node calls them wrong. With none to try, there is no outcome.
+pub(super) async fn first_accepted<'a>(
+    dial: &dyn Dial,
+    node: &Target,
+    logins: impl Iterator<Item = &'a Credentials>,
+) -> Option<Result<(Connection, &'a Credentials), NodeError>> {
+    let mut refusal = None;
+    for login in logins {
+        match Connection::open(dial, node, login).await {
+            Err(error) if is_wrong_login(&error) => drop(refusal.get_or_insert(error)),
+            outcome => return Some(outcome.map(|connection| (connection, login))),
+        }
+    }
+    refusal.map(Err)
 }
 
 impl Sessions {
@@ -100,9 +116,12 @@ impl Sessions {
     async fn open(&self, node: &Target) -> Result<Session, NodeError> {
         let session = |connection, provisional| Session { connection, provisional, used: Instant::now() };
         let default = async || Connection::open(&*self.dial, node, &default_login()).await;
-        let Some(superuser) = &node.superuser else { return Ok(session(default().await?, true)) };
-        match Connection::open(&*self.dial, node, superuser).await {
-            Ok(connection) => Ok(session(connection, false)),
+        let logins = node.superuser.iter().chain(node.earlier_superusers.iter().rev());
+        let Some(outcome) = first_accepted(&*self.dial, node, logins).await else {
+            return Ok(session(default().await?, true));
+        };
+        match outcome {
+            Ok((connection, _)) => Ok(session(connection, false)),
             // A new cluster has only the default role.
             Err(error) if is_wrong_login(&error) => Ok(session(default().await.map_err(|_| error)?, true)),
             Err(error) => Err(error),

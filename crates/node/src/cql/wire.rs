@@ -54,7 +54,12 @@ pub(super) struct Connection {
 impl Connection {
     /// A node without authentication ignores `login`. One that turns it down gives [`NodeError::Refused`].
     pub async fn open(dial: &dyn Dial, node: &Target, login: &Credentials) -> Result<Self, NodeError> {
-        let mut connection = Self { node: node.address, stream: dial.dial(node).await?, in_step: true };
+        let stream = dial.dial(node).await?;
+        let stream = match &node.client_tls {
+            Some(tls) => tls.secure(node, stream).await?,
+            None => stream,
+        };
+        let mut connection = Self { node: node.address, stream, in_step: true };
         match connection.log_in(login).await {
             Ok(()) => Ok(connection),
             Err(NodeError::Refused { node, detail }) => {

@@ -1,11 +1,7 @@
 //! What each backend's real server said in the same situations.
 
 use ringwright_node::{
-    Http, Job, NodeClient,
-    cql::{Tcp, WithCql},
-    jolokia::Jolokia,
-    management_api::ManagementApi,
-    sidecar::Icarus,
+    Http, Job, NodeClient, Tcp, cql::WithCql, jolokia::Jolokia, management_api::ManagementApi, sidecar::Icarus,
 };
 
 use crate::stage::Stage;

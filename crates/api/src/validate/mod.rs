@@ -1,17 +1,18 @@
 //! The rules that a spec must keep. The CRD enforces those that a schema or CEL can express; the operator all.
 
+mod access;
+mod overrides;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::PodTemplateSpec;
 use ringwright_planner::{RackId, launch::STORAGE_MODE};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
+use self::overrides::check_overrides;
 use crate::{
-    Backend, COMMIT_LOG_VOLUME, CassandraCluster, ClaimSettings, Config, Datacenter, Overrides, Problem, Quantity,
-    Resources, Storage,
+    CassandraCluster, Datacenter, Problem,
     names::{is_dns_label, is_label_value},
     problem::{Path, Problems, excerpt},
-    rack::PINNED_KEYS,
     schema,
 };
 
@@ -22,61 +23,12 @@ const MAX_OFFLINE_NODES: i64 = 5000;
 const MAX_SETTINGS_BYTES: usize = 8 << 20;
 const LEAST_HEAP: u64 = 128 << 20;
 
-/// Entries of `cassandra.yaml` that the operator's safety depends on, and what to do instead.
-const MANAGED_KEYS: [(&[&str], &str); 4] = [
-    (&["cluster_name"], "use spec.clusterName"),
-    (&["authenticator"], "use spec.authentication"),
-    (&["data_file_directories", "commitlog_directory", "local_system_data_file_directory"], "use spec.storage"),
-    (
-        &[
-            "auto_bootstrap",
-            "initial_token",
-            "seed_provider",
-            "endpoint_snitch",
-            "listen_address",
-            "listen_interface",
-            "broadcast_address",
-            "rpc_address",
-            "rpc_interface",
-            "broadcast_rpc_address",
-            "native_transport_port",
-            "start_native_transport",
-            "storage_port",
-        ],
-        "remove it",
-    ),
-];
-
 /// Entries of `cassandra.yaml` that 4.1 has and 5.0 has not.
 const DROPPED_KEYS: [&str; 4] = [
     "commitlog_sync_batch_window_in_ms",
     "commitlog_periodic_queue_size",
     "concurrent_replicates",
     "native_transport_max_negotiable_protocol_version",
-];
-
-const MANAGED_FILES: [&str; 5] = [
-    "cassandra.yaml",
-    "cassandra-rackdc.properties",
-    "cassandra-topology.properties",
-    "jolokia.properties",
-    "triggers",
-];
-
-/// Properties with which a node would join or leave behind the operator's back, or open JMX to the network.
-const MANAGED_PROPERTIES: [&str; 12] = [
-    "cassandra.auto_bootstrap",
-    "cassandra.replace_",
-    "cassandra.allow_unsafe_join",
-    "cassandra.allow_unsafe_replace",
-    "cassandra.override_decommission",
-    "cassandra.join_ring",
-    "cassandra.initial_token",
-    "cassandra.config=",
-    "cassandra.storagedir",
-    "cassandra.settings.",
-    "cassandra.jmx.remote.port",
-    "com.sun.management.jmxremote.port",
 ];
 
 impl CassandraCluster {
@@ -121,36 +73,7 @@ impl CassandraCluster {
         if repository.and_then(|name| name.rsplit('/').next()).is_some_and(|last| last.contains([':', '@'])) {
             problems.add(root.at("spec.image.repository"), "this holds a tag or a digest; move that to spec.image.tag");
         }
-        let sidecar = spec.management.as_ref().and_then(|management| management.sidecar.as_ref());
-        match (spec.backend(), sidecar) {
-            (Backend::Icarus, sidecar) if sidecar.is_none_or(|sidecar| sidecar.image.is_none()) => {
-                problems.add(root.at("spec.management.sidecar.image"), "the Icarus backend needs an image; name one");
-            }
-            (Backend::Icarus, _) | (_, None) => {}
-            (_, Some(_)) => problems.add(
-                root.at("spec.management.sidecar"),
-                "only Icarus has a sidecar; set `backend: Icarus`, or remove this",
-            ),
-        }
-        if let Some(resources) = sidecar.and_then(|sidecar| sidecar.resources.as_ref()) {
-            check_resources(resources, &root.at("spec.management.sidecar.resources"), problems);
-        }
-        let secrets = [
-            (
-                "spec.authentication.superuserSecretName",
-                spec.authentication.as_ref().and_then(|a| a.superuser_secret_name.as_ref()),
-            ),
-            ("spec.management.secretName", spec.management.as_ref().and_then(|m| m.secret_name.as_ref())),
-            (
-                "spec.management.sidecar.backupSecretName",
-                sidecar.and_then(|sidecar| sidecar.backup_secret_name.as_ref()),
-            ),
-        ];
-        let pull_secrets = spec.image.iter().flat_map(|image| image.pull_secrets.iter().flatten());
-        let secrets: Vec<_> = pull_secrets.map(|name| ("spec.image.pullSecrets", Some(name))).chain(secrets).collect();
-        for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| !is_object_name(name))) {
-            problems.add(root.at(field), "this is not a Secret's name; name one in the cluster's own namespace");
-        }
+        self.check_access(problems);
         if spec.defaults.storage.as_ref().is_none_or(|storage| storage.claim.size.is_none()) {
             problems.add(root.at("spec.storage.size"), "this field is required; add a size such as 100Gi");
         }
@@ -230,6 +153,7 @@ impl CassandraCluster {
                 problems.add(spec.at("datacenters"), message);
             }
             let settings = self.spec.rack_settings(&rack);
+            self.check_encryption_options(&settings, problems);
             for volume in settings.storage.volumes.iter().flatten().filter(|volume| volume.claim.size.is_none()) {
                 problems.add(
                     spec.at("storage.volumes"),
@@ -327,162 +251,5 @@ fn check_datacenter(datacenter: &Datacenter, path: &Path, problems: &mut Problem
 pub(crate) fn check_identifier(name: &str, path: Path, problems: &mut Problems) {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         problems.add(path, "use only letters, digits and underscores, with no quotes");
-    }
-}
-
-fn check_quantity(quantity: &Quantity, path: Path, least: u64, problems: &mut Problems) {
-    let written = excerpt(&quantity.to_string());
-    match quantity.value() {
-        None => problems.add(
-            path,
-            format!("`{written}` is not a quantity; write a number and a unit such as Mi, Gi or G, with no B"),
-        ),
-        Some(value) if value < least => {
-            problems.add(path, format!("`{written}` is only {value} byte(s); add a unit such as Mi or Gi, or raise it"))
-        }
-        Some(_) => {}
-    }
-}
-
-fn check_overrides(overrides: &Overrides, path: &Path, top: bool, problems: &mut Problems) {
-    if let Some(storage) = &overrides.storage {
-        check_storage(storage, &path.field("storage"), top, problems);
-    }
-    if let Some(resources) = &overrides.resources {
-        check_resources(resources, &path.field("resources"), problems);
-    }
-    if let Some(config) = &overrides.config {
-        check_config(config, &path.field("config"), top, problems);
-    }
-    if let Some(template) = &overrides.pod_template {
-        check_pod_template(template, &path.field("podTemplate"), problems);
-    }
-}
-
-fn check_resources(resources: &Resources, path: &Path, problems: &mut Problems) {
-    for (kind, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
-        for (name, amount) in amounts.iter().flatten() {
-            check_quantity(amount, path.field(kind).field(name), 0, problems);
-        }
-    }
-}
-
-fn check_storage(storage: &Storage, path: &Path, top: bool, problems: &mut Problems) {
-    check_claim(&storage.claim, path, problems);
-    if !top && storage.when_deleted.is_some() {
-        problems.add(path.field("whenDeleted"), "this holds for the whole cluster; move it to spec.storage");
-    }
-    let volumes = storage.volumes.as_deref().unwrap_or_default();
-    check_names(volumes.iter().map(|volume| &*volume.name), &path.field("volumes"), problems);
-    for (index, volume) in volumes.iter().enumerate() {
-        let path = path.field("volumes").item(index);
-        check_claim(&volume.claim, &path, problems);
-        if !is_dns_label(&volume.name) || volume.name == "data" || volume.name.starts_with("ringwright") {
-            problems.add(
-                path.field("name"),
-                "use lower-case letters, digits and dashes, and neither `data` nor `ringwright…`",
-            );
-        }
-        match volume.mount_path.as_deref() {
-            Some(_) if volume.name == COMMIT_LOG_VOLUME => {
-                problems.add(path.field("mountPath"), "the commit log has its own place; remove this field")
-            }
-            Some(place) if !place.starts_with('/') || place.trim_end_matches('/') == "/var/lib/cassandra" => {
-                problems.add(path.field("mountPath"), "use an absolute path other than the data volume's");
-            }
-            _ => {}
-        }
-    }
-}
-
-fn check_claim(claim: &ClaimSettings, path: &Path, problems: &mut Problems) {
-    if let Some(size) = &claim.size {
-        check_quantity(size, path.field("size"), 1 << 20, problems);
-    }
-    let known = |mode: &String| ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"].contains(&mode.as_str());
-    if !claim.access_modes.iter().flatten().all(known) {
-        problems.add(path.field("accessModes"), "write ReadWriteOnce, ReadWriteOncePod or ReadWriteMany");
-    }
-}
-
-fn check_config(config: &Config, path: &Path, top: bool, problems: &mut Problems) {
-    for (key, value) in config.cassandra_yaml.iter().flatten() {
-        let path = path.field("cassandraYaml").field(key);
-        if let Some((_, fix)) = MANAGED_KEYS.iter().find(|(keys, _)| keys.contains(&key.as_str())) {
-            problems.add(path, format!("the operator sets this; {fix}"));
-        } else if PINNED_KEYS.contains(&key.as_str()) && !top {
-            problems.add(path, "this holds for the whole cluster; move it to spec.config.cassandraYaml");
-        } else if key == "num_tokens" && !value.as_u64().is_some_and(|tokens| (1..=1536).contains(&tokens)) {
-            problems.add(path, "write a whole number from 1 to 1536");
-        } else if key != "num_tokens" && PINNED_KEYS.contains(&key.as_str()) && !value.is_string() {
-            problems.add(path, "this must be text");
-        }
-    }
-    if config.config_map_name.as_ref().is_some_and(|name| !is_object_name(name)) {
-        problems.add(
-            path.field("configMapName"),
-            "this is not a ConfigMap's name; name one in the cluster's own namespace",
-        );
-    }
-    for name in config.files.iter().flat_map(BTreeMap::keys) {
-        let path = path.field("files").field(name);
-        if name.is_empty()
-            || name.starts_with('.')
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        {
-            problems.add(path, "use a file name of letters, digits, dashes, underscores and dots");
-        } else if MANAGED_FILES.contains(&name.as_str()) || name.ends_with(".options") {
-            problems.add(path, "the operator writes this file; use `cassandraYaml` and `jvm`");
-        } else if name.ends_with(".sh") {
-            problems.add(path, "Cassandra's start-up scripts are not run; use `jvm.options`");
-        }
-    }
-    let Some(jvm) = &config.jvm else { return };
-    if let Some(heap) = &jvm.heap {
-        check_quantity(heap, path.at("jvm.heap"), LEAST_HEAP, problems);
-    }
-    for (index, option) in jvm.options.iter().flatten().enumerate() {
-        let path = path.at("jvm.options").item(index);
-        let property = option.strip_prefix("-D").unwrap_or_default();
-        if !option.starts_with('-') || option.contains('\0') {
-            problems
-                .add(path, "each entry is one argument and starts with a dash; join a value to its option with `=`");
-        } else if option.starts_with("-Xmx") || option.starts_with("-Xms") {
-            problems.add(path, "the operator sets the heap; use config.jvm.heap");
-        } else if MANAGED_PROPERTIES.iter().any(|managed| property.starts_with(managed)) {
-            problems.add(path, "the operator's safety depends on this property; remove it");
-        }
-    }
-}
-
-fn check_pod_template(template: &Map<String, Value>, path: &Path, problems: &mut Problems) {
-    let before = problems.0.len();
-    let template = json!(template);
-    schema::check_pod_template(&template, path, problems);
-    if problems.0.len() > before {
-        return;
-    }
-    let template: PodTemplateSpec = match serde_path_to_error::deserialize(&template) {
-        Ok(template) => template,
-        Err(error) => return problems.add(path.clone(), format!("{}; correct it", excerpt(&error.to_string()))),
-    };
-    let metadata = template.metadata.unwrap_or_default();
-    for (field, entries) in [("labels", metadata.labels), ("annotations", metadata.annotations)] {
-        for key in entries.unwrap_or_default().keys().filter(|key| key.starts_with("ringwright.dev/")) {
-            problems.add(path.field("metadata").field(field).field(key), "this prefix is the operator's; remove it");
-        }
-    }
-    let spec = template.spec.unwrap_or_default();
-    for (index, container) in spec.containers.iter().enumerate() {
-        let path = path.at("spec.containers").item(index);
-        let distance = strsim::levenshtein(&excerpt(&container.name), "cassandra");
-        if (1..=2).contains(&distance) && container.image.is_none() {
-            problems.add(path.field("name"), "this would add a container with no image; the main one is `cassandra`");
-        } else if container.name == "cassandra" && (container.command.is_some() || container.args.is_some()) {
-            problems.add(path, "the launcher has to be this container's command; remove `command` and `args`");
-        }
-    }
-    for (index, _) in spec.volumes.iter().flatten().enumerate().filter(|(_, volume)| volume.name == "data") {
-        problems.add(path.at("spec.volumes").item(index), "`data` is the data volume; choose another name");
     }
 }

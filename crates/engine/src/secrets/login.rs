@@ -1,11 +1,10 @@
-//! The two Secrets of a cluster: the superuser's, and the management port's.
+//! The two Secrets with a username and a password: the superuser's, and the management port's.
 
 use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::ResourceExt;
-use ringwright_api::{Backend, CassandraCluster, names};
+use ringwright_api::CassandraCluster;
 use ringwright_node::Credentials;
 use ringwright_planner::{Block, BlockReason, Ledger};
 
@@ -13,6 +12,7 @@ use crate::{
     Error,
     objects::{Kube, Objects},
     render,
+    subject::Subject,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,15 +39,7 @@ pub(crate) enum Need {
     Unknown,
 }
 
-/// What it takes to talk to the nodes.
-#[derive(Default)]
-pub(crate) struct Keyring {
-    /// Each pod's backend and management credentials, by its name.
-    pub pods: BTreeMap<String, (Backend, Option<Credentials>)>,
-    pub superuser: Option<Credentials>,
-}
-
-fn mounted_secret(pod: &Pod) -> Option<&String> {
+pub(super) fn mounted_secret(pod: &Pod) -> Option<&String> {
     let volume = pod.spec.as_ref()?.volumes.iter().flatten().find(|volume| volume.name == render::MANAGEMENT_VOLUME)?;
     volume.secret.as_ref()?.secret_name.as_ref()
 }
@@ -74,11 +66,8 @@ impl Login {
         Self::read_named(kube, purpose, name, supplied).await
     }
 
-    async fn read_named(kube: &Kube, purpose: Purpose, name: String, supplied: bool) -> Result<Self, Error> {
-        // An invalid spec can hold any text, and the name goes into a URL.
-        let is_name =
-            name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.')) && !name.starts_with('.');
-        let secret = if is_name { kube.get(&name).await? } else { None };
+    pub(super) async fn read_named(kube: &Kube, purpose: Purpose, name: String, supplied: bool) -> Result<Self, Error> {
+        let secret = super::read_named(kube, &name).await?;
         Ok(Self { purpose, name, supplied, secret })
     }
 
@@ -93,29 +82,6 @@ impl Login {
             (Purpose::Superuser, Some(ledger)) if ledger.cluster.is_none() => Need::Unknown,
             _ => Need::Generate,
         }
-    }
-
-    /// The credentials of each pod. One that is yet to be restarted still has the Secret that it was made with.
-    pub async fn keyring(&self, kube: &Kube, objects: &Objects, superuser: Option<&Self>) -> Result<Keyring, Error> {
-        let mut by_secret = BTreeMap::from([(&self.name, self.credentials().ok())]);
-        let mut keyring =
-            Keyring { superuser: superuser.and_then(|login| login.credentials().ok()), ..Keyring::default() };
-        for (pod, secret) in objects.pods.values().filter_map(|pod| Some((pod, mounted_secret(pod)?))) {
-            if !by_secret.contains_key(secret) {
-                by_secret.insert(
-                    secret,
-                    Self::read_named(kube, self.purpose, secret.clone(), true).await?.credentials().ok(),
-                );
-            }
-            let backend = pod
-                .annotations()
-                .get(names::BACKEND)
-                .and_then(|name| serde_json::from_value(name.as_str().into()).ok());
-            keyring
-                .pods
-                .insert(pod.name_any(), (backend.unwrap_or_default(), by_secret.get(secret).cloned().flatten()));
-        }
-        Ok(keyring)
     }
 
     pub fn credentials(&self) -> Result<Credentials, Block> {
@@ -152,7 +118,7 @@ impl Login {
         }
     }
 
-    pub fn generate(&self, cluster: &CassandraCluster) -> Result<Secret, Error> {
+    pub fn generate(&self, cluster: &Subject) -> Result<Secret, Error> {
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| Error::Internal(format!("cannot draw a password: {error}")))?;
         // A leading dash would look like an option to cqlsh.

@@ -1,0 +1,180 @@
+//! The engine, and the two ways to run it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use k8s_openapi::{NamespaceResourceScope, api::core::v1::PodTemplateSpec};
+use kube::{Client, Resource, ResourceExt, api::ApiResource, runtime::events::Recorder};
+use prometheus_client::registry::Registry;
+use ringwright_api::{CassandraCluster, CassandraClusterSpec, CassandraClusterStatus, DEFAULT_CONTROLLER};
+use ringwright_node::{Cql, Http, LauncherClient, Launchers, NodeClient, Roles};
+use ringwright_planner::RackId;
+
+use crate::{
+    Error,
+    backends::Backends,
+    cache::Key,
+    controller,
+    metrics::Metrics,
+    objects::Kube,
+    reconcile::{Memory, reconcile},
+    subject::{PodHook, Subject},
+};
+
+/// The operator.
+pub struct Engine {
+    pub(crate) client: Client,
+    pub(crate) launcher_image: String,
+    pub(crate) backends: Backends,
+    pub(crate) roles: Arc<dyn Roles>,
+    pub(crate) launchers: Arc<dyn Launchers>,
+    pub(crate) recorder: Recorder,
+    pub(crate) metrics: Metrics,
+    pub(crate) pod_hook: Option<Box<PodHook>>,
+    pub(crate) controller_name: String,
+    namespaces: BTreeSet<String>,
+    /// For each resource that [`Self::reconcile`] was given, its UID and what its passes share.
+    memories: Mutex<BTreeMap<Key, (String, Arc<Memory>)>>,
+}
+
+/// What [`Engine::reconcile`] leaves to its caller.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct Reconciled {
+    /// The status to store and to pass in next time, if it has changed.
+    pub status: Option<CassandraClusterStatus>,
+    /// When to make the next pass, unless an edit comes first.
+    pub requeue_after: Duration,
+}
+
+impl Engine {
+    /// An operator for all namespaces. `launcher_image` holds the launcher and the Jolokia agent.
+    ///
+    /// # Errors
+    /// If the HTTP client for the nodes cannot be built.
+    pub fn new(client: Client, launcher_image: impl Into<String>) -> Result<Self, Error> {
+        let http = Http::new()?;
+        Ok(Self {
+            recorder: Recorder::new(client.clone(), DEFAULT_CONTROLLER.into()),
+            client,
+            launcher_image: launcher_image.into(),
+            backends: Backends::direct(http.clone()),
+            roles: Arc::new(Cql::new()),
+            launchers: Arc::new(LauncherClient::new(http)),
+            metrics: Metrics::new(),
+            pod_hook: None,
+            controller_name: DEFAULT_CONTROLLER.to_owned(),
+            namespaces: BTreeSet::new(),
+            memories: Mutex::default(),
+        })
+    }
+
+    /// Has [`Self::run`] serve only these namespaces. None means all.
+    #[must_use]
+    pub fn with_namespaces(mut self, namespaces: impl IntoIterator<Item = String>) -> Self {
+        self.namespaces = namespaces.into_iter().collect();
+        self
+    }
+
+    /// Has [`Self::run`] handle only the resources whose `controllerName` is `name`.
+    #[must_use]
+    pub fn with_controller_name(mut self, name: impl Into<String>) -> Self {
+        self.controller_name = name.into();
+        self
+    }
+
+    /// Adds the engine's metrics to `registry`. Their names start with `ringwright_`.
+    #[must_use]
+    pub fn with_metrics(self, registry: &mut Registry) -> Self {
+        self.metrics.register(registry);
+        self
+    }
+
+    /// Reads and commands every node through `nodes`, whichever backend its pod was made for.
+    #[must_use]
+    pub fn with_node_client(mut self, nodes: impl NodeClient + 'static) -> Self {
+        self.backends = Backends::only(Arc::new(nodes));
+        self
+    }
+
+    /// Adjusts the pods of each rack.
+    ///
+    /// At every pass, `hook` fills in an empty template, which is merged over the rack's `podTemplate` and checked by
+    /// the same rules. Whenever it gives something else than before, the rack's pods are restarted as for an edit. So
+    /// it must not depend on the time or on chance.
+    #[must_use]
+    pub fn with_pod_hook(
+        mut self,
+        hook: impl Fn(&CassandraCluster, &RackId, &mut PodTemplateSpec) + Send + Sync + 'static,
+    ) -> Self {
+        self.pod_hook = Some(Box::new(hook));
+        self
+    }
+
+    /// Serves `CassandraCluster`s, tasks and schedules until it is dropped, which is safe at any moment.
+    pub async fn run(self) {
+        let engine = Arc::new(self);
+        let mut scopes: Vec<_> = engine.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
+        if scopes.is_empty() {
+            scopes.push(None);
+        }
+        futures::future::join_all(scopes.into_iter().map(|namespace| controller::run(&engine, namespace))).await;
+    }
+
+    /// Makes one pass over the cluster that `resource`, of your own kind, stands for. Ringwright's CRDs are not needed.
+    ///
+    /// The cluster has the resource's name and namespace, and the resource owns its objects. `spec` should follow from
+    /// the resource alone, since only its generation protects against a stale read. `status` is the last one that a
+    /// pass returned. Tasks and schedules are not run.
+    ///
+    /// # Errors
+    /// If the API server cannot be reached, or `resource` was not read from it. A refused change is no error, and is
+    /// in the status.
+    pub async fn reconcile<K>(
+        &self,
+        resource: &K,
+        spec: CassandraClusterSpec,
+        status: Option<CassandraClusterStatus>,
+    ) -> Result<Reconciled, Error>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let metadata = resource.meta().clone();
+        let (Some(uid), Some(_), Some(_)) = (resource.uid(), &metadata.namespace, metadata.generation) else {
+            let message = "the resource has no UID, namespace or generation; pass it as the API server gave it";
+            return Err(Error::Internal(message.to_owned()));
+        };
+        if metadata.deletion_timestamp.is_some() {
+            self.forget(resource);
+            return Ok(Reconciled { status: None, requeue_after: Memory::IDLE_POLL });
+        }
+        let cluster = CassandraCluster { metadata, spec, status: status.clone() };
+        let subject = Subject { cluster, foreign: Some(ApiResource::erase::<K>(&())) };
+        let memory = self.memory(subject.key(), uid);
+
+        let kube = Kube { client: self.client.clone(), names: subject.names() };
+        let (mut objects, policies) = futures::try_join!(kube.objects(), kube.list())?;
+        objects.policies = policies;
+        let ended = reconcile(self, subject, &objects, &memory).await?;
+        let status = ended.status.filter(|new| Some(new) != status.as_ref());
+        Ok(Reconciled { status, requeue_after: memory.pause(ended.pace) })
+    }
+
+    fn memory(&self, key: Key, uid: String) -> Arc<Memory> {
+        let mut memories = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = memories.remove(&key).filter(|(known, _)| *known == uid);
+        Arc::clone(&memories.entry(key).or_insert(kept.unwrap_or_else(|| (uid, Arc::new(Memory::new())))).1)
+    }
+
+    /// Drops the metrics of a resource that [`Self::reconcile`] was given, and stops waiting for its node calls.
+    /// Call it once the resource has gone. Nothing is lost if it comes back.
+    pub fn forget(&self, resource: &impl Resource) {
+        let key = (resource.namespace().unwrap_or_default(), resource.name_any());
+        self.memories.lock().unwrap_or_else(PoisonError::into_inner).remove(&key);
+        self.metrics.forget(&key);
+    }
+}

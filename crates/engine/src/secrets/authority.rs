@@ -1,0 +1,69 @@
+//! A generated CA, and the certificates that it issues.
+
+use std::collections::BTreeSet;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+};
+use time::OffsetDateTime;
+
+use super::{certificate::Certificate, material::Leaf};
+use crate::Error;
+
+pub(super) const YEAR: i64 = 365 * 24 * 3600;
+const LIFETIME: i64 = 10 * YEAR;
+/// A certificate is valid from this much earlier, for clocks that are behind ours.
+const SKEW: i64 = 3600;
+const NAME: &str = "Ringwright CA";
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Authority {
+    pub certificate: Certificate,
+    pub key: String,
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::Internal(format!("cannot make a certificate: {cause}"))
+}
+
+fn params(name: String, names: Vec<String>, now: i64, lifetime: i64) -> Result<CertificateParams, Error> {
+    let mut params = CertificateParams::new(names).map_err(failed)?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = OffsetDateTime::from_unix_timestamp(now - SKEW).map_err(failed)?;
+    params.not_after = OffsetDateTime::from_unix_timestamp(now + lifetime).map_err(failed)?;
+    Ok(params)
+}
+
+fn read(made: Result<rcgen::Certificate, rcgen::Error>) -> Result<Certificate, Error> {
+    Certificate::all(&made.map_err(failed)?.pem())
+        .and_then(|mut all| all.pop())
+        .ok_or_else(|| failed("it is unreadable"))
+}
+
+pub(super) fn is_generated(certificate: &Certificate) -> bool {
+    certificate.issuer.strip_prefix("CN=").is_some_and(|name| name.starts_with(NAME))
+}
+
+impl Authority {
+    pub fn generate(now: i64) -> Result<Self, Error> {
+        // Its successor has to differ by name.
+        let name = format!("{NAME} {:016x}", getrandom::u64().map_err(failed)?);
+        let mut params = params(name, Vec::new(), now, LIFETIME)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let key = KeyPair::generate().map_err(failed)?;
+        Ok(Self { certificate: read(params.self_signed(&key))?, key: key.serialize_pem() })
+    }
+
+    /// Nodes are servers and clients of each other, and the operator is a client of theirs.
+    pub fn issue(&self, names: &BTreeSet<String>, now: i64, lifetime: i64) -> Result<Leaf, Error> {
+        let mut params = params("Cassandra".to_owned(), names.iter().cloned().collect(), now, lifetime)?;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        params.use_authority_key_identifier_extension = true;
+        let issuer = Issuer::from_ca_cert_pem(&self.certificate.pem, KeyPair::from_pem(&self.key).map_err(failed)?);
+        let key = KeyPair::generate().map_err(failed)?;
+        let certificate = read(params.signed_by(&key, &issuer.map_err(failed)?))?;
+        Ok(Leaf { certificate, intermediates: Vec::new(), key: key.serialize_pem() })
+    }
+}

@@ -1,0 +1,97 @@
+//! Every superuser login that may be in force. Changing a password takes the old one, which its Secret no longer has.
+//!
+//! A login is added here before Cassandra is given it, and the others go only once it has been seen to work.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use ringwright_node::Credentials;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Error, objects::Kube, render, subject::Subject};
+
+const KEY: &str = "logins.json";
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    username: String,
+    password: String,
+}
+
+#[derive(Deserialize)]
+struct Document {
+    logins: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub(crate) struct History {
+    pub secret: Option<Secret>,
+}
+
+fn holding(secret: Secret, logins: &[Credentials]) -> Secret {
+    let entry =
+        |login: &Credentials| Entry { username: login.username().into(), password: login.expose_password().into() };
+    let document = json!({"logins": logins.iter().map(entry).collect::<Vec<_>>()});
+    Secret { data: Some(BTreeMap::from([(KEY.to_owned(), ByteString(document.to_string().into()))])), ..secret }
+}
+
+impl History {
+    pub async fn read(kube: &Kube) -> Result<Self, Error> {
+        let secret = kube.get(&kube.names.logins_secret()).await?;
+        secret.iter().try_for_each(|secret| kube.check_ours(secret))?;
+        Ok(Self { secret })
+    }
+
+    /// The wanted one is last.
+    pub fn logins(&self) -> Vec<Credentials> {
+        let document = self.secret.as_ref().and_then(|secret| serde_json::from_str(super::text(secret, KEY)?).ok());
+        let entries = document.into_iter().flat_map(|Document { logins }| logins);
+        entries.map(|entry| Credentials::new(entry.username, entry.password)).collect()
+    }
+
+    /// The Secret to write, unless `wanted` is its last login already.
+    pub fn with(&self, cluster: &Subject, wanted: Credentials) -> Option<Secret> {
+        let mut logins = self.logins();
+        if logins.last() == Some(&wanted) {
+            return None;
+        }
+        logins.retain(|login| *login != wanted);
+        logins.push(wanted);
+        let new = || Secret {
+            metadata: render::lasting_metadata(cluster, cluster.names().logins_secret()),
+            ..Secret::default()
+        };
+        Some(holding(self.secret.clone().unwrap_or_else(new), &logins))
+    }
+
+    /// The Secret to write once the last login is in force, unless it has no other.
+    pub fn settled(&self) -> Option<Secret> {
+        match &self.logins()[..] {
+            [_, .., last] => Some(holding(self.secret.clone()?, std::slice::from_ref(last))),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ringwright_api::CassandraCluster;
+
+    use super::*;
+
+    #[test]
+    fn no_password_is_forgotten_before_a_later_one_is_in_force() {
+        let cluster = Subject::from(CassandraCluster::new("shop", Default::default()));
+        let passwords =
+            |history: &History| history.logins().iter().map(Credentials::expose_password).collect::<String>();
+        let mut history = History { secret: None };
+        for (password, expected) in [("a", "a"), ("b", "ab"), ("c", "abc"), ("a", "bca")] {
+            history.secret = history.with(&cluster, Credentials::new("u", password));
+            assert_eq!(passwords(&history), expected);
+        }
+        assert!(history.with(&cluster, Credentials::new("u", "a")).is_none());
+        history.secret = history.settled();
+        assert_eq!((passwords(&history).as_str(), history.settled()), ("a", None));
+    }
+}

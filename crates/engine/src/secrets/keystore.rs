@@ -1,0 +1,150 @@
+//! The Secrets from which pods get their certificates. The operator alone writes them, so that it sets the order.
+
+use std::collections::BTreeSet;
+
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Secret;
+use ringwright_api::{Backend, names::Names};
+use ringwright_node::{NodeError, Tls};
+use ringwright_planner::{BlockReason, Observation};
+
+use super::{authority::YEAR, certificate::Certificate, material::Material, renewal};
+use crate::{Error, objects::Kube, reconcile::Pass, render};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Usage {
+    Cassandra,
+    /// It has a CA of its own, since every certificate from its CA may manage the nodes.
+    Management,
+}
+
+pub(super) struct Keystore {
+    pub usage: Usage,
+    name: String,
+    pub secret: Option<Secret>,
+    material: Option<Material>,
+}
+
+impl Keystore {
+    pub async fn read(kube: &Kube, usage: Usage) -> Result<Self, Error> {
+        let name = match usage {
+            Usage::Cassandra => kube.names.keystore_secret(),
+            Usage::Management => kube.names.management_keystore_secret(),
+        };
+        let secret = kube.get(&name).await?;
+        let material = secret.as_ref().and_then(|secret| Material::read(secret).ok());
+        Ok(Self { usage, name, secret, material })
+    }
+
+    pub fn tls(&self, names: &Names) -> Option<Tls> {
+        self.material.as_ref()?.tls(&names.pod_domain()).ok()
+    }
+
+    pub fn expiry(&self) -> Option<(&'static str, i64)> {
+        let label = if self.usage == Usage::Cassandra { "cassandra" } else { "management" };
+        Some((label, self.material.as_ref()?.leaf.certificate.expires))
+    }
+}
+
+impl Pass<'_> {
+    /// Takes each keystore one step further, if one is due. Returns whether anything was written.
+    ///
+    /// A spec that is refused says nothing about where certificates should come from. Generated ones are renewed all
+    /// the same.
+    pub(crate) async fn renew_certificates(&self, seen: &Observation) -> Result<bool, Error> {
+        if !self.is_current() {
+            return Ok(false);
+        }
+        let (now, mut writes, mut refusal) = ((seen.now.0 / 1000).cast_signed(), Vec::new(), None);
+        for keystore in &self.secrets.keystores {
+            let present = keystore.material.as_ref();
+            let wanted = match self.wanted(keystore, now).await {
+                Err(Error::Blocked(block)) => refusal.replace(block).and(None),
+                wanted => wanted?,
+            };
+            match wanted.and_then(|wanted| renewal::next(present, wanted, self.all_loaded(keystore, seen), now)) {
+                Some(next) => {
+                    tracing::info!(revision = next.revision(), "writing the certificates in Secret {}", keystore.name);
+                    let metadata = || render::lasting_metadata(self.cluster, keystore.name.clone());
+                    let secret =
+                        keystore.secret.clone().unwrap_or_else(|| Secret { metadata: metadata(), ..Secret::default() });
+                    writes.push(self.put(Secret { data: Some(next.data()), ..secret }));
+                }
+                None if keystore.usage == Usage::Cassandra => {
+                    let wanted =
+                        present.map(|present| render::authorities(self.cluster, Certificate::bundle(&present.trusted)));
+                    match (wanted, self.objects.config_maps.get(&self.kube.names.authorities())) {
+                        (Some(wanted), None) => writes.push(self.put(wanted)),
+                        (Some(wanted), Some(map)) if map.data != wanted.data => {
+                            writes.push(self.kube.patch(&**map, serde_json::json!({"data": wanted.data})).boxed());
+                        }
+                        _ => {}
+                    }
+                }
+                None => {}
+            }
+        }
+        match (self.write_fenced(writes).await?, refusal) {
+            (false, Some(block)) => Err(Error::Blocked(block)),
+            (wrote, _) => Ok(wrote),
+        }
+    }
+
+    /// What the keystore should hold in the end, unless it is to be left as it is.
+    async fn wanted(&self, keystore: &Keystore, now: i64) -> Result<Option<Material>, Error> {
+        keystore.secret.iter().try_for_each(|secret| self.kube.check_ours(secret))?;
+        let (spec, names, present) = (&self.cluster.spec, &self.kube.names, keystore.material.as_ref());
+        let mut hosts = BTreeSet::from([names.pod_domain()]);
+        if keystore.usage == Usage::Management {
+            return renewal::generated(present, &hosts, YEAR, now).map(Some);
+        }
+        let is_asked = spec.encrypts_clients() || spec.encrypts_internode();
+        let is_valid = self.goal.refusal.as_ref().is_none_or(|block| block.reason != BlockReason::InvalidSpec);
+        let tls = spec.tls.clone().unwrap_or_default();
+        let is_supplied = present.is_some_and(|present| present.authority.is_none());
+        match &tls.secret_name {
+            Some(name) if is_valid || is_supplied => return self.supplied(name).await.map(Some),
+            None if is_supplied && !(is_asked && is_valid) => return Ok(None),
+            _ if present.is_none() && !is_valid => return Ok(None),
+            _ => {}
+        }
+        let services = spec.datacenters.iter().map(|datacenter| names.client_service(&datacenter.name));
+        hosts.extend(services.map(|service| format!("{service}.{}.svc", names.namespace())));
+        hosts.insert(format!("*.{}", names.pod_domain()));
+        let lifetime = tls.certificate_lifetime_seconds.map_or(YEAR, i64::from).clamp(300, 2 * YEAR);
+        renewal::generated(present, &hosts, lifetime, now).map(Some)
+    }
+
+    async fn supplied(&self, name: &str) -> Result<Material, Error> {
+        let unusable =
+            |problem: String| Error::blocked(BlockReason::SecretUnusable, format!("Secret {name} {problem}"));
+        let missing =
+            || unusable("does not exist; create it with the keys `tls.crt`, `tls.key` and `ca.crt`".to_owned());
+        let secret = super::read_named(self.kube, name).await?.ok_or_else(missing)?;
+        let material = Material::read(&secret).map_err(|problem| unusable(format!("{problem}; correct it")))?;
+        let host = self.kube.names.pod_domain();
+        match material.tls(&host).and_then(|tls| tls.verify()) {
+            Err(NodeError::Setup(cause)) => Err(unusable(format!(
+                "cannot be used ({cause}); have it issued for {host}, for servers and clients, by a CA in its `ca.crt`"
+            ))),
+            outcome => Ok(outcome.map(|()| Material { authority: None, ..material })?),
+        }
+    }
+
+    /// A pod that is yet to be made gets the newest files, so only those that exist count.
+    fn all_loaded(&self, keystore: &Keystore, seen: &Observation) -> bool {
+        let revision = keystore.material.as_ref().map(Material::revision);
+        let has_api = |slot| {
+            self.keyring.pods.get(&self.kube.names.pod(slot)).is_some_and(|pod| pod.backend == Backend::ManagementApi)
+        };
+        seen.pods.iter().all(|(slot, pod)| {
+            let launcher = pod.launcher.as_ref();
+            match keystore.usage {
+                Usage::Cassandra => launcher.is_some_and(|launcher| launcher.keystore == revision),
+                Usage::Management => {
+                    !has_api(slot) || launcher.is_some_and(|launcher| launcher.management_keystore == revision)
+                }
+            }
+        })
+    }
+}

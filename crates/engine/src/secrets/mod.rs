@@ -1,0 +1,178 @@
+//! A cluster's Secrets. Each is read by name, in the cluster's own namespace.
+
+mod authority;
+mod certificate;
+mod history;
+mod keystore;
+mod login;
+mod material;
+mod renewal;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::ResourceExt;
+use ringwright_api::{Backend, CassandraCluster, names};
+use ringwright_node::{Credentials, Tls};
+use ringwright_planner::{Encryption, Ledger};
+
+use self::keystore::{Keystore, Usage};
+pub(crate) use self::{
+    history::History,
+    login::{Login, Need, Purpose},
+    material::MOUNTED,
+};
+use crate::{
+    Error,
+    objects::{Kube, Objects},
+};
+
+/// The Secrets that a cluster needs, as they were found.
+pub(crate) struct Secrets {
+    pub management: Login,
+    pub superuser: Option<Login>,
+    /// There is none where the operator sets no password.
+    pub history: Option<History>,
+    keystores: Vec<Keystore>,
+}
+
+/// What it takes to talk to the nodes.
+#[derive(Default)]
+pub(crate) struct Keyring {
+    /// By the pod's name.
+    pub pods: BTreeMap<String, PodKeys>,
+    pub superuser: Option<Credentials>,
+    pub earlier_superusers: Vec<Credentials>,
+}
+
+/// What one pod was made to ask for.
+#[derive(Clone, Default)]
+pub(crate) struct PodKeys {
+    pub backend: Backend,
+    pub credentials: Option<Credentials>,
+    pub management_tls: Option<Tls>,
+    pub client_tls: Option<Tls>,
+}
+
+/// An invalid spec can hold any text, and the name goes into a URL.
+async fn read_named(kube: &Kube, name: &str) -> Result<Option<Secret>, Error> {
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'));
+    if is_name { kube.get(name).await } else { Ok(None) }
+}
+
+fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
+    std::str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok().filter(|text| !text.is_empty())
+}
+
+fn backend_of(pod: &Pod) -> Backend {
+    let name = pod.annotations().get(names::BACKEND);
+    name.and_then(|name| serde_json::from_value(name.as_str().into()).ok()).unwrap_or_default()
+}
+
+fn has_client_tls(pod: &Pod) -> bool {
+    pod.annotations().contains_key(names::CLIENT_TLS)
+}
+
+/// Whether the spec asks for `backend`, or a pod still has it.
+pub(crate) fn uses(cluster: &CassandraCluster, objects: &Objects, backend: Backend) -> bool {
+    cluster.spec.backend() == backend || objects.pods.values().any(|pod| backend_of(pod) == backend)
+}
+
+impl Secrets {
+    /// The logins, for the operator.
+    pub async fn read(kube: &Kube, cluster: &CassandraCluster) -> Result<Self, Error> {
+        let superuser = async {
+            match cluster.spec.authenticates() {
+                true => Login::read(kube, cluster, Purpose::Superuser).await.map(Some),
+                false => Ok(None),
+            }
+        };
+        let history = async {
+            match cluster.spec.authenticates() && cluster.spec.extra_seeds.as_ref().is_none_or(Vec::is_empty) {
+                true => History::read(kube).await.map(Some),
+                false => Ok(None),
+            }
+        };
+        let (management, superuser, history) =
+            futures::try_join!(Login::read(kube, cluster, Purpose::Management), superuser, history)?;
+        Ok(Self { management, superuser, history, keystores: Vec::new() })
+    }
+
+    /// Adds the certificates that the spec asks for, or that a node may still use.
+    pub async fn read_keystores(
+        &mut self,
+        kube: &Kube,
+        cluster: &CassandraCluster,
+        objects: &Objects,
+        ledger: Option<&Ledger>,
+    ) -> Result<(), Error> {
+        let is_wanted = cluster.spec.encrypts_clients() || cluster.spec.encrypts_internode();
+        let is_used = ledger.is_some_and(|ledger| ledger.encryption != Encryption::Off)
+            || objects.pods.values().any(|pod| has_client_tls(pod));
+        if is_wanted || is_used {
+            self.keystores.push(Keystore::read(kube, Usage::Cassandra).await?);
+        }
+        if uses(cluster, objects, Backend::ManagementApi) {
+            self.keystores.push(Keystore::read(kube, Usage::Management).await?);
+        }
+        Ok(())
+    }
+
+    /// Only what it takes to look at the nodes. Whoever does that for another backend need not be trusted with the
+    /// superuser, nor with Cassandra's key.
+    pub async fn read_to_inspect(kube: &Kube, cluster: &CassandraCluster, objects: &Objects) -> Result<Self, Error> {
+        let management = Login::read(kube, cluster, Purpose::Management).await?;
+        let mut secrets = Self { management, superuser: None, history: None, keystores: Vec::new() };
+        if uses(cluster, objects, Backend::Icarus) {
+            secrets.superuser = Some(Login::read(kube, cluster, Purpose::Superuser).await?);
+            if objects.pods.values().any(|pod| has_client_tls(pod)) {
+                secrets.keystores.push(Keystore::read(kube, Usage::Cassandra).await?);
+            }
+        }
+        if uses(cluster, objects, Backend::ManagementApi) {
+            secrets.keystores.push(Keystore::read(kube, Usage::Management).await?);
+        }
+        Ok(secrets)
+    }
+
+    pub fn logins(&self) -> impl Iterator<Item = &Login> {
+        self.superuser.iter().chain([&self.management])
+    }
+
+    /// Those that the operator has made.
+    pub fn generated(&self) -> impl Iterator<Item = &Secret> {
+        let logins = self.logins().filter(|login| !login.supplied).filter_map(|login| login.secret.as_ref());
+        let keystores = self.keystores.iter().filter_map(|keystore| keystore.secret.as_ref());
+        logins.chain(keystores).chain(self.history.iter().filter_map(|history| history.secret.as_ref()))
+    }
+
+    pub fn expiries(&self) -> Vec<(&'static str, i64)> {
+        self.keystores.iter().filter_map(Keystore::expiry).collect()
+    }
+
+    /// A pod that is yet to be restarted still has the backend and the Secret that it was made with.
+    pub async fn keyring(&self, kube: &Kube, objects: &Objects) -> Result<Keyring, Error> {
+        let mut earlier_superusers = self.history.as_ref().map(History::logins).unwrap_or_default();
+        let superuser = earlier_superusers.pop().or_else(|| self.superuser.as_ref()?.credentials().ok());
+        let mut keyring = Keyring { pods: BTreeMap::new(), superuser, earlier_superusers };
+
+        let tls = |usage| self.keystores.iter().find(|keystore| keystore.usage == usage)?.tls(&kube.names);
+        let (client_tls, management_tls) = (tls(Usage::Cassandra), tls(Usage::Management));
+        let mut by_secret = BTreeMap::from([(&self.management.name, self.management.credentials().ok())]);
+        for (pod, secret) in objects.pods.values().filter_map(|pod| Some((pod, login::mounted_secret(pod)?))) {
+            if !by_secret.contains_key(secret) {
+                let login = Login::read_named(kube, Purpose::Management, secret.clone(), true).await?;
+                by_secret.insert(secret, login.credentials().ok());
+            }
+            let keys = PodKeys {
+                backend: backend_of(pod),
+                credentials: by_secret.get(secret).cloned().flatten(),
+                management_tls: management_tls.clone(),
+                client_tls: client_tls.clone().filter(|_| has_client_tls(pod)),
+            };
+            keyring.pods.insert(pod.name_any(), keys);
+        }
+        Ok(keyring)
+    }
+}
