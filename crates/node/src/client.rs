@@ -3,7 +3,7 @@
 // mockall documents only some of what it generates.
 #![cfg_attr(feature = "mock", allow(missing_docs))]
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use async_trait::async_trait;
 use ringwright_planner::{
@@ -11,6 +11,7 @@ use ringwright_planner::{
     launch::LauncherState,
     observation::{NodeStatus, Ring},
     operation::{Operation, OperationKind},
+    overview::{Holding, Transfer},
 };
 use secrecy::{ExposeSecret, SecretString};
 
@@ -135,6 +136,22 @@ pub trait NodeClient: Send + Sync {
 
     /// The names of the node's snapshots.
     async fn snapshots(&self, node: &Target) -> Result<Vec<Name>, NodeError>;
+
+    /// The node's part in the streams that are running. Like the next two, this is only shown to people.
+    async fn transfers(&self, _node: &Target) -> Result<Vec<Transfer>, NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "list streams" })
+    }
+
+    /// What the node knows of the racks, loads and tokens of the ring's nodes.
+    async fn holdings(&self, _node: &Target) -> Result<BTreeMap<IpAddr, Holding>, NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "count tokens" })
+    }
+
+    /// The share of `keyspace` that each node has a replica of, from 0 to 1. With no keyspace, Cassandra refuses
+    /// unless all of the users' keyspaces are replicated alike.
+    async fn ownership(&self, _node: &Target, _keyspace: Option<Name>) -> Result<BTreeMap<IpAddr, f64>, NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "tell ownership" })
+    }
 
     /// Begins the work, on whichever node has that address; call [`Self::confirm`] first. Returns a job to follow, or
     /// nothing if the work has been done.

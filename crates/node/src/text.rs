@@ -42,6 +42,11 @@ pub(crate) fn load(text: &str) -> Option<u64> {
     text.parse::<f64>().ok().filter(|bytes| bytes.is_finite() && *bytes >= 0.0).map(|bytes| bytes as u64)
 }
 
+/// Reads a count of bytes, which some servers put in quotes.
+pub(crate) fn bytes(value: &serde_json::Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_str()?.parse().ok())
+}
+
 pub(crate) fn replication<'a>(class: &str, options: impl Iterator<Item = (&'a str, &'a str)>) -> Option<Replication> {
     // `3/1` is three replicas, one of them transient.
     let factors: Option<BTreeMap<_, u32>> =

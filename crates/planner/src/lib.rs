@@ -22,6 +22,7 @@ pub mod launch;
 pub mod ledger;
 pub mod observation;
 pub mod operation;
+pub mod overview;
 mod replication;
 mod report;
 pub mod step;

@@ -38,6 +38,8 @@ pub struct MemberReport {
     pub state: MemberState,
     /// When Cassandra last started on it.
     pub started: Option<Timestamp>,
+    /// Whether work was sent to it, and has not been seen to end.
+    pub working: bool,
 }
 
 /// What a node is doing.
@@ -91,7 +93,8 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
             down.add(&slot.rack);
         }
         let (host, address, started) = (Some(member.host), member.address, member.started);
-        members.push(MemberReport { slot: slot.clone(), host, address, state, started });
+        let working = ledger.attempts.iter().any(|attempt| !attempt.ended && attempt.work.host() == host);
+        members.push(MemberReport { slot: slot.clone(), host, address, state, started, working });
     }
     let joiner = match &ledger.change {
         Some(Change::Join { slot, ticketed: true, .. }) => Some((slot, MemberState::Joining)),
@@ -106,6 +109,7 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
             address: pod.and_then(|pod| pod.address),
             state,
             started: pod.and_then(|pod| pod.launcher.as_ref()?.started),
+            working: false,
         });
         members.sort_by(|a, b| a.slot.cmp(&b.slot));
     }

@@ -1,18 +1,19 @@
 //! Does over CQL what a backend cannot.
 
-use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Mutex, time::Duration};
 
 use async_trait::async_trait;
 use ringwright_planner::{
     HostId, Keyspaces, Name, SYSTEM_AUTH,
     observation::{Mode, NodeStatus, Ring},
+    overview::{Holding, Transfer},
 };
 use serde::Deserialize;
 
 use super::{
     Dial, Tcp,
     heartbeats::Heartbeats,
-    identifier, literal, ring,
+    identifier, literal, overview, ring,
     sessions::{Sessions, is_wrong_login},
     wire::{Consistency, Statement},
 };
@@ -28,6 +29,7 @@ const WORK_DEADLINE: Duration = Duration::from_secs(120);
 /// | Host ID, schema, load and serving | `system.local` and `system_views.gossip_info` |
 /// | Keyspaces | `system_schema.keyspaces` |
 /// | The ring | `system.peers_v2` and the gossip table. A peer is alive only if its heartbeat is seen to advance. |
+/// | Streams, and the nodes' racks, loads and tokens | `system_views.streaming`, and the tables of the ring |
 /// | A repair of `system_auth`, and no other | Reading all of it at consistency `ALL` |
 /// | Forgetting what was streamed before | Truncating Cassandra's record of it, before a decommission or a rebuild |
 pub struct WithCql<C> {
@@ -165,6 +167,24 @@ impl<C: NodeClient> NodeClient for WithCql<C> {
 
     async fn snapshots(&self, node: &Target) -> Result<Vec<Name>, NodeError> {
         self.backend.snapshots(node).await
+    }
+
+    async fn transfers(&self, node: &Target) -> Result<Vec<Transfer>, NodeError> {
+        match self.backend.transfers(node).await {
+            Err(NodeError::Unsupported { .. }) => overview::transfers(&self.sessions, node).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn holdings(&self, node: &Target) -> Result<BTreeMap<IpAddr, Holding>, NodeError> {
+        match self.backend.holdings(node).await {
+            Err(NodeError::Unsupported { .. }) => overview::holdings(&self.sessions, node).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn ownership(&self, node: &Target, keyspace: Option<Name>) -> Result<BTreeMap<IpAddr, f64>, NodeError> {
+        self.backend.ownership(node, keyspace).await
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {

@@ -5,6 +5,7 @@
 
 mod gaps;
 mod heartbeats;
+mod overview;
 mod ring;
 pub(crate) mod roles;
 mod sessions;

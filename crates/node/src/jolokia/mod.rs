@@ -6,13 +6,14 @@ mod parse;
 mod wire;
 mod work;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use async_trait::async_trait;
 use ringwright_planner::{
     Keyspaces, Name,
     launch::JOLOKIA_PORT,
     observation::{NodeStatus, Ring},
+    overview::{Holding, Transfer},
 };
 use serde_json::{Value, json};
 
@@ -147,6 +148,27 @@ impl NodeClient for Jolokia {
         let [details] = self.ask(node, [request], READ_DEADLINE * 24).await?;
         let tags = details?.as_object().map(|tags| tags.keys().map(|tag| tag.as_str().into()).collect());
         tags.ok_or_else(|| NodeError::unknown(node.address, "its snapshots cannot be read"))
+    }
+
+    async fn transfers(&self, node: &Target) -> Result<Vec<Transfer>, NodeError> {
+        let mut request = read(STREAMS, "CurrentStreams");
+        // Further down is an entry for every file.
+        request["config"] = json!({"maxDepth": 2});
+        let [streams] = self.ask(node, [request], READ_DEADLINE).await?;
+        parse::transfers(&streams?).ok_or_else(|| NodeError::unknown(node.address, "its streams cannot be read"))
+    }
+
+    async fn holdings(&self, node: &Target) -> Result<BTreeMap<IpAddr, Holding>, NodeError> {
+        let requests =
+            [read(STORAGE, "TokenToEndpointWithPortMap"), read(FAILURE_DETECTOR, "AllEndpointStatesWithPort")];
+        let [tokens, gossip] = self.ask(node, requests, READ_DEADLINE).await?;
+        parse::holdings(&tokens?, &gossip?).ok_or_else(|| NodeError::unknown(node.address, "its tokens cannot be read"))
+    }
+
+    async fn ownership(&self, node: &Target, keyspace: Option<Name>) -> Result<BTreeMap<IpAddr, f64>, NodeError> {
+        let operation = "effectiveOwnershipWithPort(java.lang.String)";
+        let shares = self.call(node, operation, json!([keyspace]), READ_DEADLINE).await?;
+        parse::ownership(&shares).ok_or_else(|| NodeError::unknown(node.address, "its ownership cannot be read"))
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {

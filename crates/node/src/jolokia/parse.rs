@@ -8,6 +8,7 @@ use std::{
 use ringwright_planner::{
     HostId, Name, Replication,
     observation::{Peer, PeerState, Ring},
+    overview::{Holding, Transfer},
 };
 use serde_json::Value;
 
@@ -28,6 +29,7 @@ struct Gossiped {
     host: Option<HostId>,
     state: Option<PeerState>,
     datacenter: Option<Name>,
+    holding: Holding,
 }
 
 /// An unindented address, and then indented `KEY:version:value` lines. Any key may be missing.
@@ -43,6 +45,8 @@ fn gossip(text: &str) -> Option<BTreeMap<IpAddr, Gossiped>> {
         match (parts.next(), parts.nth(1)) {
             (Some("HOST_ID"), Some(host)) => entry.host = host.parse().ok(),
             (Some("DC"), Some(datacenter)) => entry.datacenter = Some(datacenter.into()),
+            (Some("RACK"), Some(rack)) => entry.holding.rack = Some(rack.into()),
+            (Some("LOAD"), Some(load)) => entry.holding.load = text::load(load),
             (Some("STATUS_WITH_PORT"), Some(status)) => entry.state = Some(peer_state(status)),
             (Some("STATUS"), Some(status)) => drop(entry.state.get_or_insert(peer_state(status))),
             _ => {}
@@ -70,6 +74,32 @@ pub(super) fn ring(hosts: &Value, joining: &Value, live: &Value, states: &Value)
         }
     }
     (!peers.is_empty()).then(|| peers.into_iter().collect())
+}
+
+/// Gossip hides the tokens, so they are counted in the token metadata.
+pub(super) fn holdings(tokens: &Value, states: &Value) -> Option<BTreeMap<IpAddr, Holding>> {
+    let mut holdings: BTreeMap<_, _> =
+        gossip(states.as_str()?)?.into_iter().map(|(address, said)| (address, said.holding)).collect();
+    for owner in tokens.as_object()?.values() {
+        *holdings.entry(address(owner.as_str()?)?).or_default().tokens.get_or_insert(0) += 1;
+    }
+    Some(holdings)
+}
+
+pub(super) fn ownership(shares: &Value) -> Option<BTreeMap<IpAddr, f64>> {
+    shares.as_object()?.iter().map(|(owner, share)| Some((address(owner)?, share.as_f64()?))).collect()
+}
+
+pub(super) fn transfers(streams: &Value) -> Option<Vec<Transfer>> {
+    let transfer = |stream: &Value| {
+        let (mut transfer, bytes) = (Transfer::default(), |field| text::bytes(&stream[field]));
+        transfer.plan = stream["planId"].as_str()?.into();
+        transfer.operation = stream["description"].as_str()?.into();
+        (transfer.received, transfer.to_receive) = (bytes("currentRxBytes")?, bytes("totalRxBytes")?);
+        (transfer.sent, transfer.to_send) = (bytes("currentTxBytes")?, bytes("totalTxBytes")?);
+        Some(transfer)
+    };
+    streams.as_array()?.iter().map(transfer).collect()
 }
 
 /// Reads text such as `NetworkTopologyStrategy {dc1=3, dc2=3}`.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ringwright_planner::{
     HostId, Name,
     observation::{Mode, NodeStatus, Peer, PeerState, Ring},
+    overview::Holding,
 };
 use serde::Deserialize;
 
@@ -19,6 +20,8 @@ pub(super) struct Endpoint {
     status_with_port: Option<String>,
     status: Option<String>,
     dc: Option<Name>,
+    rack: Option<Name>,
+    tokens: Option<String>,
     schema: Option<Name>,
     load: Option<String>,
     rpc_ready: Option<String>,
@@ -29,6 +32,14 @@ pub(super) struct Endpoint {
 impl Endpoint {
     fn status(&self) -> Option<&str> {
         self.status_with_port.as_deref().or(self.status.as_deref())
+    }
+
+    pub(super) fn holding(self) -> (IpAddr, Holding) {
+        let mut holding = Holding::default();
+        holding.rack = self.rack;
+        holding.load = self.load.as_deref().and_then(text::load);
+        holding.tokens = self.tokens.map(|tokens| tokens.split_terminator(',').count());
+        (self.endpoint_ip, holding)
     }
 }
 

@@ -10,6 +10,7 @@ mod work;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
     time::Duration,
 };
 
@@ -18,6 +19,7 @@ use ringwright_planner::{
     Keyspaces, Name,
     launch::MANAGEMENT_API_PORT,
     observation::{NodeStatus, Ring},
+    overview::{Holding, Transfer},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -44,6 +46,9 @@ pub struct ManagementApi {
 struct Wrapped<T> {
     entity: Vec<T>,
 }
+
+/// A stream's sessions, one for each peer, under the stream's ID.
+type Plan = BTreeMap<Name, Vec<Value>>;
 
 #[derive(Deserialize)]
 struct Role {
@@ -90,10 +95,22 @@ impl ManagementApi {
         Ok(self.read::<Wrapped<_>>(node, "ring", "/api/v0/metadata/endpoints").await?.entity)
     }
 
+    async fn plans(&self, node: &Target) -> Result<Vec<Plan>, NodeError> {
+        Ok(self.read::<Wrapped<_>>(node, "streams", "/api/v0/ops/node/streaminfo").await?.entity)
+    }
+
     async fn own_status(&self, node: &Target) -> Result<NodeStatus, NodeError> {
         gossip::status(&self.endpoints(node).await?)
             .ok_or_else(|| NodeError::unknown(node.address, "it is not in its own ring"))
     }
+}
+
+fn transfer(plan: &Name, session: &Value) -> Option<Transfer> {
+    let (mut transfer, bytes) = (Transfer::default(), |field| text::bytes(&session[field]));
+    (transfer.plan, transfer.operation) = (plan.clone(), session["STREAM_OPERATION"].as_str()?.into());
+    (transfer.received, transfer.to_receive) = (bytes("TOTAL_SIZE_RECEIVED")?, bytes("TOTAL_SIZE_TO_RECEIVE")?);
+    (transfer.sent, transfer.to_send) = (bytes("TOTAL_SIZE_SENT")?, bytes("TOTAL_SIZE_TO_SEND")?);
+    Some(transfer)
 }
 
 /// Every failure is a 500 with the exception's text, so the text has to tell them apart.
@@ -134,13 +151,12 @@ impl NodeClient for ManagementApi {
 
     async fn status(&self, node: &Target) -> Result<NodeStatus, NodeError> {
         let mut status = self.own_status(node).await?;
-        let (streams, compactions) = tokio::join!(
-            self.read::<Wrapped<BTreeMap<String, Vec<Value>>>>(node, "streams", "/api/v0/ops/node/streaminfo"),
+        let (plans, compactions) = tokio::join!(
+            self.plans(node),
             self.read::<Vec<Value>>(node, "compactions", "/api/v1/ops/tables/compactions"),
         );
         // These only ever add to what is known, so a node that cannot list them still has a status.
-        let (plans, compactions) =
-            (streams.map(|list| list.entity).unwrap_or_default(), compactions.unwrap_or_default());
+        let (plans, compactions) = (plans.unwrap_or_default(), compactions.unwrap_or_default());
         let streams = |kind: &str| {
             plans.iter().flat_map(BTreeMap::values).flatten().any(|session| session["STREAM_OPERATION"] == kind)
         };
@@ -173,6 +189,16 @@ impl NodeClient for ManagementApi {
         // There is an entry for each table.
         let tables: Wrapped<Snapshot> = decode(node, "snapshots", &reply)?;
         Ok(tables.entity.into_iter().map(|table| table.tag).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    async fn transfers(&self, node: &Target) -> Result<Vec<Transfer>, NodeError> {
+        let plans = self.plans(node).await?;
+        let each = plans.iter().flatten().flat_map(|(plan, sessions)| sessions.iter().map(|one| transfer(plan, one)));
+        each.collect::<Option<_>>().ok_or_else(|| NodeError::unknown(node.address, "its streams cannot be read"))
+    }
+
+    async fn holdings(&self, node: &Target) -> Result<BTreeMap<IpAddr, Holding>, NodeError> {
+        Ok(self.endpoints(node).await?.into_iter().map(Endpoint::holding).collect())
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
