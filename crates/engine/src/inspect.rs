@@ -24,6 +24,14 @@ const FORWARD_DEADLINE: Duration = Duration::from_secs(10);
 /// # Errors
 /// If the API server cannot be read, or the cluster has pods and its management Secret is unusable.
 pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Option<Ledger>, Observation), Error> {
+    look(client, cluster, None).await
+}
+
+pub(crate) async fn look(
+    client: Client,
+    cluster: &CassandraCluster,
+    questions: Option<&mut crate::overview::Questions>,
+) -> Result<(Option<Ledger>, Observation), Error> {
     let kube = Kube { client, names: cluster.names() };
     let (stored, objects) = futures::try_join!(store::read(&kube), kube.objects())?;
     let ledger = stored.map(|stored| stored.ledger);
@@ -39,6 +47,9 @@ pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Opti
     let asker = Asker { names: &kube.names, backends: &backends, launchers: &launchers, keyring: &keyring };
     let mut seen = observe::objects(&kube.names, &objects, SystemTime::now().into());
     asker.ask(&mut seen, ledger.as_ref()).await;
+    if let Some(questions) = questions {
+        questions.ask(&asker, &seen).await;
+    }
     Ok((ledger, seen))
 }
 
