@@ -8,6 +8,7 @@ use ringwright_planner::{Goal, Replication};
 use ringwright_sim::Scenario;
 
 use crate::{
+    connection::Connection,
     exit::Stop,
     keyspace::Keyspace,
     state::State,
@@ -46,6 +47,8 @@ pub struct Args {
     /// The output's format.
     #[arg(long, short, value_enum, default_value = "table")]
     pub output: Output,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 /// The change to one cluster.
@@ -92,7 +95,7 @@ impl Args {
         let sources = sources.map(|all| all.clusters);
         let state = match &self.state {
             Some(file) => Some(State::read(file).map_err(Stop::BadInput)?),
-            None if self.live => Some(State::live(&mut targets).await.map_err(Stop::Unknown)?),
+            None if self.live => Some(State::live(&self.connection, &mut targets).await.map_err(Stop::Unknown)?),
             None => None,
         };
         if let Some((state, file)) = state.as_ref().zip(self.save_state.as_ref()) {

@@ -31,11 +31,16 @@ pub fn code(ending: Result<Outcome, Stop>) -> ExitCode {
         Err(Stop::BadInput(error)) => (2, error),
         Err(Stop::Unknown(error)) => (3, error),
     };
+    describe(&error).lines().for_each(|line| eprintln!("error: {}", crate::inert::line(line)));
+    ExitCode::from(code)
+}
+
+/// An error with its causes.
+pub fn describe(error: &anyhow::Error) -> String {
     // Some errors already quote their cause.
     let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
     causes.dedup_by(|cause, wrapper| wrapper.contains(&**cause));
-    causes.join(": ").lines().for_each(|line| eprintln!("error: {line}"));
-    ExitCode::from(code)
+    causes.join(": ")
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.

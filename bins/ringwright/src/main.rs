@@ -1,20 +1,24 @@
 //! The `ringwright` command: arguments, wiring and printing.
 
 mod change;
+mod completions;
+mod connection;
 mod convert;
 mod exit;
+mod inert;
 mod keyspace;
 mod manifests;
 mod plan;
 mod run;
 mod state;
+mod status;
 mod task;
 mod validate;
 mod verify;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::exit::{Outcome, Stop};
 
@@ -35,17 +39,30 @@ enum Command {
     Plan(change::Args),
     /// Run a change on the simulator under every fault. Nothing is changed.
     Verify(verify::Args),
+    /// Show the ring, the step in progress, what comes next and any block.
+    Status(status::Args),
     /// Create a maintenance task.
     Task(task::Args),
     /// Turn the manifests of cass-operator, CassKop or Instaclustr's operator into ours.
     Convert(convert::Args),
+    /// Print a shell's completion script.
+    Completions(completions::Args),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    exit::code(match Command::parse() {
+    // kubectl finds a plugin, and its completion, by the name of the file.
+    let mut words = std::env::args_os();
+    let program = PathBuf::from(words.next().unwrap_or_default());
+    let grammar = match program.file_stem().and_then(|name| name.to_str()) {
+        Some("kubectl_complete-ringwright") => return exit::code(completions::for_kubectl(Command::command(), words)),
+        Some("kubectl-ringwright") => Command::command().bin_name("kubectl ringwright"),
+        _ => Command::command(),
+    };
+    let command = Command::from_arg_matches(&grammar.get_matches()).unwrap_or_else(|error| error.exit());
+    exit::code(match command {
         Command::Run(args) => run::run(args).await.map(|()| Outcome::Fine).map_err(Stop::Unknown),
         Command::Manifests(args) => {
             manifests::render(&args).map_err(Stop::Unknown).and_then(|text| exit::print(&text)).map(|()| Outcome::Fine)
@@ -53,6 +70,8 @@ async fn main() -> ExitCode {
         Command::Convert(args) => convert::run(&args),
         Command::Validate(args) => validate::run(&args),
         Command::Plan(args) => plan::run(&args).await,
+        Command::Status(args) => status::run(&args).await,
+        Command::Completions(args) => completions::script(&args, Command::command()),
         Command::Task(args) => task::run(&args).await,
         Command::Verify(args) => verify::run(&args).await,
     })

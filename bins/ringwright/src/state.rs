@@ -7,6 +7,8 @@ use ringwright_api::{CassandraCluster, Fragments};
 use ringwright_planner::{Ledger, Observation};
 use serde::{Deserialize, Serialize};
 
+use crate::connection::Connection;
+
 const VERSION: u32 = 1;
 /// The state of 1,000 nodes is about 2 MiB.
 const MAX_BYTES: u64 = 32 << 20;
@@ -31,10 +33,8 @@ pub struct Seen {
 
 impl State {
     /// Looks at each cluster. One whose manifest has no namespace gets the kubeconfig's, as with kubectl.
-    pub async fn live(clusters: &mut [CassandraCluster]) -> Result<Self> {
-        let client = kube::Client::try_default()
-            .await
-            .context("cannot find a Kubernetes cluster; set KUBECONFIG, or use --from")?;
+    pub async fn live(connection: &Connection, clusters: &mut [CassandraCluster]) -> Result<Self> {
+        let client = connection.client().await?;
         let mut state = Self { version: VERSION, clusters: Vec::new() };
         for cluster in clusters {
             let namespace =

@@ -9,7 +9,10 @@ use ringwright_api::{
     CassandraCluster, CassandraTask, CassandraTaskSpec, PodProgress, TaskOperation, TaskPhase, resolve_member,
 };
 
-use crate::exit::{Outcome, Stop, print};
+use crate::{
+    connection::Connection,
+    exit::{Outcome, Stop, print},
+};
 
 const POLL: Duration = Duration::from_millis(500);
 /// A repair can outlast a restart of the API server.
@@ -70,6 +73,8 @@ pub struct Args {
     /// Print the manifest, and create nothing.
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 impl Args {
@@ -125,10 +130,7 @@ pub async fn run(args: &Args) -> Result<Outcome, Stop> {
             return print_manifest(&task);
         }
     }
-    let client = kube::Client::try_default()
-        .await
-        .context("cannot find a Kubernetes cluster; set KUBECONFIG")
-        .map_err(Stop::Unknown)?;
+    let client = args.connection.client().await.map_err(Stop::Unknown)?;
     let namespace = args.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
     let cluster = Api::<CassandraCluster>::namespaced(client.clone(), &namespace).get_opt(&args.cluster).await;
     let cluster = cluster.context("cannot read the cluster").map_err(Stop::Unknown)?;

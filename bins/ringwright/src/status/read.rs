@@ -1,0 +1,93 @@
+//! Reads the clusters. Only the resource itself is needed: whatever else fails becomes a note.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use kube::{Api, Client, api::ListParams};
+use ringwright_api::{CassandraCluster, CassandraTask};
+use ringwright_planner::Goal;
+use tokio::time::timeout;
+
+use super::{Args, live::Live, sheet::Sheet};
+use crate::exit::{Stop, describe};
+
+const API_DEADLINE: Duration = Duration::from_secs(20);
+const NODES_DEADLINE: Duration = Duration::from_secs(90);
+
+pub async fn sheets(client: &Client, args: &Args) -> Result<Vec<Sheet>, Stop> {
+    let clusters = timeout(API_DEADLINE, clusters(client, args)).await;
+    let mut sheets = Vec::new();
+    for cluster in clusters.map_err(|_| Stop::Unknown(anyhow!("the API server does not answer")))?? {
+        sheets.push(sheet(client, &cluster, args.keyspace.as_deref()).await);
+    }
+    Ok(sheets)
+}
+
+async fn clusters(client: &Client, args: &Args) -> Result<Vec<CassandraCluster>, Stop> {
+    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+    let api = if args.all_namespaces { Api::all(client.clone()) } else { Api::namespaced(client.clone(), namespace) };
+    let found = match &args.cluster {
+        Some(name) => api.get(name).await.map(|cluster| vec![cluster]),
+        None => api.list(&ListParams::default()).await.map(|list| list.items),
+    };
+    found.map_err(|error| match error {
+        // Only a kind that exists has its missing object named.
+        kube::Error::Api(status) if status.code == 404 => match status.details.filter(|it| !it.name.is_empty()) {
+            Some(it) => Stop::BadInput(anyhow!("there is no CassandraCluster {} in namespace {namespace}", it.name)),
+            None => Stop::Unknown(anyhow!(
+                "this Kubernetes cluster does not know CassandraClusters; install Ringwright, or choose another context"
+            )),
+        },
+        error => Stop::Unknown(plainly(error).context("cannot read the cluster")),
+    })
+}
+
+/// The client's own text for a refusal repeats the whole reply.
+fn plainly(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!(status.message),
+        error => error.into(),
+    }
+}
+
+async fn sheet(client: &Client, cluster: &CassandraCluster, keyspace: Option<&str>) -> Sheet {
+    let (tasks, live) = tokio::join!(tasks(client, cluster), live(client, cluster, keyspace));
+    let mut sheet = Sheet::reported(cluster, tasks.as_deref().unwrap_or_default());
+    let tasks = tasks.inspect_err(|error| sheet.notes.push(format!("tasks are unknown: {}", describe(error))));
+    match live {
+        Ok(live) => {
+            live.show_ring(&mut sheet, &cluster.names());
+            if let Err(error) = live.show_next(&mut sheet, &cluster.names(), goal(client, cluster, tasks.ok()).await) {
+                sheet.notes.push(format!("what comes next is unknown: {}", describe(&error)));
+            }
+        }
+        Err(error) => sheet.notes.push(format!("this is only the operator's last report: {}", describe(&error))),
+    }
+    sheet
+}
+
+async fn live(client: &Client, cluster: &CassandraCluster, keyspace: Option<&str>) -> Result<Live> {
+    let reading = timeout(NODES_DEADLINE, ringwright_engine::overview(client.clone(), cluster, keyspace)).await;
+    let (ledger, seen, overview) = reading.map_err(|_| anyhow!("the nodes take too long to answer"))??;
+    Live::new(ledger, seen, overview)
+}
+
+/// Those that have yet to end, in the order in which they run.
+async fn tasks(client: &Client, cluster: &CassandraCluster) -> Result<Vec<CassandraTask>> {
+    let names = cluster.names();
+    let api = Api::<CassandraTask>::namespaced(client.clone(), names.namespace());
+    let list = timeout(API_DEADLINE, api.list(&ListParams::default())).await.context("cannot list them")?;
+    let mut tasks = list.map_err(plainly)?.items;
+    tasks.retain(|task| {
+        task.spec.cluster == names.resource() && !task.has_ended() && task.metadata.deletion_timestamp.is_none()
+    });
+    tasks.sort_by_key(|task| (task.metadata.creation_timestamp.clone(), task.metadata.name.clone()));
+    Ok(tasks)
+}
+
+async fn goal(client: &Client, cluster: &CassandraCluster, tasks: Option<Vec<CassandraTask>>) -> Result<Goal> {
+    let fragments = timeout(API_DEADLINE, ringwright_engine::fragments(client.clone(), cluster)).await;
+    let resolved = cluster.with_fragments(&fragments.context("cannot read the spec's ConfigMaps")??);
+    let goal = resolved.map_err(anyhow::Error::msg)?.goal();
+    Ok(tasks.iter().flatten().map(|task| task.request(cluster)).fold(goal, Goal::with_task))
+}

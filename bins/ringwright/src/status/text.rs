@@ -1,0 +1,86 @@
+//! A sheet as text for people. It is all ASCII but for what others wrote, so any console shows it.
+
+use indicatif::BinaryBytes;
+
+use super::sheet::{Node, Sheet, Step, Stream, Task};
+use crate::{inert, plan::table};
+
+const BAR_WIDTH: usize = 30;
+const STEPS_SHOWN: usize = 5;
+const PODS_NAMED: usize = 3;
+const LABEL_WIDTH: usize = 11;
+
+pub fn render(sheet: &Sheet) -> String {
+    let state = match (sheet.ready, sheet.available) {
+        (true, _) => "Ready".to_owned(),
+        (false, Some(false)) => format!("not Ready ({}), not Available", sheet.reason),
+        (false, _) => format!("not Ready ({})", sheet.reason),
+    };
+    let title = format!("Cluster {}/{}: Cassandra {}, {state}", sheet.namespace, sheet.name, sheet.version);
+    let activity = [
+        labelled("Blocked:", sheet.blocked.iter().map(|block| format!("{}: {}", block.reason, block.message))),
+        labelled("Degraded:", sheet.degraded.clone()),
+        labelled("Now:", sheet.step.clone()),
+        labelled("Streaming:", sheet.streams.iter().flatten().map(stream)),
+        labelled("Tasks:", sheet.tasks.iter().map(task)),
+        labelled("Next:", steps(sheet.next.as_deref().unwrap_or_default())),
+    ];
+    let mut parts = vec![inert::line(&title), activity.concat().join("\n")];
+    let datacenters = sheet.nodes.chunk_by(|a, b| a.datacenter == b.datacenter);
+    parts.extend(datacenters.map(|nodes| datacenter(nodes, sheet.seen_by.is_some())));
+    let legend = sheet.seen_by.iter().map(|pod| format!("as {pod} sees it (Up/Down, Normal/Joining/Leaving/Moving)"));
+    parts.push([labelled("Ring:", legend), labelled("Notes:", sheet.notes.clone())].concat().join("\n"));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+/// Every line is indented, so that no message can pass for a label.
+fn labelled(label: &str, items: impl IntoIterator<Item = String>) -> Vec<String> {
+    let text = items.into_iter().collect::<Vec<_>>().join("\n");
+    let labels = std::iter::once(label).chain(std::iter::repeat(""));
+    labels.zip(text.lines()).map(|(label, line)| format!("{label:LABEL_WIDTH$}{}", inert::line(line))).collect()
+}
+
+fn stream(Stream { operation, bytes, total_bytes, from, to }: &Stream) -> String {
+    let Some(percent) = (u128::from(*bytes) * 100).checked_div(u128::from(*total_bytes)) else {
+        return format!("{operation}, of a size that is not known yet");
+    };
+    let bar = "#".repeat(percent.min(100) as usize * BAR_WIDTH / 100);
+    let ends = [("from", from), ("to", to)].map(|(word, pods)| match pods.len() {
+        0 => String::new(),
+        1..=PODS_NAMED => format!(" {word} {}", pods.join(", ")),
+        many => format!(" {word} {many} nodes"),
+    });
+    let (bytes, total) = (BinaryBytes(*bytes), BinaryBytes(*total_bytes));
+    format!("{operation}{}\n[{bar:-<BAR_WIDTH$}] {percent}%, {bytes} of {total}", ends.concat())
+}
+
+fn task(Task { name, operation, phase, message }: &Task) -> String {
+    format!("{name} ({operation}, {phase:?}) {message}").trim_end().to_owned()
+}
+
+fn steps(steps: &[Step]) -> Vec<String> {
+    let (shown, rest) = steps.split_at(steps.len().min(STEPS_SHOWN));
+    let lines = shown.iter().map(|Step { action, pod, reason }| format!("{action} {pod}: {reason}"));
+    lines.chain((!rest.is_empty()).then(|| format!("and {} more, which -o json lists", rest.len()))).collect()
+}
+
+fn datacenter(nodes: &[Node], has_view: bool) -> String {
+    let cell = |text: Option<&str>| text.map_or_else(|| "?".to_owned(), inert::line);
+    let row = |node: &Node| {
+        [
+            node.code.as_deref().unwrap_or(if has_view { "--" } else { "??" }).to_owned(),
+            cell(node.rack.as_deref()),
+            cell(node.pod.as_deref().or(Some("-"))),
+            cell(node.state.as_deref().or(Some("-"))),
+            cell(node.address.as_deref()),
+            cell(node.load_bytes.map(|bytes| BinaryBytes(bytes).to_string()).as_deref()),
+            cell(node.tokens.map(|tokens| tokens.to_string()).as_deref()),
+            cell(node.owns.map(|share| format!("{:.1}%", share * 100.0)).as_deref()),
+            cell(node.host_id.as_deref()),
+        ]
+    };
+    let name = cell(nodes.first().and_then(|node| node.datacenter.as_deref()));
+    let header = ["--", "RACK", "POD", "STATE", "ADDRESS", "LOAD", "TOKENS", "OWNS", "HOST ID"];
+    format!("Datacenter: {name}\n{}", table(header, nodes.iter().map(row)))
+}
