@@ -48,7 +48,7 @@ const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "resource",
         place: Place::Rig,
-        about: "invalid specs, name clashes, look-alike pods and both kinds of deletion",
+        about: "invalid specs, name clashes, look-alike pods, `kubectl wait`, Argo CD's check and both kinds of deletion",
         run: |_| Box::pin(rig::resource::run()),
     },
     Scenario {

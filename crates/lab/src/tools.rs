@@ -54,6 +54,12 @@ pub fn java_11() -> Result<PathBuf> {
     Ok(dir.join("env/lib/jvm"))
 }
 
+/// The version of Lua that Argo CD runs health checks in.
+pub fn lua() -> Result<PathBuf> {
+    let dir = cache::entry("lua-5.1", |dir| run(conda_environment(dir).arg("lua=5.1")).map(drop))?;
+    Ok(dir.join("env/bin/lua"))
+}
+
 /// A command that installs its further arguments in `dir/env`.
 fn conda_environment(dir: &Path) -> Command {
     let mut create = Command::new("micromamba");

@@ -8,6 +8,7 @@ mod operator;
 mod phases;
 pub mod proxy;
 mod read;
+mod readers;
 pub(crate) mod resource;
 mod snapshot;
 

@@ -40,6 +40,7 @@ pub async fn run() -> Result<()> {
     an_invalid_spec_changes_nothing(&cluster).await?;
     a_newcomer_with_clashing_names_is_blocked(&cluster).await?;
     a_look_alike_pod_is_ignored(&mut cluster).await?;
+    super::readers::run(&rig, &operator, &mut cluster).await?;
 
     println!("   deleting the resource keeps the data, and applying it again brings the cluster back");
     let before_deletion = proxy.now().await?;

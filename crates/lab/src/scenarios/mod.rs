@@ -19,6 +19,7 @@ pub mod replace;
 pub mod rollout;
 pub mod scale;
 pub mod space;
+mod status;
 pub mod tasks;
 pub mod upgrade;
 pub mod volumes;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use super::{evidence, operator, workload::Workload};
+use super::{evidence, operator, status, workload::Workload};
 use crate::{
     command,
     handle::{Handle, operator_binary},
@@ -20,9 +20,12 @@ pub async fn run() -> Result<()> {
     let mut workloads =
         [Workload::start(&cluster, "three", 3, 100).await?, Workload::start(&cluster, "one", 1, 100).await?];
 
-    let mut last = Vec::new();
+    status::prepare(&cluster).await?;
+
+    let (mut last, onlooker) = (Vec::new(), cluster.clone());
     for size in [5, 3] {
-        last = resize_as_planned(&mut cluster, size, true).await?;
+        let watched = async { if size == 5 { status::follow_join(&onlooker).await } else { Ok(()) } };
+        (last, ()) = tokio::try_join!(resize_as_planned(&mut cluster, size, true), watched)?;
         for workload in &mut workloads {
             workload.end_phase().await?;
         }
