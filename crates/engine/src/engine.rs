@@ -144,12 +144,12 @@ impl Engine {
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
         let metadata = resource.meta().clone();
-        let (Some(uid), Some(_), Some(_)) = (resource.uid(), &metadata.namespace, metadata.generation) else {
+        let (Some(uid), Some(namespace), Some(_)) = (resource.uid(), &metadata.namespace, metadata.generation) else {
             let message = "the resource has no UID, namespace or generation; pass it as the API server gave it";
             return Err(Error::Internal(message.to_owned()));
         };
         if metadata.deletion_timestamp.is_some() {
-            self.forget(resource);
+            self.forget(namespace, &resource.name_any());
             return Ok(Reconciled { status: None, requeue_after: Memory::IDLE_POLL });
         }
         let cluster = CassandraCluster { metadata, spec, status: status.clone() };
@@ -172,8 +172,8 @@ impl Engine {
 
     /// Drops the metrics of a resource that [`Self::reconcile`] was given, and stops waiting for its node calls.
     /// Call it once the resource has gone. Nothing is lost if it comes back.
-    pub fn forget(&self, resource: &impl Resource) {
-        let key = (resource.namespace().unwrap_or_default(), resource.name_any());
+    pub fn forget(&self, namespace: &str, name: &str) {
+        let key = (namespace.to_owned(), name.to_owned());
         self.memories.lock().unwrap_or_else(PoisonError::into_inner).remove(&key);
         self.metrics.forget(&key);
     }

@@ -52,6 +52,12 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(rig::resource::run()),
     },
     Scenario {
+        name: "embed",
+        place: Place::Rig,
+        about: "an operator with its own resource, built from the packaged crates; and `cargo install --git`",
+        run: |_| Box::pin(rig::embed::run()),
+    },
+    Scenario {
         name: "scale",
         place: Place::Lab,
         about: "3 to 5 to 3 nodes under load, with an RF 1 keyspace; the steps taken must equal the plan",
@@ -142,6 +148,18 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::datacenters::run()),
     },
     Scenario {
+        name: "security",
+        place: Place::Lab,
+        about: "TLS and passwords keep strangers out; the password changes and a certificate renews under load",
+        run: |_| Box::pin(scenarios::security::run()),
+    },
+    Scenario {
+        name: "encryption",
+        place: Place::Lab,
+        about: "TLS is turned on in a running 4.1 cluster, which then moves to a supplied CA",
+        run: |_| Box::pin(scenarios::encryption::run()),
+    },
+    Scenario {
         name: "volumes",
         place: Place::Lab,
         about: "volumes grow in place, and neither shrink nor change class",
@@ -197,7 +215,7 @@ impl Args {
             for scenario in &elsewhere {
                 match scenario.name {
                     "backends" => scenarios::backends::prepare()?,
-                    "upgrade" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
+                    "upgrade" | "encryption" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
                     _ => {}
                 }
             }

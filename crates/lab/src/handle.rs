@@ -143,6 +143,13 @@ impl Handle {
         self.credentials(&supplied.map_or_else(|| format!("{}-superuser", self.name()), str::to_owned)).await
     }
 
+    /// Edits the generated superuser's Secret.
+    pub async fn set_password(&self, password: &str) -> Result<()> {
+        let (name, patch) = (format!("{}-superuser", self.name()), json!({"stringData": {"password": password}}));
+        self.api::<Secret>().patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        Ok(())
+    }
+
     pub async fn supply_secret(&self, name: &str, username: &str, password: &str) -> Result<()> {
         let secret = json!({"metadata": {"name": name}, "stringData": {"username": username, "password": password}});
         self.api::<Secret>().create(&PostParams::default(), &serde_json::from_value(secret)?).await?;

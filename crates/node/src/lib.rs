@@ -51,6 +51,8 @@ pub mod sidecar;
 mod text;
 mod tls;
 
+/// Goes on every implementation of this crate's traits.
+pub use async_trait::async_trait;
 pub use client::{Capabilities, Credentials, Job, Launchers, NodeClient, Roles, Target};
 #[cfg(feature = "mock")]
 pub use client::{MockLaunchers, MockNodeClient, MockRoles};

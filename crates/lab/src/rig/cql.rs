@@ -1,4 +1,4 @@
-//! A simulated node's CQL port: logins, and the three statements that the operator sends.
+//! A simulated node's CQL port: logins, and the statements that the operator sends.
 
 use std::sync::PoisonError;
 
@@ -89,6 +89,9 @@ fn execute(node: &Node, statement: &str) -> Result<(), String> {
     match statement.split('\'').collect::<Vec<_>>()[..] {
         ["CREATE ROLE IF NOT EXISTS ", role, _, password, ""] => {
             logins.entry(role.to_owned()).or_insert_with(|| password.to_owned());
+        }
+        ["ALTER ROLE ", role, " WITH PASSWORD = ", password, ""] => {
+            *logins.get_mut(role).ok_or("no such role")? = password.to_owned();
         }
         ["ALTER ROLE cassandra WITH SUPERUSER = false AND LOGIN = false"] => drop(logins.remove("cassandra")),
         [alter, "class", _, "NetworkTopologyStrategy", _, ref factors @ ..] => {

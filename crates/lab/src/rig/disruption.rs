@@ -195,8 +195,10 @@ async fn finish(
 
 pub async fn run(disruption: Disruption, sample: bool) -> Result<()> {
     let (name, lists) = match disruption {
-        Disruption::Crash => ("crash-points", &[phases::RESIZES, phases::TASKS, phases::OPERATIONS, phases::WAVES][..]),
-        Disruption::StaleView => ("stale-reads", &[phases::RESIZES, phases::TASKS][..]),
+        Disruption::Crash => {
+            ("crash-points", &[phases::RESIZES, phases::TASKS, phases::OPERATIONS, phases::WAVES, phases::SECURITY][..])
+        }
+        Disruption::StaleView => ("stale-reads", &[phases::RESIZES, phases::TASKS, phases::SECURITY][..]),
     };
     let rig = Rig::start(name).await?;
     for phases in lists {

@@ -2,6 +2,7 @@
 
 mod cql;
 pub(crate) mod disruption;
+pub(crate) mod embed;
 mod jolokia;
 mod kubelet;
 mod operator;

@@ -24,6 +24,8 @@ pub enum Phase {
     Resume,
     Upgrade,
     RackRestart,
+    NewPassword,
+    Encrypt,
 }
 
 /// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
@@ -38,6 +40,7 @@ pub const OPERATIONS: &[Phase] = &[
     Phase::Resume,
     Phase::Upgrade,
 ];
+pub const SECURITY: &[Phase] = &[Phase::Create, Phase::NewPassword, Phase::Encrypt];
 pub const WAVES: &[Phase] = &[Phase::Create, Phase::Grow, Phase::RackRestart];
 
 impl Phase {
@@ -84,6 +87,12 @@ impl Phase {
             }
             Self::Stop | Self::Resume => cluster.edit(&json!({"stopped": self == Self::Stop})),
             Self::Upgrade => cluster.edit(&json!({"version": "5.0.9", "upgrade": {"finalize": "5.0.9"}})),
+            Self::NewPassword => {
+                cluster.set_password("another").await?;
+                // Ready is then about a pass that has read the Secret.
+                cluster.edit(&json!({"coolDownSeconds": 0}));
+            }
+            Self::Encrypt => cluster.edit(&json!({"tls": {"internode": true}})),
             Self::RackRestart => {
                 cluster.edit(
                     &json!({"rollout": {"parallelism": "Rack"}, "config": {"cassandraYaml": {"concurrent_reads": 8}}}),

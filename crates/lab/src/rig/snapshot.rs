@@ -25,7 +25,22 @@ pub type Snapshot = BTreeMap<String, String>;
 /// Counters of how often something was written or tried, and Kubernetes' own bookkeeping.
 const UNCOMPARED: [&str; 4] = ["resourceVersion", "managedFields", "generation", "lastCall"];
 /// These differ from run to run, but must be set in both or in neither.
-const BLANKED: [&str; 7] = ["fingerprint", "tag", "started", "lastStart", "created", "run", "password"];
+const BLANKED: [&str; 14] = [
+    "logins.json",
+    "ca.crt",
+    "tls.crt",
+    "tls.key",
+    "issuer.crt",
+    "issuer.key",
+    "revision",
+    "fingerprint",
+    "tag",
+    "started",
+    "lastStart",
+    "created",
+    "run",
+    "password",
+];
 
 pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
     let mut all = json!({
@@ -45,13 +60,17 @@ pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
             BTreeMap::from([(superuser.username().to_owned(), superuser.expose_password().to_owned())]);
         all["onlyTheSecretLogsIn"] =
             json!(*cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner) == only_superuser);
+        let history =
+            cluster.api::<Secret>().get(&format!("{}-logins", cluster.name())).await?.data.unwrap_or_default();
+        let history: Value = serde_json::from_slice(history.get("logins.json").map_or(&[], |text| &text.0))?;
+        all["loginsKept"] = json!(history["logins"].as_array().map(Vec::len));
     }
     let nodes = cassandra.nodes();
     all["keyspaces"] = json!(nodes.ring.keyspaces);
     all["unfinished"] = json!(nodes.unfinished_work());
     for (slot, site) in &nodes.sites {
         let state = site.disk.host.and_then(|host| nodes.ring.entries.get(&host)).map(|entry| entry.state);
-        let process = site.process.as_ref().map(|process| format!("{:?}", process.phase));
+        let process = site.process.as_ref().map(|process| format!("{:?}, TLS {}", process.phase, process.encryption));
         all["ring"][slot.to_string()] = json!({"state": state, "process": process, "volume": site.disk.volume, "snapshots": site.disk.snapshots.len()});
     }
     all["owners"] = json!(nodes.ring.size());

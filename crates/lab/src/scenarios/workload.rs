@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 use ringwright_api::CassandraClusterStatus;
 use ringwright_node::Credentials;
 use ringwright_planner::launch::CQL_PORT;
+use rustls::ClientConfig;
 use scylla::{
     client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},
     policies::{host_filter::AllowListHostFilter, load_balancing::DefaultPolicy, retry::FallthroughRetryPolicy},
@@ -19,6 +20,7 @@ use scylla::{
 };
 use tokio::{sync::watch, task::JoinHandle};
 
+use super::tls;
 use crate::handle::{Handle, until};
 
 /// A phase has at least this many seconds' worth of writes.
@@ -51,8 +53,19 @@ fn builder(node: IpAddr, credentials: &Credentials, datacenter: Option<&str>) ->
 
 /// Logs in to this node and no other.
 pub async fn login(node: IpAddr, credentials: &Credentials) -> Result<Session> {
-    let only = AllowListHostFilter::new([SocketAddr::new(node, CQL_PORT)])?;
-    let session = builder(node, credentials, None).host_filter(Arc::new(only)).build().await?;
+    login_with(node, Some(credentials), None).await
+}
+
+pub async fn login_with(
+    node: IpAddr,
+    credentials: Option<&Credentials>,
+    tls: Option<&Arc<ClientConfig>>,
+) -> Result<Session> {
+    let address = SocketAddr::new(node, CQL_PORT);
+    let builder =
+        credentials.map_or_else(|| SessionBuilder::new().known_node_addr(address), |login| builder(node, login, None));
+    let only = Arc::new(AllowListHostFilter::new([address])?);
+    let session = builder.host_filter(only).tls_context(tls.cloned()).build().await?;
     session.query_unpaged("SELECT key FROM system.local", ()).await?;
     Ok(session)
 }
@@ -78,7 +91,10 @@ pub async fn connect_to(cluster: &Handle, datacenter: &str) -> Result<Session> {
     let members = cluster.status().await?.context("the cluster has no status")?.members;
     let up = members.iter().find(|member| member.datacenter == datacenter && member.state == "Normal");
     let node = up.and_then(|member| member.address.as_ref()).context("no member is up")?.parse()?;
-    Ok(builder(node, &cluster.superuser().await?, Some(datacenter)).build().await?)
+    let wanted = &cluster.manifest["spec"]["tls"];
+    let needs_tls = wanted["client"] == true && wanted["allowPlainClients"] != true;
+    let tls = if needs_tls { Some(tls::client(cluster).await?) } else { None };
+    Ok(builder(node, &cluster.superuser().await?, Some(datacenter)).tls_context(tls).build().await?)
 }
 
 /// Creates `<keyspace>.rows`, with `factor` replicas in every datacenter.

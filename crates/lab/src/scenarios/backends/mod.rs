@@ -1,5 +1,6 @@
 //! Growth and shrinkage through each backend. At RF 1, a hand-over that is skipped loses rows.
 
+mod guards;
 mod pods;
 
 use std::{
@@ -12,6 +13,7 @@ use kube::ResourceExt;
 use ringwright_node::Credentials;
 use serde_json::{Value, json};
 
+pub(super) use self::pods::ensure_no_restarts;
 use super::{
     evidence, operator,
     workload::{self, Workload},
@@ -107,6 +109,7 @@ async fn grow_and_shrink(cluster: &mut Handle) -> Result<()> {
     let first = cluster.resize(2).await?;
     let (hosts, claims) = (first.members.iter().map(|member| &member.host_id), cluster.claims().await?);
     pods::check(cluster, &first).await?;
+    guards::check(cluster, &first).await?;
     let mut workload = Workload::start(cluster, "one", 1, 100).await?;
     workload.end_phase().await?;
 
@@ -126,7 +129,7 @@ async fn grow_and_shrink(cluster: &mut Handle) -> Result<()> {
     let last = cluster.ready().await?;
     ensure!(hosts.eq(last.members.iter().map(|member| &member.host_id)), "the first two members should remain");
     ensure!(cluster.claims().await? == claims, "exactly the first two members' claims should remain");
-    pods::ensure_no_restarts(cluster).await
+    ensure_no_restarts(cluster).await
 }
 
 /// The only donor dies just before it is asked to stream.
