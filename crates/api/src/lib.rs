@@ -36,6 +36,8 @@ mod yaml;
 
 pub use crds::crds;
 pub use fragments::Fragments;
+pub use k8s_openapi;
+pub use kube;
 pub use load::{LoadError, MAX_FILE_BYTES, Manifests, load_file, load_reader, load_str};
 pub use merge::merge;
 pub use problem::Problem;

@@ -1,13 +1,4 @@
-//! The Ringwright operator's loop: observe, ask the planner, carry out one step, publish the status.
-//!
-//! The engine holds no policy, and nothing that correctness needs lives in its memory. It installs no global state:
-//! the program chooses the TLS provider, the `k8s-openapi` version and the `tracing` subscriber.
-//!
-//! ```no_run
-//! # async fn example(client: ringwright_engine::kube::Client) -> Result<(), ringwright_engine::Error> {
-//! ringwright_engine::Engine::new(client, "registry.example.com/ringwright:0.1.0")?.run().await;
-//! # Ok(()) }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod ask;
 mod backends;
