@@ -78,10 +78,11 @@ pub fn trusting(cluster: &Handle, authorities: &str) -> Result<Arc<ClientConfig>
     for authority in CertificateDer::pem_slice_iter(authorities.as_bytes()) {
         roots.add(authority?)?;
     }
-    let verifier =
-        ForName(WebPkiServerVerifier::builder(roots.into()).build()?, names(cluster).pod_domain().try_into()?);
-    let mut config =
-        ClientConfig::builder().dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), Arc::clone(&provider)).build()?;
+    let verifier = Arc::new(ForName(verifier, names(cluster).pod_domain().try_into()?));
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let mut config = builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
     // A resumed session would not show the certificate again.
     config.resumption = rustls::client::Resumption::disabled();
     Ok(Arc::new(config))
