@@ -1,6 +1,12 @@
 //! What people and accidents do to a cluster in the lab. Every process that is signalled here is the lab's own.
 
-use std::{fs, net::IpAddr, path::PathBuf, process::Command, time::Duration};
+use std::{
+    fs,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::{
@@ -29,42 +35,65 @@ pub fn processes(chosen: impl Fn(&str, &str) -> bool) -> Result<Vec<Pid>> {
     Ok(found.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect())
 }
 
+/// The Cassandra JVM of the pod with this UID.
+pub fn jvm(uid: &str) -> Result<Option<Pid>> {
+    Ok(processes(|line, environment| line.contains("CassandraDaemon") && environment.contains(uid))?.pop())
+}
+
 /// Sends `signal` to the Cassandra JVM of `pod`, once there is one.
 pub async fn signal_cassandra(cluster: &Handle, pod: &str, signal: Signal) -> Result<Pid> {
     let jvm = until("a JVM", Duration::from_secs(180), async || {
         let Some(uid) = cluster.api::<Pod>().get_opt(pod).await?.and_then(|pod| pod.uid()) else { return Ok(None) };
-        Ok(processes(|line, environment| line.contains("CassandraDaemon") && environment.contains(&uid))?.pop())
+        jvm(&uid)
     });
     let jvm = jvm.await?;
     kill_process(jvm, signal)?;
     Ok(jvm)
 }
 
-/// A worker whose kubelet is frozen and whose member has been killed. It comes back when this is dropped.
-pub struct DeadWorker(Pid);
+/// Empties a volume beneath its JVM, and kills that.
+pub fn wipe(volume: &Path, jvm: Pid) -> Result<()> {
+    let _frozen = Frozen::new(jvm)?;
+    for entry in fs::read_dir(volume)? {
+        let path = entry?.path();
+        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }?;
+    }
+    Ok(kill_process(jvm, Signal::KILL)?)
+}
 
-impl DeadWorker {
-    pub async fn under(cluster: &Handle, pod: &str) -> Result<Self> {
-        let worker = cluster
-            .api::<Pod>()
-            .get(pod)
-            .await?
-            .spec
-            .and_then(|spec| spec.node_name)
-            .context("the pod has no worker")?;
-        let kubelet =
-            processes(|line, _| line.starts_with("kubelet\0") && line.contains(&format!("/{worker}/")))?.pop();
-        let dead = Self(kubelet.context("the worker has no kubelet")?);
-        kill_process(dead.0, Signal::STOP)?;
-        signal_cassandra(cluster, pod, Signal::KILL).await?;
-        Ok(dead)
+pub fn kubelet(worker: &str) -> Result<Pid> {
+    let mut found = processes(|line, _| line.starts_with("kubelet\0") && line.contains(&format!("/{worker}/")))?;
+    found.pop().context("the worker has no kubelet")
+}
+
+/// A process that is stopped until this is dropped.
+pub struct Frozen(Pid);
+
+impl Frozen {
+    pub fn new(process: Pid) -> Result<Self> {
+        kill_process(process, Signal::STOP)?;
+        Ok(Self(process))
     }
 }
 
-impl Drop for DeadWorker {
+impl Drop for Frozen {
     fn drop(&mut self) {
-        // This fails only if the lab is going down.
+        // This fails only if the process has ended.
         let _ = kill_process(self.0, Signal::CONT);
+    }
+}
+
+/// A worker whose kubelet is frozen and whose member has been killed. It comes back when this is dropped.
+pub struct DeadWorker {
+    _kubelet: Frozen,
+}
+
+impl DeadWorker {
+    pub async fn under(cluster: &Handle, pod: &str) -> Result<Self> {
+        let worker = cluster.api::<Pod>().get(pod).await?.spec.and_then(|spec| spec.node_name);
+        let dead = Self { _kubelet: Frozen::new(kubelet(&worker.context("the pod has no worker")?)?)? };
+        signal_cassandra(cluster, pod, Signal::KILL).await?;
+        Ok(dead)
     }
 }
 
