@@ -22,8 +22,7 @@ struct Scenario {
     name: &'static str,
     place: Place,
     about: &'static str,
-    /// The argument is whether a sample will do.
-    run: fn(bool) -> LocalBoxFuture<'static, Result<()>>,
+    run: fn(Options) -> LocalBoxFuture<'static, Result<()>>,
 }
 
 const SCENARIOS: &[Scenario] = &[
@@ -31,19 +30,19 @@ const SCENARIOS: &[Scenario] = &[
         name: "histories",
         place: Place::Simulator,
         about: "100,000 seeded random histories on the simulator",
-        run: |sample| Box::pin(async move { histories::run(sample) }),
+        run: |options| Box::pin(async move { histories::run(options.sample) }),
     },
     Scenario {
         name: "crash-points",
         place: Place::Rig,
         about: "resizes, tasks and every later operation, with the real binary killed after each write and node command in turn",
-        run: |sample| Box::pin(rig::disruption::run(Disruption::Crash, sample)),
+        run: |options| Box::pin(rig::disruption::run(Disruption::Crash, options.sample)),
     },
     Scenario {
         name: "stale-reads",
         place: Place::Rig,
         about: "resizes and tasks, with an old view of the API server after each",
-        run: |sample| Box::pin(rig::disruption::run(Disruption::StaleView, sample)),
+        run: |options| Box::pin(rig::disruption::run(Disruption::StaleView, options.sample)),
     },
     Scenario {
         name: "resource",
@@ -171,6 +170,12 @@ const SCENARIOS: &[Scenario] = &[
         about: "the resource is deleted and applied again, with and without its claims",
         run: |_| Box::pin(scenarios::delete_and_restore::run()),
     },
+    Scenario {
+        name: "chaos",
+        place: Place::Lab,
+        about: "random edits meet random faults, while clients write and delete; takes --seed and --minutes",
+        run: |options| Box::pin(scenarios::chaos::run(options.chaos)),
+    },
 ];
 
 /// Which scenarios to run.
@@ -185,9 +190,17 @@ pub struct Args {
     /// Run every scenario.
     #[arg(long, conflicts_with = "names")]
     all: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Options {
     /// Where a scenario tries many cases, try only some.
     #[arg(long)]
     sample: bool,
+    #[command(flatten)]
+    chaos: scenarios::chaos::Settings,
 }
 
 impl Args {
@@ -219,7 +232,9 @@ impl Args {
                     _ => {}
                 }
             }
-            let args: Vec<_> = ["e2e"].into_iter().chain(elsewhere.iter().map(|scenario| scenario.name)).collect();
+            let (seed, minutes) = (self.options.chaos.seed.to_string(), self.options.chaos.minutes.to_string());
+            let mut args = vec!["e2e", "--seed", &seed, "--minutes", &minutes];
+            args.extend(elsewhere.iter().map(|scenario| scenario.name));
             passed &= lab::run_inside(&args)? == ExitCode::SUCCESS;
         }
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -230,7 +245,7 @@ impl Args {
         for scenario in scenarios {
             println!("== {}: {}", scenario.name, scenario.about);
             let start = Instant::now();
-            match block_on((scenario.run)(self.sample)) {
+            match block_on((scenario.run)(self.options)) {
                 Ok(()) => println!("== {}: passed in {} s", scenario.name, start.elapsed().as_secs()),
                 Err(error) if error.is::<Interrupted>() => return Err(error),
                 Err(error) => {

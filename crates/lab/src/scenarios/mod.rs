@@ -1,6 +1,7 @@
 //! Scenarios on real Kubernetes with real Cassandra.
 
 pub mod backends;
+pub mod chaos;
 pub mod cold_start;
 pub mod datacenters;
 pub mod delete_and_restore;
