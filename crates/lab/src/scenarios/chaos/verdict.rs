@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
 use ringwright_api::CassandraClusterStatus;
 use ringwright_planner::observation::PeerState;
 use serde_json::json;
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     handle::{Handle, until},
-    scenarios::workload,
+    scenarios::{hands, workload},
 };
 
 /// Gossip forgets a node that never owned tokens after half a minute of silence.
@@ -65,6 +66,20 @@ pub async fn ensure_ring(cluster: &Handle, surveyor: &Surveyor, status: &Cassand
         Ok(dissenter.is_none().then_some(()))
     });
     agreement.await.with_context(|| format!("the members are {members:?}, but there is {dissenter:?}"))?;
+
+    // Drivers find their nodes in these tables, which can keep an entry that gossip has dropped.
+    let login = cluster.superuser().await?;
+    for (member, address) in status.members.iter().zip(workload::addresses(status)?) {
+        let session = workload::login(address, &login).await?;
+        for table in ["peers", "peers_v2"] {
+            let rows = session.query_iter(format!("SELECT toJson(host_id) FROM system.{table}"), ()).await?;
+            let hosts = rows.rows_stream::<(String,)>()?.map_ok(|(host,)| host.trim_matches('"').to_owned());
+            let mut listed: Vec<_> = hosts.try_collect().await?;
+            listed.extend(member.host_id.clone());
+            listed.sort();
+            ensure!(listed.iter().eq(&members), "by system.{table}, {} has {listed:?} for {members:?}", member.pod);
+        }
+    }
     println!("   each of the {} members sees the others alive, and nobody else", members.len());
     Ok(())
 }
@@ -83,11 +98,7 @@ pub async fn ensure_spec(cluster: &Handle, status: &CassandraClusterStatus) -> R
         let (value,): (String,) = session.query_unpaged(query, ()).await?.into_rows_result()?.single_row()?;
         ensure!(json!(value.parse::<u32>()?) == spec["config"]["cassandraYaml"][SETTING], "{pod} runs with {value}");
 
-        // Drivers find their nodes here, and it can keep an entry that gossip has dropped.
-        let peers = session.query_unpaged("SELECT peer FROM system.peers_v2", ()).await?.into_rows_result()?.rows_num();
-        ensure!(peers + 1 == size, "{pod} lists {peers} peers in a ring of {size}");
-
-        let volume = crate::scenarios::hands::volume(cluster, &format!("data-{pod}")).await?;
+        let volume = hands::volume(cluster, &format!("data-{pod}")).await?;
         let room = rustix::fs::statvfs(&volume).map(|disk| format!("{}Mi", (disk.f_blocks * disk.f_frsize) >> 20))?;
         ensure!(spec["storage"]["size"] == room, "the volume of {pod} has {room}");
     }
