@@ -1,0 +1,68 @@
+# A Prometheus rule file. The chart wraps it in a PrometheusRule.
+groups:
+  - name: ringwright
+    rules:
+      - alert: RingwrightNoLeader
+        expr: absent(ringwright_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Ringwright operator is working, or none is scraped
+          description: Cassandra goes on serving, but nothing is changed and the other alerts are silent. Read the operator's log.
+
+      - alert: RingwrightPassesFailing
+        expr: |
+          sum by (job) (rate(ringwright_passes_total{outcome="failed"}[10m]))
+            / sum by (job) (rate(ringwright_passes_total[10m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the operator's passes fail
+          description: Its log names the cluster and the error.
+
+      - alert: RingwrightClusterUnattended
+        expr: time() - max by (cassandra_namespace, cassandra_cluster) (ringwright_cluster_last_pass_timestamp_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No pass has succeeded for {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }}
+          description: The cluster's status may be out of date. Read the operator's log.
+
+      # A cluster that is stopped, or has yet to have a member, is not expected to serve.
+      - alert: RingwrightClusterUnavailable
+        expr: |
+          max by (cassandra_namespace, cassandra_cluster) (ringwright_cluster_condition{condition="Available"}) == 0
+            and on (cassandra_namespace, cassandra_cluster) ringwright_cluster_members{state=~"Normal|Down|Restarting"} > 0
+            unless on (cassandra_namespace, cassandra_cluster) ringwright_cluster_members{state="Stopped"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Some data of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} may have no local quorum
+          description: "`ringwright status` shows which members are down."
+
+      - alert: RingwrightClusterDegraded
+        expr: max by (cassandra_namespace, cassandra_cluster) (ringwright_cluster_condition{condition="Degraded"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A member of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} is down, or a repair is owed
+          description: "`ringwright status` shows which."
+
+      # A paused rollout was asked for.
+      - alert: RingwrightClusterBlocked
+        expr: max by (cassandra_namespace, cassandra_cluster, reason) (ringwright_cluster_blocked{reason!="RolloutPaused"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A change to {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} is refused for {{ $labels.reason }}
+          description: "`ringwright status` gives the way out."
+
+      - alert: RingwrightCertificateExpiring
+        expr: |
+          min by (cassandra_namespace, cassandra_cluster, certificate) (ringwright_certificate_expiry_timestamp_seconds)
+            - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} has under a week left
+          description: It should have been renewed by now. Look at its issuer, and at whether the cluster is Blocked.

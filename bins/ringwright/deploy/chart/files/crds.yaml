@@ -1,0 +1,1543 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cassandraclusters.ringwright.dev
+spec:
+  group: ringwright.dev
+  names:
+    kind: CassandraCluster
+    plural: cassandraclusters
+    shortNames:
+    - rwc
+    singular: cassandracluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .status.size
+      name: Members
+      type: integer
+    - jsonPath: .status.up
+      name: Up
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: An Apache Cassandra cluster, run by Ringwright.
+        properties:
+          spec:
+            description: An Apache Cassandra cluster.
+            properties:
+              allowSharedWorkers:
+                description: Lets several members run on one worker. The default is false.
+                nullable: true
+                type: boolean
+              authentication:
+                description: How clients log in.
+                nullable: true
+                properties:
+                  enabled:
+                    description: Whether clients need a password. The default is true. Fixed at creation.
+                    nullable: true
+                    type: boolean
+                  superuserSecretName:
+                    description: |-
+                      A Secret with the superuser's `username` and `password`. By default one is generated. To change the
+                      password, edit the Secret.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              clusterName:
+                description: >-
+                  Cassandra's `cluster_name`. The default is the resource's name, a dot and its
+                  namespace. Fixed at creation.
+                maxLength: 255
+                minLength: 1
+                nullable: true
+                type: string
+              config:
+                description: Cassandra's and the JVM's settings.
+                nullable: true
+                properties:
+                  cassandraYaml:
+                    description: |-
+                      Entries of `cassandra.yaml`. `num_tokens`, `partitioner` and `storage_compatibility_mode` are set for the
+                      whole cluster only, and fixed at creation.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  configMapName:
+                    description: |-
+                      A ConfigMap of fragments, which go beneath the fields beside this one. Keys that end in `.yaml` hold entries
+                      of `cassandra.yaml`, those that end in `.options` hold one JVM option a line, and the rest are files.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  files:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Further files for Cassandra's configuration directory, by name, such as
+                      `logback.xml`.
+                    nullable: true
+                    type: object
+                  jvm:
+                    description: The JVM's settings.
+                    nullable: true
+                    properties:
+                      heap:
+                        description: >-
+                          The heap. The default is half the memory limit, at most 31Gi, or 1Gi without a
+                          limit.
+                        nullable: true
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      options:
+                        description: Further arguments for `java`, one per entry. They come after the operator's.
+                        items:
+                          type: string
+                        maxItems: 256
+                        nullable: true
+                        type: array
+                    type: object
+                type: object
+              controllerName:
+                description: The operator that handles this resource. The default is `ringwright`.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              coolDownSeconds:
+                description: >-
+                  The least time between one node's start and the next join or restart. The
+                  default is none.
+                format: int32
+                maximum: 604800.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              datacenters:
+                description: The datacenters. Their order means nothing.
+                items:
+                  description: A Cassandra datacenter.
+                  properties:
+                    config:
+                      description: Cassandra's and the JVM's settings.
+                      nullable: true
+                      properties:
+                        cassandraYaml:
+                          description: |-
+                            Entries of `cassandra.yaml`. `num_tokens`, `partitioner` and `storage_compatibility_mode` are set for the
+                            whole cluster only, and fixed at creation.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        configMapName:
+                          description: |-
+                            A ConfigMap of fragments, which go beneath the fields beside this one. Keys that end in `.yaml` hold entries
+                            of `cassandra.yaml`, those that end in `.options` hold one JVM option a line, and the rest are files.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        files:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Further files for Cassandra's configuration directory, by name, such as
+                            `logback.xml`.
+                          nullable: true
+                          type: object
+                        jvm:
+                          description: The JVM's settings.
+                          nullable: true
+                          properties:
+                            heap:
+                              description: >-
+                                The heap. The default is half the memory limit, at most 31Gi, or 1Gi without a
+                                limit.
+                              nullable: true
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                              x-kubernetes-int-or-string: true
+                            options:
+                              description: Further arguments for `java`, one per entry. They come after the operator's.
+                              items:
+                                type: string
+                              maxItems: 256
+                              nullable: true
+                              type: array
+                          type: object
+                      type: object
+                    keyspaces:
+                      description: >-
+                        Existing keyspaces to extend to this datacenter. One that has replicas here
+                        already is left as it is.
+                      items:
+                        description: A keyspace to extend to a datacenter.
+                        properties:
+                          name:
+                            description: Its name, as Cassandra has it.
+                            maxLength: 48
+                            minLength: 1
+                            type: string
+                          replicas:
+                            description: >-
+                              Its replicas in this datacenter. The default is 3, or the datacenter's size if
+                              that is less.
+                            format: int32
+                            maximum: 5000.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                        required:
+                        - name
+                        type: object
+                      maxItems: 256
+                      nullable: true
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    name:
+                      description: The name that Cassandra and its clients use.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    podTemplate:
+                      description: >-
+                        A pod template, merged over the operator's. The main container is named
+                        `cassandra`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    racks:
+                      description: The racks. Their order means nothing. The default is one rack, `rack1`.
+                      items:
+                        description: "A Cassandra rack: one StatefulSet."
+                        properties:
+                          config:
+                            description: Cassandra's and the JVM's settings.
+                            nullable: true
+                            properties:
+                              cassandraYaml:
+                                description: |-
+                                  Entries of `cassandra.yaml`. `num_tokens`, `partitioner` and `storage_compatibility_mode` are set for the
+                                  whole cluster only, and fixed at creation.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              configMapName:
+                                description: |-
+                                  A ConfigMap of fragments, which go beneath the fields beside this one. Keys that end in `.yaml` hold entries
+                                  of `cassandra.yaml`, those that end in `.options` hold one JVM option a line, and the rest are files.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              files:
+                                additionalProperties:
+                                  type: string
+                                description: >-
+                                  Further files for Cassandra's configuration directory, by name, such as
+                                  `logback.xml`.
+                                nullable: true
+                                type: object
+                              jvm:
+                                description: The JVM's settings.
+                                nullable: true
+                                properties:
+                                  heap:
+                                    description: >-
+                                      The heap. The default is half the memory limit, at most 31Gi, or 1Gi without a
+                                      limit.
+                                    nullable: true
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                                    x-kubernetes-int-or-string: true
+                                  options:
+                                    description: Further arguments for `java`, one per entry. They come after the operator's.
+                                    items:
+                                      type: string
+                                    maxItems: 256
+                                    nullable: true
+                                    type: array
+                                type: object
+                            type: object
+                          name:
+                            description: The name that Cassandra uses.
+                            maxLength: 128
+                            minLength: 1
+                            type: string
+                          podTemplate:
+                            description: >-
+                              A pod template, merged over the operator's. The main container is named
+                              `cassandra`.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          resources:
+                            description: The Cassandra container's processor and memory.
+                            nullable: true
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What may be used, by resource name.
+                                nullable: true
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What is reserved, by resource name.
+                                nullable: true
+                                type: object
+                            type: object
+                          size:
+                            description: The number of nodes, where the datacenter has no size.
+                            format: int32
+                            maximum: 5000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          storage:
+                            description: Each node's volumes. Once a rack has members, they can only grow.
+                            nullable: true
+                            properties:
+                              accessModes:
+                                description: The access modes. The default is ReadWriteOnce.
+                                items:
+                                  type: string
+                                maxItems: 4
+                                minItems: 1
+                                nullable: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels that the volume must have.
+                                nullable: true
+                                type: object
+                              size:
+                                description: The volume's size, such as 100Gi.
+                                nullable: true
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              storageClassName:
+                                description: >-
+                                  The storage class. A further volume takes that of the data; otherwise
+                                  Kubernetes chooses.
+                                maxLength: 253
+                                nullable: true
+                                type: string
+                              volumeAttributesClassName:
+                                description: The volume attributes class.
+                                maxLength: 253
+                                nullable: true
+                                type: string
+                              volumes:
+                                description: >-
+                                  Further claims for each node, retired together with its data. One named
+                                  `commitlog` holds the commit log.
+                                items:
+                                  description: A further claim for each node.
+                                  properties:
+                                    accessModes:
+                                      description: The access modes. The default is ReadWriteOnce.
+                                      items:
+                                        type: string
+                                      maxItems: 4
+                                      minItems: 1
+                                      nullable: true
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that the volume must have.
+                                      nullable: true
+                                      type: object
+                                    mountPath:
+                                      description: >-
+                                        Where the Cassandra container mounts it. Leave it out for `commitlog`, or if
+                                        only other containers use it.
+                                      maxLength: 1024
+                                      minLength: 1
+                                      nullable: true
+                                      type: string
+                                    name:
+                                      description: The volume's name in the pod, and the start of the claim's name.
+                                      maxLength: 63
+                                      minLength: 1
+                                      type: string
+                                    size:
+                                      description: The volume's size, such as 100Gi.
+                                      nullable: true
+                                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                                      x-kubernetes-int-or-string: true
+                                    storageClassName:
+                                      description: >-
+                                        The storage class. A further volume takes that of the data; otherwise
+                                        Kubernetes chooses.
+                                      maxLength: 253
+                                      nullable: true
+                                      type: string
+                                    volumeAttributesClassName:
+                                      description: The volume attributes class.
+                                      maxLength: 253
+                                      nullable: true
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 8
+                                nullable: true
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - name
+                                x-kubernetes-list-type: map
+                              whenDeleted:
+                                description: What happens to the data when the resource is deleted.
+                                enum:
+                                - Retain
+                                - Delete
+                                nullable: true
+                                type: string
+                            type: object
+                          zone:
+                            description: Keeps the rack's pods on workers with this `topology.kubernetes.io/zone`.
+                            maxLength: 63
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      nullable: true
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    resources:
+                      description: The Cassandra container's processor and memory.
+                      nullable: true
+                      properties:
+                        limits:
+                          additionalProperties:
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                            x-kubernetes-int-or-string: true
+                          description: What may be used, by resource name.
+                          nullable: true
+                          type: object
+                        requests:
+                          additionalProperties:
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                            x-kubernetes-int-or-string: true
+                          description: What is reserved, by resource name.
+                          nullable: true
+                          type: object
+                      type: object
+                    size:
+                      description: The number of nodes, spread evenly over the racks.
+                      format: int32
+                      maximum: 5000.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    storage:
+                      description: Each node's volumes. Once a rack has members, they can only grow.
+                      nullable: true
+                      properties:
+                        accessModes:
+                          description: The access modes. The default is ReadWriteOnce.
+                          items:
+                            type: string
+                          maxItems: 4
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that the volume must have.
+                          nullable: true
+                          type: object
+                        size:
+                          description: The volume's size, such as 100Gi.
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        storageClassName:
+                          description: >-
+                            The storage class. A further volume takes that of the data; otherwise
+                            Kubernetes chooses.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        volumeAttributesClassName:
+                          description: The volume attributes class.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        volumes:
+                          description: >-
+                            Further claims for each node, retired together with its data. One named
+                            `commitlog` holds the commit log.
+                          items:
+                            description: A further claim for each node.
+                            properties:
+                              accessModes:
+                                description: The access modes. The default is ReadWriteOnce.
+                                items:
+                                  type: string
+                                maxItems: 4
+                                minItems: 1
+                                nullable: true
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels that the volume must have.
+                                nullable: true
+                                type: object
+                              mountPath:
+                                description: >-
+                                  Where the Cassandra container mounts it. Leave it out for `commitlog`, or if
+                                  only other containers use it.
+                                maxLength: 1024
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              name:
+                                description: The volume's name in the pod, and the start of the claim's name.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              size:
+                                description: The volume's size, such as 100Gi.
+                                nullable: true
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              storageClassName:
+                                description: >-
+                                  The storage class. A further volume takes that of the data; otherwise
+                                  Kubernetes chooses.
+                                maxLength: 253
+                                nullable: true
+                                type: string
+                              volumeAttributesClassName:
+                                description: The volume attributes class.
+                                maxLength: 253
+                                nullable: true
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 8
+                          nullable: true
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        whenDeleted:
+                          description: What happens to the data when the resource is deleted.
+                          enum:
+                          - Retain
+                          - Delete
+                          nullable: true
+                          type: string
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: >-
+                      give the datacenter a size, or give every rack one, but not both; it needs at
+                      least one node
+                    rule: "has(self.size) ? !has(self.racks) || self.racks.all(r, !has(r.size)) : has(self.racks) && self.racks.all(r, has(r.size)) && self.racks.exists(r, has(r.size) && r.size > 0)"
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              extraSeeds:
+                description: |-
+                  DNS names or addresses of nodes in a ring that someone else runs. The cluster then joins that ring, founds
+                  none and changes no role. They cannot be added once there is data.
+                items:
+                  type: string
+                maxItems: 32
+                nullable: true
+                type: array
+              image:
+                description: The Cassandra image.
+                nullable: true
+                properties:
+                  pullPolicy:
+                    description: When an image is pulled.
+                    enum:
+                    - Always
+                    - IfNotPresent
+                    - Never
+                    nullable: true
+                    type: string
+                  pullSecrets:
+                    description: Secrets with which all of the pod's images are pulled.
+                    items:
+                      type: string
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                  repository:
+                    description: >-
+                      The repository. The default is `cassandra`, or the management API's own image
+                      for that backend.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  tag:
+                    description: The tag, which may end in `@` and a digest. The default is the version.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              management:
+                description: How the operator talks to the nodes.
+                nullable: true
+                properties:
+                  backend:
+                    description: A protocol for managing nodes.
+                    enum:
+                    - Jolokia
+                    - ManagementApi
+                    - Icarus
+                    nullable: true
+                    type: string
+                  networkPolicy:
+                    description: |-
+                      Whether a NetworkPolicy keeps all but the operator from the port of Icarus, which asks for no credentials.
+                      The default is true.
+                    nullable: true
+                    type: boolean
+                  secretName:
+                    description: >-
+                      A Secret with the `username` and `password` that guard Jolokia. By default one
+                      is generated.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  sidecar:
+                    description: The sidecar container, for the Icarus backend.
+                    nullable: true
+                    properties:
+                      backupSecretKey:
+                        description: The key of that Secret which holds them. The default is `gcp.json`.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      backupSecretName:
+                        description: >-
+                          A Secret with credentials for backups. It is mounted where
+                          `GOOGLE_APPLICATION_CREDENTIALS` points.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      env:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          Its environment variables. For values from Secrets, use `podTemplate`; the
+                          container is named `sidecar`.
+                        nullable: true
+                        type: object
+                      image:
+                        description: Its image, with a tag. The Icarus backend needs one.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      pullPolicy:
+                        description: When an image is pulled.
+                        enum:
+                        - Always
+                        - IfNotPresent
+                        - Never
+                        nullable: true
+                        type: string
+                      resources:
+                        description: Its processor and memory.
+                        nullable: true
+                        properties:
+                          limits:
+                            additionalProperties:
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                              x-kubernetes-int-or-string: true
+                            description: What may be used, by resource name.
+                            nullable: true
+                            type: object
+                          requests:
+                            additionalProperties:
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                              x-kubernetes-int-or-string: true
+                            description: What is reserved, by resource name.
+                            nullable: true
+                            type: object
+                        type: object
+                    type: object
+                type: object
+              podTemplate:
+                description: >-
+                  A pod template, merged over the operator's. The main container is named
+                  `cassandra`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              prometheus:
+                description: A port that serves Cassandra's metrics.
+                nullable: true
+                properties:
+                  enabled:
+                    description: >-
+                      Serves them at `/metrics` on port 9404 of each pod, with no password. The
+                      default is false.
+                    nullable: true
+                    type: boolean
+                type: object
+              resources:
+                description: The Cassandra container's processor and memory.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    description: What may be used, by resource name.
+                    nullable: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    description: What is reserved, by resource name.
+                    nullable: true
+                    type: object
+                type: object
+              rollout:
+                description: How an edit reaches the pods.
+                nullable: true
+                properties:
+                  canary:
+                    description: Halts after this many members have restarted with the new spec.
+                    format: int32
+                    maximum: 5000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  parallelism:
+                    description: How much restarts at once.
+                    enum:
+                    - Node
+                    - Rack
+                    nullable: true
+                    type: string
+                  paused:
+                    description: >-
+                      Begins no further restart. A pod that cannot run still gets the new spec. The
+                      default is false.
+                    nullable: true
+                    type: boolean
+                type: object
+              stopped:
+                description: Stops every node, and keeps the volumes. The default is false.
+                nullable: true
+                type: boolean
+              storage:
+                description: Each node's volumes. Once a rack has members, they can only grow.
+                nullable: true
+                properties:
+                  accessModes:
+                    description: The access modes. The default is ReadWriteOnce.
+                    items:
+                      type: string
+                    maxItems: 4
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that the volume must have.
+                    nullable: true
+                    type: object
+                  size:
+                    description: The volume's size, such as 100Gi.
+                    nullable: true
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  storageClassName:
+                    description: >-
+                      The storage class. A further volume takes that of the data; otherwise
+                      Kubernetes chooses.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                  volumeAttributesClassName:
+                    description: The volume attributes class.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                  volumes:
+                    description: >-
+                      Further claims for each node, retired together with its data. One named
+                      `commitlog` holds the commit log.
+                    items:
+                      description: A further claim for each node.
+                      properties:
+                        accessModes:
+                          description: The access modes. The default is ReadWriteOnce.
+                          items:
+                            type: string
+                          maxItems: 4
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that the volume must have.
+                          nullable: true
+                          type: object
+                        mountPath:
+                          description: >-
+                            Where the Cassandra container mounts it. Leave it out for `commitlog`, or if
+                            only other containers use it.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        name:
+                          description: The volume's name in the pod, and the start of the claim's name.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        size:
+                          description: The volume's size, such as 100Gi.
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        storageClassName:
+                          description: >-
+                            The storage class. A further volume takes that of the data; otherwise
+                            Kubernetes chooses.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        volumeAttributesClassName:
+                          description: The volume attributes class.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  whenDeleted:
+                    description: What happens to the data when the resource is deleted.
+                    enum:
+                    - Retain
+                    - Delete
+                    nullable: true
+                    type: string
+                type: object
+              tls:
+                description: Encryption of Cassandra's traffic.
+                nullable: true
+                properties:
+                  allowPlainClients:
+                    description: >-
+                      Whether clients may also connect without it, while they are being moved over.
+                      The default is false.
+                    nullable: true
+                    type: boolean
+                  certificateLifetimeSeconds:
+                    description: >-
+                      How long a generated certificate is valid. It is renewed after two thirds of
+                      that. The default is a year.
+                    format: int32
+                    maximum: 63072000.0
+                    minimum: 300.0
+                    nullable: true
+                    type: integer
+                  client:
+                    description: Whether clients connect with TLS. The default is false.
+                    nullable: true
+                    type: boolean
+                  internode:
+                    description: |-
+                      Whether nodes talk to each other only with mutual TLS. In a running cluster, a change takes three rolling
+                      restarts. The default is false.
+                    nullable: true
+                    type: boolean
+                  secretName:
+                    description: |-
+                      A Secret with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes them. The certificate must name the
+                      cluster's headless Service, as in `shop-nodes.prod.svc`. By default a CA and a certificate are generated.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              tuneKernel:
+                description: |-
+                  Raises the worker's `vm.max_map_count` from a privileged init container, and gives Cassandra's container the
+                  IPC_LOCK and SYS_RESOURCE capabilities. The namespace must allow privileged pods. The default is false.
+                nullable: true
+                type: boolean
+              upgrade:
+                description: How an upgrade from 4.1 ends.
+                nullable: true
+                properties:
+                  finalize:
+                    description: |-
+                      A 5.0 version, such as 5.0.9. Once every member runs 5.0, this moves the storage compatibility mode to NONE and
+                      rewrites the files. From then on there is no way back to 4.1.
+                    maxLength: 16
+                    nullable: true
+                    type: string
+                type: object
+              version:
+                description: >-
+                  The Cassandra version, such as 5.0.9. It can go from 4.1 to 5.0, and back until
+                  that is finalized.
+                maxLength: 16
+                type: string
+            required:
+            - datacenters
+            - version
+            type: object
+            x-kubernetes-validations:
+            - message: spec.storage.size is required, such as 100Gi
+              rule: has(self.storage) && has(self.storage.size)
+            - message: spec.version must be a full Cassandra 4.1 or 5.0 version, such as 5.0.9
+              rule: self.version.matches('^(4\\.1|5\\.0)\\.[0-9]+$')
+          status:
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Available, Progressing, Blocked and Degraded.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastNodeStartedAt:
+                description: When a node last started. The cool-down counts from then.
+                format: date-time
+                nullable: true
+                type: string
+              members:
+                description: The members, and a node that is joining.
+                items:
+                  description: One node.
+                  properties:
+                    address:
+                      description: Its last address.
+                      nullable: true
+                      type: string
+                    datacenter:
+                      description: Its datacenter.
+                      type: string
+                    hostId:
+                      description: Its identity in the ring, once it has one.
+                      nullable: true
+                      type: string
+                    pod:
+                      description: Its pod's name.
+                      type: string
+                    rack:
+                      description: Its rack.
+                      type: string
+                    startedAt:
+                      description: When Cassandra last started on it.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    state:
+                      description: Pending, Joining, Normal, Restarting, Leaving, Replacing, Stopped or Down.
+                      type: string
+                  required:
+                  - datacenter
+                  - pod
+                  - rack
+                  - state
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              size:
+                description: The number of nodes that own tokens.
+                format: int32
+                nullable: true
+                type: integer
+              up:
+                description: How many of them are up and NORMAL.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CassandraCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cassandratasks.ringwright.dev
+spec:
+  group: ringwright.dev
+  names:
+    kind: CassandraTask
+    plural: cassandratasks
+    shortNames:
+    - rwt
+    singular: cassandratask
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.operation
+      name: Operation
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Work that Ringwright runs once on the nodes of a CassandraCluster.
+        properties:
+          spec:
+            description: >-
+              Work that is run once on a cluster's nodes. It cannot be edited; deleting it
+              cancels it.
+            properties:
+              acceptDataLoss:
+                description: >-
+                  For replace, goes ahead even if that member may hold the only copy of some
+                  data. The default is false.
+                nullable: true
+                type: boolean
+              cluster:
+                description: The CassandraCluster, which is in the same namespace.
+                maxLength: 63
+                minLength: 1
+                type: string
+              datacenter:
+                description: Only the members of this datacenter.
+                maxLength: 128
+                minLength: 1
+                nullable: true
+                type: string
+              hostId:
+                description: >-
+                  For removenode and replace, the member to give up, as in the cluster's
+                  `status.members`.
+                maxLength: 36
+                minLength: 36
+                nullable: true
+                type: string
+              keyspaces:
+                description: Only these keyspaces.
+                items:
+                  maxLength: 48
+                  type: string
+                maxItems: 256
+                minItems: 1
+                nullable: true
+                type: array
+              operation:
+                description: What to do. Most are what nodetool's command of that name does.
+                enum:
+                - cleanup
+                - rebuild
+                - upgradesstables
+                - repair
+                - flush
+                - compact
+                - garbagecollect
+                - scrub
+                - snapshot
+                - clearsnapshot
+                - restart
+                - removenode
+                - replace
+                type: string
+              parallelism:
+                description: How many nodes of one rack may work at once. The default is 1.
+                format: int32
+                maximum: 64.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              pods:
+                description: Only the members in these pods.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 1000
+                minItems: 1
+                nullable: true
+                type: array
+              rack:
+                description: Only the members of racks with this name.
+                maxLength: 128
+                minLength: 1
+                nullable: true
+                type: string
+              retries:
+                description: How often a node's failure is followed by another try. The default is 3.
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              snapshotName:
+                description: >-
+                  For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default
+                  is the task's name.
+                maxLength: 200
+                minLength: 1
+                nullable: true
+                type: string
+              sourceDatacenter:
+                description: For rebuild, the datacenter to copy from.
+                maxLength: 128
+                minLength: 1
+                nullable: true
+                type: string
+              tables:
+                description: Only these tables. There must then be exactly one keyspace.
+                items:
+                  maxLength: 222
+                  type: string
+                maxItems: 256
+                minItems: 1
+                nullable: true
+                type: array
+            required:
+            - cluster
+            - operation
+            type: object
+            x-kubernetes-validations:
+            - message: removenode and replace need a hostId, and nothing else takes one
+              rule: has(self.hostId) == (self.operation in ['removenode', 'replace'])
+            - message: rebuild needs a sourceDatacenter, and nothing else takes one
+              rule: has(self.sourceDatacenter) == (self.operation == 'rebuild')
+            - message: clearsnapshot needs a snapshotName
+              rule: self.operation != 'clearsnapshot' || has(self.snapshotName)
+            - message: a task cannot be edited; delete it, and create one with another name
+              rule: self == oldSelf
+          status:
+            description: How far a task has come.
+            nullable: true
+            properties:
+              conditions:
+                description: Once it has ended, Complete or Failed.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endedAt:
+                description: When it ended.
+                format: date-time
+                nullable: true
+                type: string
+              message:
+                description: What it waits for, or how it ended.
+                type: string
+              phase:
+                default: Waiting
+                description: Waiting, Running, Succeeded or Failed.
+                enum:
+                - Waiting
+                - Running
+                - Succeeded
+                - Failed
+                type: string
+              pods:
+                description: Each pod's part, once its turn has come.
+                items:
+                  description: One pod's part in a task.
+                  properties:
+                    endedAt:
+                      description: When it succeeded, or failed for the last time.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    error:
+                      description: The node's latest error, until it succeeds.
+                      nullable: true
+                      type: string
+                    hostId:
+                      description: The member in it.
+                      type: string
+                    phase:
+                      description: Waiting, Running, Succeeded or Failed.
+                      enum:
+                      - Waiting
+                      - Running
+                      - Succeeded
+                      - Failed
+                      type: string
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    startedAt:
+                      description: When its first call was sent.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - hostId
+                  - phase
+                  - pod
+                  type: object
+                type: array
+              startedAt:
+                description: When its turn came.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: CassandraTask
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cassandraschedules.ringwright.dev
+spec:
+  group: ringwright.dev
+  names:
+    kind: CassandraSchedule
+    plural: cassandraschedules
+    shortNames:
+    - rws
+    singular: cassandraschedule
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.task.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.task.operation
+      name: Operation
+      type: string
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .status.lastScheduleTime
+      name: Last
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Has Ringwright create a CassandraTask at set times.
+        properties:
+          spec:
+            description: Creates a task at set times.
+            properties:
+              historyLimit:
+                description: How many of its tasks are kept once they have ended. The default is 5.
+                format: int32
+                maximum: 100.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              schedule:
+                description: "The times, in UTC, as the five fields of a crontab line: `0 2 * * 0` is 02:00 on Sundays."
+                maxLength: 200
+                minLength: 1
+                type: string
+              suspend:
+                description: Creates no task while it is true. The default is false.
+                nullable: true
+                type: boolean
+              task:
+                description: The task. Its cluster cannot be changed.
+                properties:
+                  acceptDataLoss:
+                    description: >-
+                      For replace, goes ahead even if that member may hold the only copy of some
+                      data. The default is false.
+                    nullable: true
+                    type: boolean
+                  cluster:
+                    description: The CassandraCluster, which is in the same namespace.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  datacenter:
+                    description: Only the members of this datacenter.
+                    maxLength: 128
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  hostId:
+                    description: >-
+                      For removenode and replace, the member to give up, as in the cluster's
+                      `status.members`.
+                    maxLength: 36
+                    minLength: 36
+                    nullable: true
+                    type: string
+                  keyspaces:
+                    description: Only these keyspaces.
+                    items:
+                      maxLength: 48
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  operation:
+                    description: What to do. Most are what nodetool's command of that name does.
+                    enum:
+                    - cleanup
+                    - rebuild
+                    - upgradesstables
+                    - repair
+                    - flush
+                    - compact
+                    - garbagecollect
+                    - scrub
+                    - snapshot
+                    - clearsnapshot
+                    - restart
+                    - removenode
+                    - replace
+                    type: string
+                  parallelism:
+                    description: How many nodes of one rack may work at once. The default is 1.
+                    format: int32
+                    maximum: 64.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  pods:
+                    description: Only the members in these pods.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 1000
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  rack:
+                    description: Only the members of racks with this name.
+                    maxLength: 128
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  retries:
+                    description: How often a node's failure is followed by another try. The default is 3.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  snapshotName:
+                    description: >-
+                      For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default
+                      is the task's name.
+                    maxLength: 200
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  sourceDatacenter:
+                    description: For rebuild, the datacenter to copy from.
+                    maxLength: 128
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  tables:
+                    description: Only these tables. There must then be exactly one keyspace.
+                    items:
+                      maxLength: 222
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                required:
+                - cluster
+                - operation
+                type: object
+                x-kubernetes-validations:
+                - message: a schedule cannot move to another cluster; create a new one
+                  rule: self.cluster == oldSelf.cluster
+            required:
+            - schedule
+            - task
+            type: object
+          status:
+            description: What a schedule has done.
+            nullable: true
+            properties:
+              lastScheduleTime:
+                description: The latest time for which a task was created.
+                format: date-time
+                nullable: true
+                type: string
+              message:
+                description: When the next task is due, or why none will be.
+                type: string
+            type: object
+        required:
+        - spec
+        title: CassandraSchedule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
