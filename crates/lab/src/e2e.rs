@@ -176,6 +176,12 @@ const SCENARIOS: &[Scenario] = &[
         about: "random edits meet random faults, while clients write and delete; takes --seed and --minutes",
         run: |options| Box::pin(scenarios::chaos::run(options.chaos)),
     },
+    Scenario {
+        name: "install",
+        place: Place::Lab,
+        about: "Helm with two replicas: the leader is killed during a join, and an upgrade restarts no database pod",
+        run: |_| Box::pin(scenarios::install::run()),
+    },
 ];
 
 /// Which scenarios to run.
@@ -229,6 +235,7 @@ impl Args {
                 match scenario.name {
                     "backends" => scenarios::backends::prepare()?,
                     "upgrade" | "encryption" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
+                    "install" => scenarios::install::prepare()?,
                     _ => {}
                 }
             }

@@ -11,6 +11,7 @@ pub mod drain;
 pub mod encryption;
 mod evidence;
 mod hands;
+pub mod install;
 pub mod interrupted;
 pub mod lifecycle;
 pub mod namespaces;

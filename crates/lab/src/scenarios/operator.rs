@@ -12,6 +12,7 @@ use crate::{
     lab,
 };
 
+pub const NAMESPACE: &str = "ringwright-system";
 const DEPLOYMENT: &str = "--namespace ringwright-system deployment/ringwright";
 
 pub async fn install() -> Result<Client> {
@@ -27,10 +28,21 @@ pub async fn install() -> Result<Client> {
         run_line(&format!("kubectl rollout restart {DEPLOYMENT}"))?;
     }
     run_line(&format!("kubectl rollout status --timeout 120s {DEPLOYMENT}"))?;
-    // A scenario that fails leaves its cluster to be looked at, until the next one needs the cores.
-    let leftovers = run_line(&format!("kubectl get namespaces --selector {SCENARIO_LABEL} --output name"))?;
-    leftovers.lines().filter_map(|line| line.strip_prefix("namespace/")).try_for_each(remove_namespace)?;
+    remove_leftovers()?;
     lab::client().await
+}
+
+/// Removes the operator, whether kubectl or Helm installed it. The CRDs stay.
+pub fn uninstall() -> Result<()> {
+    run_line(&format!("kubectl delete namespace {NAMESPACE} --ignore-not-found --timeout 180s"))?;
+    run_line("kubectl delete clusterrole/ringwright clusterrolebinding/ringwright --ignore-not-found")?;
+    remove_leftovers()
+}
+
+/// A scenario that fails leaves its cluster to be looked at, until the next one needs the cores.
+fn remove_leftovers() -> Result<()> {
+    let leftovers = run_line(&format!("kubectl get namespaces --selector {SCENARIO_LABEL} --output name"))?;
+    leftovers.lines().filter_map(|line| line.strip_prefix("namespace/")).try_for_each(remove_namespace)
 }
 
 pub fn process() -> Result<Option<Pid>> {
