@@ -83,7 +83,8 @@ impl Live {
         let plan = plan.map_err(|failure| anyhow!(failure.detail))?;
         if let Some(block) = plan.blocked.first().filter(|_| sheet.blocked.is_empty()) {
             if plan.steps.is_empty() {
-                bail!("{}", block.message);
+                sheet.notes.push(format!("no step can be planned: {}", block.message));
+                return Ok(());
             }
             sheet.notes.push(format!("after these steps: {}", block.message));
         }

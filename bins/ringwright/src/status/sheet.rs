@@ -78,7 +78,9 @@ impl Sheet {
         let (names, status) = (cluster.names(), cluster.status.clone().unwrap_or_default());
         let is_current = cluster.status.is_some() && status.observed_generation >= cluster.metadata.generation;
         let holding = |kind| status.condition(kind).filter(|condition| condition.status == "True");
+        // The edit that has yet to be seen may well be the way out.
         let blocked = holding("Blocked")
+            .filter(|_| is_current)
             .map(|blocked| Block { reason: blocked.reason.clone(), message: blocked.message.clone() });
         let ready = status.condition("Ready").filter(|_| is_current);
         // The operator also waits for a member that is down, but does not call that progress.

@@ -84,3 +84,20 @@ fn datacenter(nodes: &[Node], has_view: bool) -> String {
     let header = ["--", "RACK", "POD", "STATE", "ADDRESS", "LOAD", "TOKENS", "OWNS", "HOST ID"];
     format!("Datacenter: {name}\n{}", table(header, nodes.iter().map(row)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bar_fills_with_the_bytes_and_is_full_only_at_the_end() {
+        let shown = |bytes, total_bytes| {
+            let (from, to) = (vec!["a".to_owned(); 4], vec!["b".to_owned()]);
+            stream(&Stream { operation: "Bootstrap".to_owned(), bytes, total_bytes, from, to })
+        };
+        let half = "Bootstrap from 4 nodes to b\n[###############---------------] 50%, 1.00 KiB of 2.00 KiB";
+        assert_eq!(shown(1024, 2048), half);
+        assert!(shown(u64::MAX - 1, u64::MAX).contains("#-] 99%") && shown(7, 7).contains("#] 100%"));
+        assert!(shown(0, 0).contains("not known yet"));
+    }
+}
