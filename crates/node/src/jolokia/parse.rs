@@ -86,8 +86,9 @@ pub(super) fn holdings(tokens: &Value, states: &Value) -> Option<BTreeMap<IpAddr
     Some(holdings)
 }
 
+/// Cassandra adds up floats, and can come to a little over the whole.
 pub(super) fn ownership(shares: &Value) -> Option<BTreeMap<IpAddr, f64>> {
-    shares.as_object()?.iter().map(|(owner, share)| Some((address(owner)?, share.as_f64()?))).collect()
+    shares.as_object()?.iter().map(|(owner, share)| Some((address(owner)?, share.as_f64()?.min(1.0)))).collect()
 }
 
 pub(super) fn transfers(streams: &Value) -> Option<Vec<Transfer>> {

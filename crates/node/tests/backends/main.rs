@@ -3,6 +3,7 @@
 mod conformance;
 mod jolokia;
 mod management_api;
+mod overview;
 mod recordings;
 mod sidecar;
 mod stage;
