@@ -109,7 +109,8 @@ impl Installation {
     /// `nodetool reloadssl`, as small as a JVM gets, since it shares Cassandra's memory limit.
     pub fn reload_certificates(&self) -> Result<Command> {
         let mut java = Command::new("java");
-        java.args(["-Xmx64m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+PerfDisableSharedMem"]);
+        java.args(["-Xmx64m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+PerfDisableSharedMem"])
+            .args(opens());
         // It keeps a history in the home directory.
         java.args(["-Duser.home=/tmp", "-cp"]).arg(std::env::join_paths(&self.jars)?);
         java.args(["org.apache.cassandra.tools.NodeTool", "-p", "7199", "reloadssl"]).stdout(Stdio::null());
@@ -120,10 +121,7 @@ impl Installation {
     pub fn command(&self, pod: &Pod, start: &Start, conf: &Path) -> Result<Command> {
         let jamm = self.jar("jamm-").context("the image has no jamm jar")?;
         let mut java = Command::new("java");
-        java.args(FIXED).args(memory_options(&pod.config));
-        for (module, packages) in OPENED {
-            java.args(packages.iter().map(|package| format!("--add-opens={module}/{package}=ALL-UNNAMED")));
-        }
+        java.args(FIXED).args(memory_options(&pod.config)).args(opens());
         java.arg(format!("-javaagent:{}", jamm.display()))
             .args(agents(pod, conf))
             .arg(format!("-Dcassandra.storagedir={}", mounts::DATA))
@@ -149,6 +147,13 @@ impl Installation {
         java.arg("-cp").arg(class_path).arg("org.apache.cassandra.service.CassandraDaemon");
         Ok(java)
     }
+}
+
+fn opens() -> impl Iterator<Item = String> {
+    let options = |(module, packages): (&'static str, &'static [&str])| {
+        packages.iter().map(move |package| format!("--add-opens={module}/{package}=ALL-UNNAMED"))
+    };
+    OPENED.into_iter().flat_map(options)
 }
 
 /// What lets the operator and monitoring in.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{apps::v1::StatefulSetSpec, core::v1::Pod};
 use kube::{
     ResourceExt,
     api::{DeleteParams, EvictParams},
@@ -105,8 +105,11 @@ impl Pass<'_> {
         let wanted = render::stateful_set(self.cluster, rack, &settings, replicas, &self.engine.launcher_image)?;
         let Some(present) = present else { return self.kube.create(&wanted).await.map(drop) };
         let mut updated = (**present).clone();
-        if let Some((spec, wanted)) = updated.spec.as_mut().zip(wanted.spec) {
-            (spec.replicas, spec.template) = (wanted.replicas, wanted.template);
+        // Whether this field is optional depends on the Kubernetes version that the program has chosen.
+        let specs: (Option<&mut StatefulSetSpec>, Option<&StatefulSetSpec>) =
+            ((&mut updated.spec).into(), (&wanted.spec).into());
+        if let (Some(spec), Some(wanted)) = specs {
+            (spec.replicas, spec.template) = (wanted.replicas, wanted.template.clone());
         }
         updated.metadata.managed_fields = None;
         self.kube.replace(&updated).await.map(drop)

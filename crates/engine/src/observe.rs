@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{
     api::{
-        apps::v1::StatefulSet,
+        apps::v1::{StatefulSet, StatefulSetSpec},
         core::v1::{ContainerStatus, PersistentVolumeClaim, Pod},
         policy::v1::PodDisruptionBudget,
     },
@@ -103,7 +103,8 @@ fn budget_view(budget: &PodDisruptionBudget) -> BudgetView {
 }
 
 fn rack_view(set: &StatefulSet) -> RackView {
-    let spec = set.spec.as_ref();
+    // Whether this field is optional depends on the Kubernetes version that the program has chosen.
+    let spec: Option<&StatefulSetSpec> = (&set.spec).into();
     let mut view = RackView::default();
     view.replicas = spec.and_then(|spec| u32::try_from(spec.replicas?).ok()).unwrap_or(0);
     view.revision = revision_of(spec.and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref()));
