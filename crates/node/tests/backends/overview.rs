@@ -55,3 +55,15 @@ async fn beside_icarus_the_tables_tell_tokens() {
     assert_eq!(holding(&holdings, "127.0.0.1"), (Some("a"), Some(191_441), Some(8)));
     assert_eq!((holdings.len(), holding(&holdings, "10.244.0.29")), (4, (Some("b"), Some(160_270), Some(8))));
 }
+
+#[tokio::test]
+async fn jolokia_and_the_tables_tell_two_ends_of_the_same_stream() {
+    let ((joiner, jolokia), (sender, icarus)) = (JOLOKIA.healthy().await, Icarus.healthy().await);
+    joiner.on("maxDepth", 200, &["jolokia/streams-joining.json"]);
+    sender.on("system_views.streaming", 200, &["cql/streams.jsonl"]);
+    let received = jolokia.transfers(&joiner.node).await.unwrap();
+    let sent = icarus.transfers(&sender.node).await.unwrap();
+    assert_eq!(counts(&received), [("Bootstrap", [9_518_457, 26_898_105, 0, 0])]);
+    assert_eq!(counts(&sent), [("Bootstrap", [0, 0, 10_451_235, 26_898_105])]);
+    assert_eq!(received[0].plan, sent[0].plan);
+}
