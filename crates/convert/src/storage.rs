@@ -15,18 +15,12 @@ use crate::{
     probe,
 };
 
-const LEAST_SIZE: &str = "1Mi";
 const COMMIT_LOG_DIRECTORY: &str = "/var/lib/cassandra/commitlog";
 
 pub(crate) fn size(field: &mut Field<'_>) -> Option<String> {
     let size = field.scalar()?;
     if probe::accepts_volume_size(&size) {
         return Some(size);
-    }
-    // With any other unit, so small a size is more likely a slip, such as 100m for 100M.
-    if size.ends_with("Ki") && Quantity::from(&*size).value().is_some_and(|bytes| bytes > 0) {
-        field.note(Check, &format!("{} becomes {LEAST_SIZE}: Ringwright takes no volume so small", quoted(&size)));
-        return Some(LEAST_SIZE.to_owned());
     }
     field.refuse(&format!("{} is not the size of a volume; write one such as 100Gi", quoted(&size)));
     None

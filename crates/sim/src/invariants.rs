@@ -93,8 +93,12 @@ impl Nodes {
 
     /// What a settled cluster would have done by now.
     pub fn unfinished_work(&self) -> Option<&'static str> {
+        self.unfinished_work_in(|_| true)
+    }
+
+    fn unfinished_work_in(&self, matters: impl Fn(&str) -> bool) -> Option<&'static str> {
         let is_member = |host| self.ring.entries.get(host).is_some_and(|entry| entry.is_owner());
-        self.ring.placements.iter().find_map(|(name, placement)| {
+        self.ring.placements.iter().filter(|(name, _)| matters(name)).find_map(|(name, placement)| {
             let untidy = &**name != SYSTEM_AUTH && placement.outdated.iter().any(|(host, _)| is_member(host));
             // A removal can take a range's only copy with it, and no repair brings that back.
             let is_lost = |probe: usize| {
@@ -144,7 +148,11 @@ impl Nodes {
 
 impl World {
     pub(crate) fn check(&self) -> Verdict {
-        self.nodes.check()?;
+        match self.nodes.check() {
+            // Without passwords no login reads the roles.
+            Err((Invariant::LoginsWork, _)) if !self.goal().pins.authentication => {}
+            verdict => verdict?,
+        }
         let mut claims = self.kube.claims.iter().peekable();
         let mut kept = 0;
         for (slot, site) in
@@ -216,7 +224,8 @@ impl World {
             "a departed node's volume remains",
         )?;
         holds(self.nodes.secured || !goal.pins.authentication, "the default role can log in")?;
-        self.nodes.unfinished_work().map_or(Ok(()), |what| holds(false, what))
+        let matters = |keyspace: &str| keyspace != SYSTEM_AUTH || goal.pins.authentication;
+        self.nodes.unfinished_work_in(matters).map_or(Ok(()), |what| holds(false, what))
     }
 
     /// Whether the obstacle that `block` names really exists.

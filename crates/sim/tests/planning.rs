@@ -189,3 +189,10 @@ fn members_that_cannot_hear_each_other_are_not_available() -> Test {
     });
     checked.run(&[]).map(drop)
 }
+
+#[test]
+fn several_datacenters_without_passwords_can_be_planned() -> Test {
+    let mut goal = zones(3).with_datacenter("dc2", DatacenterGoal::spread(3, RACKS));
+    goal.pins.authentication = false;
+    settles_at(&mut Scenario::new(goal).start(), 6).map(drop)
+}

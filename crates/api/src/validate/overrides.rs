@@ -130,7 +130,7 @@ fn check_storage(storage: &Storage, path: &Path, top: bool, problems: &mut Probl
 
 fn check_claim(claim: &ClaimSettings, path: &Path, problems: &mut Problems) {
     if let Some(size) = &claim.size {
-        check_quantity(size, path.field("size"), 1 << 20, problems);
+        check_quantity(size, path.field("size"), 1 << 18, problems);
     }
     let known = |mode: &String| ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"].contains(&mode.as_str());
     if !claim.access_modes.iter().flatten().all(known) {
