@@ -54,7 +54,10 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
     let management = (pod.config.backend == Backend::ManagementApi).then(|| management_api::Server::prepare(pod));
     let management = management.transpose()?;
     let run = fs::read_to_string("/proc/sys/kernel/random/uuid").context("cannot draw a run ID")?;
-    let state = LauncherState::new(pod.uid.clone(), Uid::new(run.trim()), inspect(pod)?);
+    let mut state = LauncherState::new(pod.uid.clone(), Uid::new(run.trim()), inspect(pod)?);
+    let options = pod.config.cassandra_yaml.get("server_encryption_options");
+    state.own_encryption =
+        options.and_then(|options| options["internode_encryption"].as_str()).is_some_and(|mode| mode != "none");
     let board = server::start(pod.address, &state)?;
     let mut launcher = Launcher { pod, state, board, stopping };
 

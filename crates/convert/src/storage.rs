@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use ringwright_api::{COMMIT_LOG_VOLUME, Quantity};
+use ringwright_api::COMMIT_LOG_VOLUME;
 use serde_json::Value;
 
 use crate::{

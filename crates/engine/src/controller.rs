@@ -20,7 +20,8 @@ use crate::{
     Engine,
     cache::{Cache, Key, scoped},
     objects::Objects,
-    reconcile::{Memory, Pace, reconcile},
+    pace::{Memory, Pace},
+    reconcile::reconcile,
     tasks,
 };
 

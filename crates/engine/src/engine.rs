@@ -20,7 +20,8 @@ use crate::{
     controller,
     metrics::Metrics,
     objects::Kube,
-    reconcile::{Memory, reconcile},
+    pace::{Memory, Pace},
+    reconcile::reconcile,
     subject::{PodHook, Subject},
 };
 
@@ -144,7 +145,8 @@ impl Engine {
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
         let metadata = resource.meta().clone();
-        let (Some(uid), Some(namespace), Some(_)) = (resource.uid(), &metadata.namespace, metadata.generation) else {
+        let (Some(uid), Some(namespace), Some(generation)) = (resource.uid(), &metadata.namespace, metadata.generation)
+        else {
             let message = "the resource has no UID, namespace or generation; pass it as the API server gave it";
             return Err(Error::Internal(message.to_owned()));
         };
@@ -156,10 +158,17 @@ impl Engine {
         let subject = Subject { cluster, foreign: Some(ApiResource::erase::<K>(&())) };
         let memory = self.memory(subject.key(), uid);
 
+        // A block can quote figures that change all the time, and the caller's write of them calls this again.
+        if let Some(rest) = memory.rest(generation) {
+            return Ok(Reconciled { status: None, requeue_after: rest });
+        }
         let kube = Kube { client: self.client.clone(), names: subject.names() };
         let (mut objects, policies) = futures::try_join!(kube.objects(), kube.list())?;
         objects.policies = policies;
         let ended = reconcile(self, subject, &objects, &memory).await?;
+        if ended.pace == Pace::Blocked {
+            memory.note_block(generation);
+        }
         let status = ended.status.filter(|new| Some(new) != status.as_ref());
         Ok(Reconciled { status, requeue_after: memory.pause(ended.pace) })
     }

@@ -20,6 +20,8 @@ pub(crate) struct Errand {
     pub host: HostId,
     /// Whether the nodes ask for a password, and we have none.
     pub lacks_login: bool,
+    /// Whether the spec lets a password travel without TLS.
+    pub may_send_plain: bool,
     /// What the history of logins becomes once the newest is in force.
     pub history: Option<(Kube, Secret)>,
     pub job: JobName,
@@ -75,7 +77,16 @@ impl Errand {
                     return Err(self.outdated());
                 }
                 let mut target = self.target.clone();
-                target.address = gateway.unwrap_or(address);
+                if let Some(gateway) = gateway {
+                    (target.address, target.client_tls) = (gateway, None);
+                    if !self.may_send_plain {
+                        let detail = format!(
+                            "it is someone else's, so its certificate cannot be checked; give {keyspace} the replication \
+                             {to} yourself, or set spec.tls.allowPlainClients until the datacenter has joined"
+                        );
+                        return Err(NodeError::NotSent { node: gateway, detail });
+                    }
+                }
                 self.roles.replicate(&target, &keyspace, &to).await
             }
             _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
@@ -144,6 +155,7 @@ mod tests {
             target: Target::new([127, 0, 0, 1].into()),
             host: HostId::from_u128(1),
             lacks_login: false,
+            may_send_plain: false,
             history: None,
             job: JobName::default(),
         }
@@ -177,6 +189,23 @@ mod tests {
             nodes.expect_start().times(starts).returning(|_, _| Ok(None));
             let call = Call::Run { operation: repair(Scope::new("k")), resume: Some("7".into()) };
             assert_eq!(errand(nodes).run(call).await, Ok(()));
+        }
+    }
+
+    #[tokio::test]
+    async fn someone_elses_node_gets_the_password_in_plain_text_only_if_the_spec_allows_that() {
+        let (replication, gateway) = (ringwright_planner::Replication::Simple(1), [127, 0, 0, 2].into());
+        for may_send_plain in [false, true] {
+            let (mut nodes, mut roles) = (MockNodeClient::new(), MockRoles::new());
+            nodes.expect_confirm().returning(|_, _| Ok(()));
+            nodes.expect_ring().returning(|_| Ok(Default::default()));
+            nodes.expect_keyspaces().return_const(Ok([(SYSTEM_AUTH.into(), replication.clone())].into()));
+            let sent = roles.expect_replicate().withf(move |node, _, _| node.address == gateway);
+            sent.times(usize::from(may_send_plain)).return_const(Ok(()));
+            let (from, to) = (replication.clone(), replication.clone());
+            let call = Call::Replicate { keyspace: SYSTEM_AUTH.into(), from, members: 0, to, gateway: Some(gateway) };
+            let errand = Errand { roles: Arc::new(roles), may_send_plain, ..errand(nodes) };
+            assert_eq!(errand.run(call).await.is_ok(), may_send_plain);
         }
     }
 

@@ -22,7 +22,8 @@ use crate::{
     errand::Errand,
     error::During,
     objects::{ByName, Object, preconditions},
-    reconcile::{Pace, Pass},
+    pace::Pace,
+    reconcile::Pass,
     render,
     secrets::History,
 };
@@ -135,7 +136,7 @@ impl Pass<'_> {
         let asker = self.asker();
         let target = seen.pods.get(slot).and_then(|pod| asker.target(slot, pod));
         let (target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
-        let job = JobName::default();
+        let (job, settings) = (JobName::default(), self.cluster.spec.rack_settings(&slot.rack));
         let settled = self.secrets.history.as_ref().and_then(History::settled);
         let errand = Errand {
             nodes: Arc::clone(nodes),
@@ -143,6 +144,7 @@ impl Pass<'_> {
             target,
             host,
             lacks_login: self.secrets.superuser.is_some() && self.keyring.superuser.is_none(),
+            may_send_plain: !settings.client_tls || settings.allow_plain_clients,
             history: settled.map(|secret| (self.kube.clone(), secret)),
             job: Arc::clone(&job),
         };

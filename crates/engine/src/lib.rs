@@ -16,6 +16,7 @@ mod metrics;
 mod objects;
 mod observe;
 mod overview;
+mod pace;
 mod reconcile;
 mod render;
 mod secrets;

@@ -21,10 +21,7 @@ use prometheus_client::{
 use ringwright_api::CassandraClusterStatus;
 use ringwright_planner::{Step, Timestamp};
 
-use crate::{
-    cache::Key,
-    reconcile::{Ended, Pace},
-};
+use crate::{cache::Key, pace::Pace, reconcile::Ended};
 
 type Counters = Family<[(&'static str, String); 1], Counter>;
 

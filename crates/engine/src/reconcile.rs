@@ -2,7 +2,6 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -16,6 +15,7 @@ use crate::{
     calls::Calls,
     objects::{Kube, Objects},
     observe,
+    pace::{Memory, Pace},
     secrets::{Keyring, Need, Secrets},
     status::{self, Activity},
     store::{self, Stored},
@@ -24,51 +24,6 @@ use crate::{
 
 /// The client has no read time-out of its own.
 const PASS_DEADLINE: Duration = Duration::from_secs(120);
-
-/// How soon the next pass is worth making.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Pace {
-    /// The ledger was written, or a call started.
-    Recorded,
-    /// A watched object was written.
-    Wrote,
-    Waiting,
-    Blocked,
-    Idle,
-}
-
-/// What the passes over one cluster share. It may be lost at any moment.
-pub(crate) struct Memory {
-    pub calls: Calls,
-    last_progress: Mutex<Instant>,
-}
-
-impl Memory {
-    /// The ring changes without any Kubernetes event, so even a settled cluster is looked at.
-    pub const IDLE_POLL: Duration = Duration::from_secs(10);
-    const BLOCKED_POLL: Duration = Duration::from_secs(3);
-    const QUICKEST_POLL: Duration = Duration::from_millis(50);
-    const SLOWEST_POLL: Duration = Duration::from_secs(2);
-
-    pub fn new() -> Self {
-        Self { calls: Calls::default(), last_progress: Mutex::new(Instant::now()) }
-    }
-
-    /// How long to wait after a pass that ended at this `pace`.
-    pub fn pause(&self, pace: Pace) -> Duration {
-        let mut last_progress = self.last_progress.lock().unwrap_or_else(PoisonError::into_inner);
-        match pace {
-            Pace::Recorded | Pace::Wrote => {
-                *last_progress = Instant::now();
-                Duration::ZERO
-            }
-            // Quick while something has just moved, and slow during a stream that takes hours.
-            Pace::Waiting => (last_progress.elapsed() / 8).clamp(Self::QUICKEST_POLL, Self::SLOWEST_POLL),
-            Pace::Blocked => Self::BLOCKED_POLL,
-            Pace::Idle => Self::IDLE_POLL,
-        }
-    }
-}
 
 /// What a pass has found out.
 pub(crate) struct Ended {
@@ -194,7 +149,7 @@ impl<'a> Pass<'a> {
         self.asker().ask(&mut seen, self.ledger()).await;
         let renewed = self.renew_certificates(&seen).await;
         if self.has_written(renewed)? {
-            return Ok(Pace::Recorded);
+            return Ok(Pace::Wrote);
         }
         let mut decision = decide(&self.goal, self.ledger(), &seen);
         if decision.next == Next::Survey {

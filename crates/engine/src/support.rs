@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use futures::{FutureExt, future::BoxFuture};
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use k8s_openapi::{
+    api::{core::v1::ConfigMap, networking::v1::NetworkPolicy},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 use kube::{Api, Resource, ResourceExt, api::DynamicObject};
 use ringwright_api::{Backend, WhenDeleted, names};
 use serde_json::json;
@@ -18,7 +21,7 @@ use crate::{
     store,
 };
 
-type Write<'a> = BoxFuture<'a, Result<(), Error>>;
+pub(crate) type Write<'a> = BoxFuture<'a, Result<(), Error>>;
 
 impl Pass<'_> {
     /// Whether the ledger has taken up this very generation of the spec.
@@ -102,7 +105,7 @@ impl Pass<'_> {
         let wanted = render::network_policy(self.cluster, self.kube.client.default_namespace())?;
         Ok(match present {
             Some(policy) if policy.spec == wanted.spec => None,
-            Some(policy) => Some(self.kube.patch(&**policy, json!({"spec": wanted.spec})).boxed()),
+            Some(policy) => Some(self.put(NetworkPolicy { metadata: policy.metadata.clone(), ..wanted })),
             None => Some(self.put(wanted)),
         })
     }

@@ -264,6 +264,9 @@ pub struct LauncherState {
     /// The stage in the roster that the pod has now.
     #[serde(default)]
     pub next_encryption: Encryption,
+    /// Whether the user's own configuration has the node encrypt what it sends to others.
+    #[serde(default)]
+    pub own_encryption: bool,
     /// The revision of Cassandra's certificates that is in use.
     pub keystore: Option<String>,
     /// The revision of the management API's.
@@ -284,6 +287,7 @@ impl LauncherState {
             drained: false,
             encryption: Encryption::Off,
             next_encryption: Encryption::Off,
+            own_encryption: false,
             keystore: None,
             management_keystore: None,
         }

@@ -5,7 +5,7 @@ mod common;
 use common::*;
 use ringwright_sim::{
     Scenario,
-    planner::{Encryption, Goal},
+    planner::{BlockReason, Encryption, Goal, Next, decide},
 };
 
 fn encrypted(nodes: u32) -> Goal {
@@ -43,5 +43,27 @@ fn the_stages_hold_under_every_fault() -> Test {
     for (from, to) in [(zones(3), encrypted(4)), (encrypted(4), zones(3))] {
         Scenario::new(to).starting_from(from).verify(150, 0, |_, _| {})?;
     }
+    Ok(())
+}
+
+#[test]
+fn nodes_that_encrypt_by_the_users_own_options_are_not_restarted_into_plain_text() -> Test {
+    let scenario = Scenario::new(encrypted(3).with_revision("new")).starting_from(zones(3));
+    let scenario = scenario.with_planner(|goal, ledger, seen| {
+        let mut seen = seen.clone();
+        seen.pods.values_mut().flat_map(|pod| &mut pod.launcher).for_each(|launcher| launcher.own_encryption = true);
+        let mut decision = decide(goal, ledger, &seen);
+        // The model has no such options, and would call the block untrue.
+        if decision.blocked.iter().any(|block| block.reason == BlockReason::UnsupportedChange) {
+            decision.next = Next::Wait("refused".into());
+        }
+        decision
+    });
+    let mut sim = scenario.start();
+    pass(&mut sim, 20)?;
+    assert_eq!(
+        (count(sim.outcome(), "restart"), sim.ledger().map(|ledger| ledger.encryption)),
+        (0, Some(Encryption::Off))
+    );
     Ok(())
 }

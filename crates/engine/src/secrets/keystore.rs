@@ -6,10 +6,10 @@ use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use ringwright_api::{Backend, names::Names};
 use ringwright_node::{NodeError, Tls};
-use ringwright_planner::{BlockReason, Observation};
+use ringwright_planner::{Block, BlockReason, Observation};
 
 use super::{authority::YEAR, certificate::Certificate, material::Material, renewal};
-use crate::{Error, objects::Kube, reconcile::Pass, render};
+use crate::{Error, objects::Kube, reconcile::Pass, render, support::Write};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Usage {
@@ -48,9 +48,6 @@ impl Keystore {
 
 impl Pass<'_> {
     /// Takes each keystore one step further, if one is due. Returns whether anything was written.
-    ///
-    /// A spec that is refused says nothing about where certificates should come from. Generated ones are renewed all
-    /// the same.
     pub(crate) async fn renew_certificates(&self, seen: &Observation) -> Result<bool, Error> {
         if !self.is_current() {
             return Ok(false);
@@ -58,9 +55,9 @@ impl Pass<'_> {
         let (now, mut writes, mut refusal) = ((seen.now.0 / 1000).cast_signed(), Vec::new(), None);
         for keystore in &self.secrets.keystores {
             let present = keystore.material.as_ref();
-            let wanted = match self.wanted(keystore, now).await {
-                Err(Error::Blocked(block)) => refusal.replace(block).and(None),
-                wanted => wanted?,
+            let wanted = match keystore.secret.as_ref().map(|secret| self.kube.check_ours(secret)) {
+                Some(Err(clash)) => return Err(clash),
+                _ => self.wanted(keystore, now, &mut refusal).await?,
             };
             match wanted.and_then(|wanted| renewal::next(present, wanted, self.all_loaded(keystore, seen), now)) {
                 Some(next) => {
@@ -71,15 +68,7 @@ impl Pass<'_> {
                     writes.push(self.put(Secret { data: Some(next.data()), ..secret }));
                 }
                 None if keystore.usage == Usage::Cassandra => {
-                    let wanted =
-                        present.map(|present| render::authorities(self.cluster, Certificate::bundle(&present.trusted)));
-                    match (wanted, self.objects.config_maps.get(&self.kube.names.authorities())) {
-                        (Some(wanted), None) => writes.push(self.put(wanted)),
-                        (Some(wanted), Some(map)) if map.data != wanted.data => {
-                            writes.push(self.kube.patch(&**map, serde_json::json!({"data": wanted.data})).boxed());
-                        }
-                        _ => {}
-                    }
+                    writes.extend(present.and_then(|present| self.publish_authorities(present)))
                 }
                 None => {}
             }
@@ -90,26 +79,52 @@ impl Pass<'_> {
         }
     }
 
+    /// Other keys of that ConfigMap are the user's.
+    fn publish_authorities(&self, material: &Material) -> Option<Write<'_>> {
+        let wanted = render::authorities(self.cluster, Certificate::bundle(&material.trusted));
+        let Some(present) = self.objects.config_maps.get(&self.kube.names.authorities()) else {
+            return Some(self.put(wanted));
+        };
+        let is_there = |(key, text)| present.data.as_ref().and_then(|data| data.get(key)) == Some(text);
+        let patch = serde_json::json!({"data": wanted.data});
+        (!wanted.data.iter().flatten().all(is_there)).then(|| self.kube.patch(&**present, patch).boxed())
+    }
+
     /// What the keystore should hold in the end, unless it is to be left as it is.
-    async fn wanted(&self, keystore: &Keystore, now: i64) -> Result<Option<Material>, Error> {
-        keystore.secret.iter().try_for_each(|secret| self.kube.check_ours(secret))?;
+    async fn wanted(
+        &self,
+        keystore: &Keystore,
+        now: i64,
+        refusal: &mut Option<Block>,
+    ) -> Result<Option<Material>, Error> {
         let (spec, names, present) = (&self.cluster.spec, &self.kube.names, keystore.material.as_ref());
         let mut hosts = BTreeSet::from([names.pod_domain()]);
         if keystore.usage == Usage::Management {
             return renewal::generated(present, &hosts, YEAR, now).map(Some);
         }
-        let is_asked = spec.encrypts_clients() || spec.encrypts_internode();
         let is_valid = self.goal.refusal.as_ref().is_none_or(|block| block.reason != BlockReason::InvalidSpec);
+        let is_generated = present.is_some_and(|present| present.authority.is_some());
         let tls = spec.tls.clone().unwrap_or_default();
-        let is_supplied = present.is_some_and(|present| present.authority.is_none());
-        match &tls.secret_name {
-            Some(name) if is_valid || is_supplied => return self.supplied(name).await.map(Some),
-            None if is_supplied && !(is_asked && is_valid) => return Ok(None),
-            _ if present.is_none() && !is_valid => return Ok(None),
-            _ => {}
+        if let Some(name) = tls.secret_name.as_ref().filter(|_| is_valid || !is_generated) {
+            match self.supplied(name).await {
+                Err(Error::Blocked(block)) => *refusal = Some(block),
+                supplied => return supplied.map(Some),
+            }
         }
-        let services = spec.datacenters.iter().map(|datacenter| names.client_service(&datacenter.name));
-        hosts.extend(services.map(|service| format!("{service}.{}.svc", names.namespace())));
+        // A generated certificate is renewed for as long as it is in use, whatever is wrong with the spec.
+        let is_asked = is_valid && tls.secret_name.is_none() && (spec.encrypts_clients() || spec.encrypts_internode());
+        let is_missing = present.is_none() && is_valid && tls.secret_name.is_none();
+        if !(is_generated || is_asked || is_missing) {
+            return Ok(None);
+        }
+        // A datacenter that has left the spec serves until its members have left too.
+        let serving =
+            self.ledger().into_iter().flat_map(|ledger| ledger.members.keys()).map(|slot| &*slot.rack.datacenter);
+        let datacenters: BTreeSet<_> =
+            spec.datacenters.iter().map(|datacenter| &*datacenter.name).chain(serving).collect();
+        hosts.extend(
+            datacenters.into_iter().map(|name| format!("{}.{}.svc", names.client_service(name), names.namespace())),
+        );
         hosts.insert(format!("*.{}", names.pod_domain()));
         let lifetime = tls.certificate_lifetime_seconds.map_or(YEAR, i64::from).clamp(300, 2 * YEAR);
         renewal::generated(present, &hosts, lifetime, now).map(Some)

@@ -48,16 +48,18 @@ pub(super) fn generated(
 /// The next content on the way to `wanted`, if it is time for one. `all_loaded` is whether every node has `present`.
 pub(super) fn next(present: Option<&Material>, wanted: Material, all_loaded: bool, now: i64) -> Option<Material> {
     let Some(present) = present else { return Some(wanted) };
-    let mut next = Material { authority: wanted.authority, ..present.clone() };
+    // A generated CA is kept for as long as its certificate is shown, so that a change can be taken back.
+    let kept = present.authority.clone().filter(|_| present.leaf != wanted.leaf);
+    let mut next = Material { authority: wanted.authority.clone().or(kept), ..present.clone() };
     next.trusted.extend(wanted.trusted.iter().filter(|ca| !present.trusted.contains(ca)).cloned());
     if next != *present {
         return Some(next);
     }
     if present.leaf != wanted.leaf {
         let (old, new) = (&present.leaf.certificate, &wanted.leaf.certificate);
-        let same_issuer = (&old.issuer, &old.issuer_key) == (&new.issuer, &new.issuer_key);
+        let same_issuer = old.issuer_key.is_some() && (&old.issuer, &old.issuer_key) == (&new.issuer, &new.issuer_key);
         let is_safe = same_issuer || all_loaded || old.expires < now + LAST_CALL;
-        return is_safe.then_some(Material { leaf: wanted.leaf, ..next });
+        return is_safe.then_some(Material { leaf: wanted.leaf, authority: wanted.authority, ..next });
     }
     next.trusted.retain(|ca| wanted.trusted.contains(ca));
     (all_loaded && next != *present).then_some(next)
@@ -104,6 +106,22 @@ mod tests {
             present = new;
         }
         assert!(present == supplied && next(Some(&present), supplied, true, 0).is_none());
+    }
+
+    #[test]
+    fn a_move_to_a_supplied_ca_can_be_taken_back_until_its_certificate_is_shown() {
+        let (first, supplied) = (wanted(None, YEAR, 0), Material { authority: None, ..wanted(None, YEAR, 0) });
+        let begun = next(Some(&first), supplied, false, 0).unwrap();
+        assert!(next(Some(&begun), wanted(Some(&begun), YEAR, 0), true, 0).unwrap() == first);
+    }
+
+    #[test]
+    fn one_name_does_not_prove_one_issuer() {
+        let mut present = Material { authority: None, ..wanted(None, YEAR, 0) };
+        present.leaf.certificate.issuer_key = None;
+        let mut renewed = present.clone();
+        renewed.leaf.certificate.expires += DAY;
+        assert!(next(Some(&present), renewed, false, 0).is_none());
     }
 
     #[test]

@@ -3,7 +3,8 @@
 use std::{fs, net::IpAddr, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
+use kube::api::{Patch, PatchParams};
 use ringwright_node::{Credentials, Http, NodeClient, NodeError, Target, jolokia::Jolokia};
 use ringwright_planner::launch::CQL_PORT;
 use serde_json::json;
@@ -36,7 +37,11 @@ pub async fn run() -> Result<()> {
     }
     println!("   each node takes TLS with the password, and refuses no password, the default one, plain text,");
     println!("   a peer with no certificate, and a management call with no credentials");
-    the_password_changes(&cluster, &nodes).await?;
+    the_password_changes(&mut cluster, &nodes).await?;
+
+    // A key of the user's own must not be taken for something to correct.
+    let note = Patch::Merge(json!({"data": {"note": "ours"}}));
+    cluster.api::<ConfigMap>().patch("shop-ca", &PatchParams::default(), &note).await?;
 
     let mut margin = i64::MAX;
     for (node, port) in nodes.iter().flat_map(|node| [(*node, CQL_PORT), (*node, INTERNODE_PORT)]) {
@@ -88,8 +93,12 @@ async fn only_the_right_are_let_in(cluster: &Handle, node: IpAddr) -> Result<()>
     Ok(())
 }
 
-async fn the_password_changes(cluster: &Handle, nodes: &[IpAddr]) -> Result<()> {
+async fn the_password_changes(cluster: &mut Handle, nodes: &[IpAddr]) -> Result<()> {
     let (client, old, start) = (tls::client(cluster).await?, cluster.superuser().await?, std::time::Instant::now());
+    let admin = workload::login_with(nodes[0], Some(&old), Some(&client)).await?;
+    for statement in ["DROP ROLE cassandra", "CREATE ROLE heir WITH LOGIN = true AND PASSWORD = 'an ordinary role'"] {
+        admin.query_unpaged(statement, ()).await?;
+    }
     cluster.set_password(NEW_PASSWORD).await?;
     let new = cluster.superuser().await?;
     for node in nodes {
@@ -101,6 +110,16 @@ async fn the_password_changes(cluster: &Handle, nodes: &[IpAddr]) -> Result<()> 
         until("the new password, and only it", Duration::from_secs(90), only_the_new).await?;
     }
     println!("   every node took only the new password {} s after the Secret was edited", start.elapsed().as_secs());
+
+    cluster.supply_secret("heir", "heir", "an ordinary role").await?;
+    cluster.edit(&json!({"authentication": {"superuserSecretName": "heir"}}));
+    cluster.resize(3).await?;
+    let heir = workload::login_with(nodes[0], Some(&cluster.superuser().await?), Some(&client)).await?;
+    let is_superuser = heir.query_unpaged("SELECT is_superuser FROM system_auth.roles WHERE role = 'heir'", ()).await?;
+    ensure!(is_superuser.into_rows_result()?.single_row::<(bool,)>()?.0, "the role is no superuser");
+    let logins = tls::entry(cluster, "shop-logins", "logins.json").await?;
+    ensure!(logins.matches("username").count() == 1, "an earlier login is still kept");
+    println!("   an ordinary role that another Secret names became the superuser");
     Ok(())
 }
 

@@ -64,10 +64,25 @@ async fn define(session: &mut Connection, verb: &str, superuser: &Credentials) -
 
 /// The password is set even if it seems to work already: Cassandra accepts an old one for a moment after a change.
 async fn rotate(node: &Target, superuser: &Credentials) -> Result<(), NodeError> {
+    // Only another role can make this one a superuser, so those go first.
     let mut logins: Vec<_> = node.earlier_superusers.iter().chain([superuser]).collect();
-    logins.sort_by_key(|login| login.username() != superuser.username());
-    let Some(outcome) = first_accepted(&Tcp::default(), node, logins.into_iter()).await else { return Ok(()) };
-    let (mut session, used) = outcome?;
+    logins.sort_by_key(|login| login.username() == superuser.username());
+    let (mut wrong_login, mut refusal) = (None, None);
+    for candidate in logins {
+        let outcome = match login(node, candidate).await {
+            Ok(session) => set_login(session, candidate, superuser).await,
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Err(error) if is_wrong_login(&error) => wrong_login = Some(error),
+            Err(error @ NodeError::Refused { .. }) => drop(refusal.get_or_insert(error)),
+            outcome => return outcome,
+        }
+    }
+    refusal.or(wrong_login).map_or(Ok(()), Err)
+}
+
+async fn set_login(mut session: Connection, used: &Credentials, superuser: &Credentials) -> Result<(), NodeError> {
     if used.username() == superuser.username() {
         let (role, password) = (literal(superuser.username()), literal(superuser.expose_password()));
         return execute(&mut session, &format!("ALTER ROLE {role} WITH PASSWORD = {password}"), superuser).await;
@@ -95,7 +110,10 @@ impl Roles for Cql {
         // No role may take away its own superuser status, and this proves the new login before the old one goes.
         let mut session = first_login(node, superuser).await?;
         let disable = format!("ALTER ROLE {DEFAULT_ROLE} WITH SUPERUSER = false AND LOGIN = false");
-        execute(&mut session, &disable, superuser).await
+        match execute(&mut session, &disable, superuser).await {
+            Err(NodeError::Refused { detail, .. }) if detail.contains("doesn't exist") => Ok(()),
+            outcome => outcome,
+        }
     }
 
     async fn replicate(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
@@ -111,7 +129,7 @@ impl Roles for Cql {
             format!("ALTER KEYSPACE {keyspace} WITH replication = {{'class': 'NetworkTopologyStrategy'{factors}}}");
         // A node with no authentication asks for no login.
         let nobody = Credentials::new("", "");
-        let logins = [node.superuser.as_ref().unwrap_or(&nobody)].into_iter().chain(&node.earlier_superusers);
+        let logins = node.earlier_superusers.iter().chain([node.superuser.as_ref().unwrap_or(&nobody)]);
         let outcome = first_accepted(&Tcp::default(), node, logins).await;
         let (mut session, _) = outcome.ok_or_else(|| NodeError::not_sent(node.address, "no login"))??;
         session.query(&statement(&alter), None).await.map(drop)

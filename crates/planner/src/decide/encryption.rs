@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use super::{Flow, Pass, wait};
-use crate::{Encryption, observation::PodView};
+use crate::{Block, BlockReason, Encryption, observation::PodView};
 
 /// The stage that the pod's Cassandra was started with.
 fn running(pod: &PodView) -> Option<Encryption> {
@@ -49,6 +49,14 @@ impl Pass<'_> {
         }
         if self.seen.pods.values().any(|pod| self.has_other_encryption(pod)) {
             return Continue(());
+        }
+        let has_own = |pod: &PodView| pod.launcher.as_ref().is_some_and(|launcher| launcher.own_encryption);
+        if let Some((slot, _)) = self.seen.pods.iter().find(|(_, pod)| now == Encryption::Off && has_own(pod)) {
+            let message = format!(
+                "{slot} encrypts by server_encryption_options, and would refuse the first stage of spec.tls.internode; \
+                 take this edit back, roll out `optional: true`, and then `internode_encryption: none`"
+            );
+            return self.halt(Block::new(BlockReason::UnsupportedChange, message));
         }
         self.await_health(None)?;
         // A member that crashed would come back at the stage of the roster that it has now.
