@@ -84,7 +84,7 @@ async fn supply(cluster: &Handle, host: &str) -> Result<String> {
     // PKCS #8 is a header of this length, and then PKCS #1.
     let pkcs1 = pem::encode(&pem::Pem::new("RSA PRIVATE KEY", key.serialized_der().get(26..).context("no key")?));
     let files = json!({"ca.crt": authority.pem(), "tls.crt": certificate.pem(), "tls.key": pkcs1});
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "stringData": files});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SUPPLIED}, "type": "kubernetes.io/tls", "stringData": files});
     cluster.api::<Secret>().patch(SUPPLIED, &PatchParams::apply("lab"), &Patch::Apply(secret)).await?;
     Ok(authority.pem())
 }

@@ -72,7 +72,7 @@ async fn run_a_store(dir: &Path, example: &Path) -> Result<()> {
     let mut kubelet = Kubelet::start(&client, &cluster.namespace, NAME, || {});
 
     for nodes in [3, 2] {
-        let store = json!({"apiVersion": "example.com/v1", "kind": "Store", "spec": {"nodes": nodes}});
+        let store = json!({"apiVersion": "example.com/v1", "kind": "Store", "metadata": {"name": NAME}, "spec": {"nodes": nodes}});
         stores.patch(NAME, &PatchParams::apply("lab"), &Patch::Apply(store)).await?;
         await_ready(&stores).await?;
         kubelet.check()?;
