@@ -56,7 +56,7 @@ impl Loops<'_> {
             (Some(cluster), Some(running)) => drop(running.send_replace(cluster)),
             (Some(cluster), None) => {
                 let (sender, receiver) = watch::channel(cluster);
-                let span = tracing::info_span!("cluster", namespace = key.0, name = key.1);
+                let span = tracing::info_span!("cluster", namespace = key.0, cluster = key.1);
                 self.tasks.spawn(
                     serve(Arc::clone(self.engine), key.clone(), receiver, self.cache.subscribe(key.clone()))
                         .instrument(span),
