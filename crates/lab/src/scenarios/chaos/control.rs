@@ -62,7 +62,7 @@ pub async fn revive_operator(client: &Client) -> Result<Pid> {
     if let Ok(process) = running(RESTART).await {
         return Ok(process);
     }
-    let pods = Api::<Pod>::namespaced(client.clone(), "ringwright-system");
+    let pods = Api::<Pod>::namespaced(client.clone(), operator::NAMESPACE);
     pods.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
     running(Duration::from_secs(240)).await
 }
