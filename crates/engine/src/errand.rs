@@ -67,6 +67,10 @@ impl Errand {
                     .map(drop)
                     .map_err(|error| NodeError::OutcomeUnknown { node: address, detail: error.to_string() })
             }
+            Call::ForgetPeers(hosts) => {
+                self.prepare_login().await?;
+                self.roles.forget_peers(&self.target, &hosts).await
+            }
             Call::Replicate { keyspace, from, members, to, gateway } => {
                 self.prepare_login().await?;
                 let (keyspaces, ring) =

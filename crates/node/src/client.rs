@@ -187,7 +187,7 @@ pub(crate) fn expect_host(node: &Target, found: Option<HostId>, host: HostId) ->
     }
 }
 
-/// The changes to roles and their keyspace, which only CQL can make.
+/// The changes that only CQL can make: to roles, to replication and to a node's table of peers.
 #[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
 pub trait Roles: Send + Sync {
@@ -197,6 +197,9 @@ pub trait Roles: Send + Sync {
 
     /// Sets the replication of `keyspace`.
     async fn replicate(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError>;
+
+    /// Deletes `hosts` from this node's table of peers, if they are there. They must have left the ring for good.
+    async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError>;
 }
 
 /// Reads launchers.

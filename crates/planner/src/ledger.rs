@@ -72,6 +72,9 @@ pub struct Ledger {
     /// Members that may have missed writes.
     #[serde(default)]
     pub repairs: BTreeSet<HostId>,
+    /// Members whose table of peers may still hold a host that has been replaced.
+    #[serde(default)]
+    pub stale_peers: BTreeSet<HostId>,
     /// For each keyspace, the members that have yet to copy it from another datacenter.
     #[serde(default)]
     pub rebuilds: BTreeMap<Name, BTreeSet<HostId>>,
@@ -253,6 +256,8 @@ pub enum Work {
     Remove(HostId),
     /// Repairing every keyspace on this member.
     Repair(HostId),
+    /// Taking the retired hosts out of this member's table of peers.
+    ForgetPeers(HostId),
     /// Copying a keyspace to this member from another datacenter.
     Rebuild(HostId, Name),
     /// Changing the replication of a keyspace other than `system_auth`.
@@ -274,6 +279,7 @@ impl Work {
             | Self::RepairAuth(host)
             | Self::Remove(host)
             | Self::Repair(host)
+            | Self::ForgetPeers(host)
             | Self::Rebuild(host, _)
             | Self::Snapshot(host)
             | Self::Rewrite(host)
@@ -333,6 +339,7 @@ impl Ledger {
             tasks: Vec::new(),
             finished: Vec::new(),
             repairs: BTreeSet::new(),
+            stale_peers: BTreeSet::new(),
             rebuilds: BTreeMap::new(),
             rewrites: BTreeSet::new(),
             cleanups: BTreeSet::new(),
@@ -414,8 +421,8 @@ impl Ledger {
     /// Takes in a new member. It got its data from nodes that may themselves lack some, so it shares their debts.
     pub(crate) fn welcome(&mut self, slot: &Slot, member: Member) {
         let local = self.members.iter().filter(|(other, _)| other.rack.datacenter == slot.rack.datacenter);
-        if !self.repairs.is_empty() {
-            self.repairs.insert(member.host);
+        for owing in [&mut self.repairs, &mut self.stale_peers].into_iter().filter(|owing| !owing.is_empty()) {
+            owing.insert(member.host);
         }
         for owing in self.rebuilds.values_mut() {
             if local.clone().any(|(_, other)| owing.contains(&other.host)) {
@@ -449,7 +456,8 @@ impl Ledger {
         // Its repair was also for others, so the debts are worked out again.
         self.auth.replication.take_if(|_| self.auth.repairs.contains(&member.host));
         let snapshots = self.upgrade.as_mut().map(|upgrade| &mut upgrade.snapshots);
-        let debts = [&mut self.cleanups, &mut self.auth.repairs, &mut self.repairs, &mut self.rewrites];
+        let debts =
+            [&mut self.cleanups, &mut self.auth.repairs, &mut self.repairs, &mut self.stale_peers, &mut self.rewrites];
         for owing in debts.into_iter().chain(snapshots).chain(self.rebuilds.values_mut()) {
             owing.remove(&member.host);
         }

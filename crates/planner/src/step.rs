@@ -133,6 +133,8 @@ pub enum Call {
     RepairAuth,
     /// Run a full repair of these keyspaces.
     Repair(Vec<Name>),
+    /// Delete these hosts from its table of peers, if they are there.
+    ForgetPeers(Vec<HostId>),
     /// Rewrite the old files of these keyspaces.
     UpgradeSstables(Vec<Name>),
     /// Fail if a snapshot has this name.
@@ -228,7 +230,7 @@ impl Call {
             Self::UpgradeSstables(_) => Milestone::UpgradeSstables,
             Self::Replicate { .. } => Milestone::AlterKeyspace,
             Self::SecureLogins => Milestone::SecureLogins,
-            Self::CheckSnapshot(_) | Self::Run { resume: Some(_), .. } => return None,
+            Self::CheckSnapshot(_) | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => return None,
             Self::Run { operation, .. } => match operation {
                 Operation::Decommission { .. } => Milestone::Decommission,
                 Operation::RemoveNode(_) => Milestone::RemoveNode,

@@ -98,6 +98,10 @@ impl Nodes {
 
     fn unfinished_work_in(&self, matters: impl Fn(&str) -> bool) -> Option<&'static str> {
         let is_member = |host| self.ring.entries.get(host).is_some_and(|entry| entry.is_owner());
+        let mut disks = self.sites.values().map(|site| &site.disk);
+        if disks.any(|disk| disk.host.as_ref().is_some_and(is_member) && !disk.stale_peers.is_empty()) {
+            return Some("a member still lists a replaced host as its peer");
+        }
         self.ring.placements.iter().filter(|(name, _)| matters(name)).find_map(|(name, placement)| {
             let untidy = &**name != SYSTEM_AUTH && placement.outdated.iter().any(|(host, _)| is_member(host));
             // A removal can take a range's only copy with it, and no repair brings that back.

@@ -109,6 +109,31 @@ fn a_receiver_that_loses_its_disk_is_replaced_before_the_change_resumes() -> Tes
     Ok(())
 }
 
+/// Settling checks each member's table of peers.
+#[test]
+fn a_joiner_that_sat_out_a_replacement_forgets_the_dead_host() -> Test {
+    let mut sim = resize(3, 4).start();
+    sim.run_until(is(PeerState::Joining, 3))?;
+    sim.wipe(&pod(0));
+    sim.evict(&pod(3));
+    assert_eq!(count(&settles_at(&mut sim, 4)?, "replace"), 1);
+    Ok(())
+}
+
+#[test]
+fn a_member_that_was_down_as_a_replacement_ended_forgets_the_dead_host() -> Test {
+    let mut sim = resize(5, 5).start();
+    let old = host(&sim, &pod(0));
+    sim.wipe(&pod(0));
+    sim.run_until(|sim| count(sim.outcome(), "replace") == 1)?;
+    sim.set_schedulable(&pod(4), false);
+    sim.evict(&pod(4));
+    sim.run_until(|sim| sim.world().members().get(&pod(0)).is_some_and(|heir| *heir != old))?;
+    assert!(!sim.world().serves(&pod(4)));
+    sim.set_schedulable(&pod(4), true);
+    settles_at(&mut sim, 5).map(drop)
+}
+
 #[test]
 fn removenode_refuses_a_live_member() -> Test {
     let mut sim = resize(4, 4).start();

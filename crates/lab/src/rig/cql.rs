@@ -79,6 +79,10 @@ fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {
             (node.cassandra.on_command)();
             outcome.map_or_else(|message| error(INVALID, &message), |()| (RESULT, 1_i32.to_be_bytes().to_vec()))
         }
+        // No node of the rig is away during a replacement, so none has a peer to forget.
+        (QUERY, Some(statement)) if statement.starts_with("SELECT JSON peer, peer_port") => {
+            (RESULT, 1_i32.to_be_bytes().to_vec())
+        }
         // The driver does without the ring's metadata.
         _ => error(INVALID, "the rig has no tables"),
     }

@@ -30,6 +30,7 @@ impl<'a> Pass<'a> {
             Work::RetryReplacement => "the replacement".into(),
             Work::Remove(host) => on("removal of", host),
             Work::Repair(host) => on("repair of", host),
+            Work::ForgetPeers(host) => on("check of the table of peers on", host),
             Work::Rebuild(host, keyspace) => on(&format!("rebuild of {keyspace} on"), host),
             Work::Replicate(keyspace) => format!("the change to the replication of {keyspace}"),
             Work::Snapshot(host) => on("snapshot of", host),
@@ -178,6 +179,7 @@ pub(super) fn complete(ledger: &mut Ledger, work: &Work) {
         Work::RepairAuth(host) => drop(ledger.auth.repairs.remove(host)),
         Work::SecureLogins => ledger.auth.secured = true,
         Work::Repair(host) => drop(ledger.repairs.remove(host)),
+        Work::ForgetPeers(host) => drop(ledger.stale_peers.remove(host)),
         Work::Rewrite(host) => drop(ledger.rewrites.remove(host)),
         Work::Snapshot(host) => ledger.upgrade.iter_mut().for_each(|upgrade| _ = upgrade.snapshots.remove(host)),
         Work::Rebuild(host, keyspace) => {

@@ -183,6 +183,7 @@ impl<'a> Pass<'a> {
         }
         self.secure_logins()?;
         self.replicate_auth(&target)?;
+        self.forget_peers()?;
         self.trim_racks()?;
         self.grow(&target)?;
         self.extend_keyspaces(&target)?;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow::Continue};
 
-use super::{Flow, Pass, wait};
+use super::{Flow, Known, Pass, wait};
 use crate::{
     Block, BlockReason, HostId, Name, Slot,
     ledger::Work,
@@ -51,6 +51,22 @@ impl<'a> Pass<'a> {
         let Some((slot, host)) = self.next_owing(&self.ledger.repairs, Work::Repair)? else { return Continue(()) };
         let reason = format!("{slot} repairs, since a member was given up without handing over its data");
         self.call(reason, Work::Repair(host), slot, host, Call::Repair(self.keyspace_names()?))
+    }
+
+    /// A node that misses the end of a replacement keeps the dead host in its table of peers. It hands that to drivers,
+    /// and loads it as a token owner at every start.
+    pub(super) fn forget_peers(&mut self) -> Flow {
+        let first = self.members.iter().find(|known| self.ledger.stale_peers.contains(&known.member.host));
+        // This does not wait for a healthy ring: a backend that reads that table would never show one.
+        let Some(known) = first.filter(|_| self.members.iter().all(Known::is_up)) else { return Continue(()) };
+        let (slot, host) = (known.slot, known.member.host);
+        let work = Work::ForgetPeers(host);
+        if self.keeps_failing(&work) && self.is_backing_off(&work) {
+            return Continue(());
+        }
+        self.await_turn(&work)?;
+        let reason = format!("making sure that {slot} has forgotten the hosts that were replaced");
+        self.call(reason, work, slot, host, Call::ForgetPeers(self.ledger.retired.clone()))
     }
 
     pub(super) fn rewrite(&mut self) -> Flow {

@@ -123,6 +123,9 @@ impl<'a> Pass<'a> {
             ledger.welcome(slot, self.refreshed(self.claims(slot), pod, &Member::new(host)));
             // It got each range from one replica, and the dead host may have been the only other with some write.
             ledger.repairs.insert(host);
+            ledger.stale_peers.extend(ledger.members.values().map(|member| member.host));
+            // A call that was sent before now did not name this dead host.
+            ledger.attempts.retain(|attempt| !matches!(attempt.work, Work::ForgetPeers(_)));
             ledger.end_rescue();
         })
     }

@@ -51,6 +51,10 @@ impl Nodes {
                     Err("the ring has changed since this was decided".to_owned())
                 })
             }
+            (Call::ForgetPeers(hosts), Some(Phase::Normal | Phase::LeaveFailed)) => {
+                self.sites.entry(slot.clone()).and_modify(|site| site.disk.stale_peers.retain(|h| !hosts.contains(h)));
+                Some(Ok(()))
+            }
             (Call::SecureLogins, Some(Phase::Normal | Phase::LeaveFailed)) => {
                 self.secured = true;
                 Some(Ok(()))

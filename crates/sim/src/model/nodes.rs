@@ -34,6 +34,8 @@ pub struct Disk {
     pub surplus: u64,
     pub free: u64,
     pub snapshots: BTreeSet<Name>,
+    /// Replaced hosts that are still in its table of peers. Gossip does not show them.
+    pub stale_peers: BTreeSet<HostId>,
 }
 
 impl Disk {
@@ -47,6 +49,7 @@ impl Disk {
             surplus: 0,
             free,
             snapshots: BTreeSet::new(),
+            stale_peers: BTreeSet::new(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ringwright_planner::{HostId, Slot, observation::PeerState};
 
-use super::{Nodes, Phase, cassandra::STREAM_TICKS};
+use super::{Nodes, Phase, Site, cassandra::STREAM_TICKS, nodes::Process};
 use crate::Invariant;
 
 impl Nodes {
@@ -29,6 +29,12 @@ impl Nodes {
         }
         if !unserved.is_empty() && !self.forsaken.contains(&dead) {
             self.accidents.push((Invariant::HandOver, format!("{slot} serves a range whose every copy is gone")));
+        }
+        // Only a node that sees the replacement end drops the dead host from its table of peers.
+        for Site { disk, process } in self.sites.values_mut().filter(|site| site.disk.host.is_some()) {
+            let is_away =
+                |process: &Process| matches!(process.phase, Phase::Crashed | Phase::Gated(_) | Phase::Starting(_));
+            disk.stale_peers.extend(process.as_ref().is_none_or(is_away).then_some(dead));
         }
         self.ring.inherit(dead, heir);
         self.ring.entries.remove(&dead);
