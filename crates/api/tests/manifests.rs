@@ -93,6 +93,17 @@ fn a_mistake_gets_its_file_line_field_and_fix() {
             "spec:\n  management: {secretName: ../other/x}",
             "spec.management.secretName: this is not a Secret's name",
         ),
+        (
+            "spec:",
+            "spec:\n  tls: {client: true, secretName: other/x}",
+            "spec.tls.secretName: this is not a Secret's name",
+        ),
+        ("spec:", "spec:\n  tls: {client: true, secretName: shop-keystore}", "the operator keeps a Secret of its own"),
+        (
+            "spec:",
+            "spec:\n  tls: {internode: true}\n  config: {cassandraYaml: {server_encryption_options: {optional: true}}}",
+            "server_encryption_options.optional: spec.tls.internode sets this",
+        ),
     ];
     for (good, bad, expected) in cases {
         let message = refusal(&MINIMAL.replace(good, bad));
