@@ -1,0 +1,131 @@
+//! The rules that gate every start of Cassandra, and change a volume's marker.
+
+use std::net::IpAddr;
+
+use super::{Grant, Marker, Role, Roster, Ticket, Volume};
+use crate::Uid;
+
+/// How to start Cassandra.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// As the only seed of a new ring.
+    Found {
+        /// The replication factor that tokens are chosen for.
+        allocation_factor: u32,
+    },
+    /// With bootstrap.
+    Join {
+        /// Members to contact.
+        seeds: Vec<IpAddr>,
+        /// The replication factor that tokens are chosen for.
+        allocation_factor: u32,
+    },
+    /// With bootstrap, in place of a dead member.
+    Replace {
+        /// Where the ring knows that member.
+        address: IpAddr,
+        /// Members to contact.
+        seeds: Vec<IpAddr>,
+    },
+    /// On its own data and tokens, never with bootstrap.
+    Member,
+}
+
+impl Start {
+    /// Whether the node streams its data from others before it serves.
+    pub fn bootstraps(&self) -> bool {
+        matches!(self, Self::Join { .. } | Self::Replace { .. })
+    }
+}
+
+/// The marker that the launcher must write now, if the ticket changes it.
+///
+/// This holds whether or not Cassandra is running, and comes before [`start_rule`].
+pub fn next_marker(volume: &Volume, run: &Uid, ticket: Option<&Ticket>) -> Option<Marker> {
+    let ticket = ticket.filter(|ticket| ticket.run == *run)?;
+    let role = match (&ticket.grant, volume.role_in(&ticket.cluster.id)) {
+        (Grant::Found { .. } | Grant::Join { .. }, _) if *volume == Volume::Empty => Role::Joining,
+        (&Grant::Replace { host, .. }, _) if *volume == Volume::Empty => Role::Replacing(host),
+        (&Grant::Stay { host }, Some(Role::Joining | Role::Replacing(_))) => Role::Member(host),
+        (&Grant::Stay { host }, Some(Role::Leaving(own))) if own == host => Role::Member(host),
+        (&Grant::Leave { host }, Some(Role::Joining | Role::Replacing(_))) => Role::Leaving(host),
+        (&Grant::Leave { host }, Some(Role::Member(own))) if own == host => Role::Leaving(host),
+        _ => return None,
+    };
+    Some(Marker::new(ticket.cluster.clone(), role))
+}
+
+/// How far a storage compatibility mode is from that of 4.1. It never moves back.
+pub(crate) fn storage_stage(mode: Option<&str>) -> u8 {
+    match mode {
+        Some("NONE") => 2,
+        Some("UPGRADING") => 1,
+        _ => 0,
+    }
+}
+
+/// The marker that the launcher must write just before Cassandra starts, if an upgrade has moved on.
+///
+/// So the volume itself says which files it may hold, and what the running node was started with.
+pub fn upgraded_marker(volume: &Volume, roster: &Roster) -> Option<Marker> {
+    let (Volume::Marked(marker), Some(mode)) = (volume, &roster.storage_mode) else { return None };
+    let is_due = storage_stage(Some(mode)) > storage_stage(marker.cluster.pins.storage_mode());
+    (is_due && roster.cluster.as_ref() == Some(&marker.cluster.id))
+        .then(|| Marker::new(marker.cluster.with_storage_mode(mode), marker.role))
+}
+
+/// Whether and how Cassandra may start.
+///
+/// # Errors
+/// The reason to wait, for people.
+pub fn start_rule(
+    volume: &Volume,
+    run: &Uid,
+    address: IpAddr,
+    roster: &Roster,
+    ticket: Option<&Ticket>,
+) -> Result<Start, &'static str> {
+    let marker = match volume {
+        Volume::Marked(marker) => marker,
+        Volume::Empty => return Err("the volume is empty, and the operator has not given leave to join"),
+        Volume::Gutted(_) => return Err("the volume is marked as a member's, but its data is gone"),
+        Volume::OnlyCommitLog => return Err("the data volume is empty, but the commit log is not"),
+        Volume::Unmarked => return Err("the volume holds data that Ringwright did not put there"),
+    };
+    match &roster.cluster {
+        None => return Err("the operator is recovering the cluster's identity"),
+        Some(cluster) if *cluster != marker.cluster.id => return Err("the volume belongs to another cluster"),
+        Some(_) => {}
+    }
+    let grant = ticket.filter(|ticket| ticket.run == *run).map(|ticket| &ticket.grant);
+    let host = marker.role.host();
+    if host.is_some_and(|host| roster.retired.contains(&host)) {
+        return Err("this node has left the ring");
+    }
+    // Cassandra would take this for that member's new identity and drop its tokens. For a joiner the operator checks.
+    let is_taken = roster.addresses.iter().any(|&(other, last)| last == address && Some(other) != host);
+    if host.is_some() && (is_taken || roster.reserved.contains(&address)) {
+        return Err("the pod has another member's last address");
+    }
+    match (marker.role, grant) {
+        (Role::Member(_), _) => Ok(Start::Member),
+        (Role::Leaving(own), Some(&Grant::Resume { host })) if own == host => Ok(Start::Member),
+        (Role::Leaving(_), _) => Err("this node was leaving, and the operator has not given leave to resume"),
+        (Role::Joining, Some(&Grant::Found { allocation_factor })) => Ok(Start::Found { allocation_factor }),
+        (Role::Joining, Some(Grant::Join { seeds, allocation_factor }))
+            if seeds.len() + roster.extra_seeds.len() > 0 && !seeds.contains(&address) =>
+        {
+            Ok(Start::Join { seeds: seeds.clone(), allocation_factor: *allocation_factor })
+        }
+        // At the dead member's own address, a replacement would get no writes while it streams.
+        (Role::Replacing(dead), Some(Grant::Replace { host, address: theirs, seeds }))
+            if dead == *host && *theirs != address && !seeds.is_empty() && !seeds.contains(&address) =>
+        {
+            Ok(Start::Replace { address: *theirs, seeds: seeds.clone() })
+        }
+        (Role::Joining | Role::Replacing(_), _) => {
+            Err("this node was joining, and the operator has not given leave to go on")
+        }
+    }
+}
