@@ -20,7 +20,11 @@ pub struct Connection {
 
 impl Connection {
     pub async fn client(&self) -> Result<Client> {
-        let config = self.config().await.context("cannot find a Kubernetes cluster; set KUBECONFIG")?;
+        let config = self.config().await.with_context(|| match (&self.context, &self.kubeconfig) {
+            (Some(context), _) => format!("cannot use the context `{context}`"),
+            (None, Some(file)) => format!("cannot use the kubeconfig {}", file.display()),
+            (None, None) => "cannot find a Kubernetes cluster; set KUBECONFIG".to_owned(),
+        })?;
         Client::try_from(config).context("cannot use the kubeconfig")
     }
 

@@ -98,6 +98,7 @@ fn a_mistake_gets_its_file_line_field_and_fix() {
             "spec:\n  tls: {client: true, secretName: other/x}",
             "spec.tls.secretName: this is not a Secret's name",
         ),
+        ("spec:", "spec:\n  tls: {secretName: shop-tls}", "spec.tls: this turns nothing on"),
         ("spec:", "spec:\n  tls: {client: true, secretName: shop-keystore}", "the operator keeps a Secret of its own"),
         (
             "spec:",

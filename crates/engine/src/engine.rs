@@ -7,7 +7,7 @@ use std::{
 };
 
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::PodTemplateSpec};
-use kube::{Client, Resource, ResourceExt, api::ApiResource, runtime::events::Recorder};
+use kube::{Client, Resource, ResourceExt, api::ApiResource};
 use prometheus_client::registry::Registry;
 use ringwright_api::{CassandraCluster, CassandraClusterSpec, CassandraClusterStatus, DEFAULT_CONTROLLER};
 use ringwright_node::{Cql, Http, LauncherClient, Launchers, NodeClient, Roles};
@@ -32,7 +32,6 @@ pub struct Engine {
     pub(crate) backends: Backends,
     pub(crate) roles: Arc<dyn Roles>,
     pub(crate) launchers: Arc<dyn Launchers>,
-    pub(crate) recorder: Recorder,
     pub(crate) metrics: Metrics,
     pub(crate) pod_hook: Option<Box<PodHook>>,
     pub(crate) controller_name: String,
@@ -60,7 +59,6 @@ impl Engine {
     pub fn new(client: Client, launcher_image: impl Into<String>) -> Result<Self, Error> {
         let http = Http::new()?;
         Ok(Self {
-            recorder: Recorder::new(client.clone(), DEFAULT_CONTROLLER.into()),
             client,
             launcher_image: launcher_image.into(),
             backends: Backends::direct(http.clone()),

@@ -74,6 +74,9 @@ impl Questions {
         self.answers.holdings = self.told("tokens are unknown", holdings).unwrap_or_default();
         match ownership {
             Err(NodeError::Unsupported { .. }) if self.keyspace.is_none() => {}
+            // The node is still starting, which its row says.
+            Err(NodeError::Refused { detail, .. })
+                if detail.contains("starting up") || detail.contains("bootstrapping") => {}
             Err(NodeError::Refused { detail, .. }) if detail.contains("same replication settings") => {
                 self.answers.needs_keyspace = true;
             }

@@ -7,9 +7,9 @@ use k8s_openapi::{
 };
 use kube::{
     ResourceExt,
-    runtime::events::{Event, EventType},
+    runtime::events::{Event, EventType, Recorder},
 };
-use ringwright_api::{CassandraCluster, CassandraClusterStatus, MemberStatus};
+use ringwright_api::{CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, MemberStatus};
 use ringwright_planner::{
     Block, Ledger, MemberState, Observation, Report, Slot, Step, Timestamp, report, step::Milestone,
 };
@@ -167,7 +167,6 @@ pub(crate) async fn publish(
 
 pub(crate) async fn announce_step(engine: &Engine, cluster: &Subject, milestone: Milestone, slot: &Slot, why: &str) {
     let mut event = event(EventType::Normal, &format!("{milestone:?}"), &milestone.to_string(), why);
-    // Without this, the recorder would fold one node's event into another's.
     event.secondary = Some(ObjectReference {
         api_version: Some("v1".to_owned()),
         kind: Some("Pod".to_owned()),
@@ -185,7 +184,9 @@ fn event(type_: EventType, reason: &str, action: &str, note: &str) -> Event {
 
 /// Nothing depends on an event, so a lost one is only logged.
 async fn announce(engine: &Engine, cluster: &Subject, event: Event) {
-    if let Err(error) = engine.recorder.publish(&event, &cluster.reference()).await {
+    // A recorder that is kept folds events of one kind into the first, whatever they say.
+    let recorder = Recorder::new(engine.client.clone(), DEFAULT_CONTROLLER.into());
+    if let Err(error) = recorder.publish(&event, &cluster.reference()).await {
         tracing::warn!(%error, "cannot publish an event");
     }
 }

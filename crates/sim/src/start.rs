@@ -143,6 +143,8 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     for (slot, pod) in &seen.pods {
         let mut object = pod.clone();
         (object.launcher, object.node, object.ring, object.silence) = (None, None, None, None);
+        // A probe lags behind a node that has just started, and the model has no probes.
+        object.unready &= object.side_problem.is_some();
         world.kube.put_pod(slot, object);
         if pod.launcher.is_none() && !pod.terminating {
             world.stuck.extend(pod.problem.clone().or(pod.silence.clone()).map(|why| (slot.clone(), why)));

@@ -6,8 +6,8 @@ use common::*;
 use ringwright_sim::{
     Scenario,
     planner::{
-        BlockReason, Goal, Replication,
-        observation::PeerState,
+        BlockReason, Goal, Replication, decide,
+        observation::{PeerState, PodView},
         task::{Chore, Task},
     },
 };
@@ -231,5 +231,23 @@ fn a_wave_that_has_become_unsafe_goes_one_at_a_time() -> Test {
     sim.run_until(|sim| sim.ledger().is_some_and(|ledger| ledger.restarts.len() == 2))?;
     sim.set_keyspace("late", Replication::Simple(3));
     assert_eq!(settles_at(&mut sim, 6)?.steps.last().map(|step| step.wave), Some(6));
+    Ok(())
+}
+
+#[test]
+fn a_plan_made_while_a_restarted_pod_is_not_yet_ready_goes_on_from_there() -> Test {
+    let (goal, state) = (zones(3).with_revision("new"), std::sync::Arc::new(std::sync::Mutex::new(None)));
+    let kept = std::sync::Arc::clone(&state);
+    let watched = Scenario::new(goal.clone()).starting_from(zones(3)).with_planner(move |goal, ledger, seen| {
+        let is_back = |pod: &PodView| &*pod.revision == "new" && pod.node.as_ref().is_some_and(|node| node.serving);
+        if seen.pods.values().any(is_back) {
+            kept.lock().unwrap().get_or_insert((ledger.cloned(), seen.clone()));
+        }
+        decide(goal, ledger, seen)
+    });
+    watched.plan()?;
+    let (ledger, mut seen) = state.lock().unwrap().take().unwrap();
+    seen.pods.values_mut().for_each(|pod| pod.unready = &*pod.revision == "new");
+    assert_eq!(Scenario::new(goal).starting_from_observation(ledger, seen).plan()?.steps.len(), 2);
     Ok(())
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{is_object_name, overrides::check_resources};
 use crate::{
-    Backend, CassandraCluster, RackSettings,
+    Backend, CassandraCluster, RackSettings, Tls,
     problem::{Path, Problems},
 };
 
@@ -58,6 +58,10 @@ impl CassandraCluster {
         let secrets: Vec<_> = pull_secrets.map(|name| ("spec.image.pullSecrets", Some(name))).chain(secrets).collect();
         for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| !is_object_name(name))) {
             problems.add(root.at(field), "this is not a Secret's name; name one in the cluster's own namespace");
+        }
+        // Stated as false, they keep the certificate in place while TLS is being turned off.
+        if spec.tls.as_ref().is_some_and(|tls| tls.internode.or(tls.client).is_none() && *tls != Tls::default()) {
+            problems.add(root.at("spec.tls"), "this turns nothing on; add `internode: true`, `client: true` or both");
         }
         let names = self.names();
         let own = [names.logins_secret(), names.keystore_secret(), names.management_keystore_secret()];
