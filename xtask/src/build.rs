@@ -98,6 +98,12 @@ impl Binaries {
         Ok(binaries)
     }
 
+    /// The simulated nodes are optimized too, or their time would pass for the operator's. They need no launcher.
+    pub fn build_for_bench() -> Result<Self> {
+        run(&mut cargo("build --release --locked --package ringwright --package ringwright-lab"))?;
+        Self::locate(Profile::Release)
+    }
+
     /// Builds only a missing lab binary, so that a lab can be used and stopped while the code does not compile.
     pub fn existing() -> Result<Self> {
         let binaries = Self::locate(Profile::Dev)?;
@@ -120,7 +126,7 @@ impl Binaries {
     }
 
     pub fn lab(&self) -> Command {
-        let mut command = Command::new(self.target.join("debug/ringwright-lab"));
+        let mut command = Command::new(self.target.join(self.profile.folder()).join("ringwright-lab"));
         command.env("RINGWRIGHT_BIN", self.operator()).env("RINGWRIGHT_LAUNCHER_BIN", self.launcher());
         command
     }

@@ -18,6 +18,7 @@ Usage: cargo xtask <task>
   test [--require-lab]          Run every check; with the option, a machine that cannot run the lab fails
   demo                          Show the operator at work in the lab
   e2e [ARG...]                  Run end-to-end scenarios
+  bench [ARG...]                Measure the release binary on simulated nodes
   image [--tag NAME:TAG]        Build the operator's image with no daemon, as target/image/ringwright.tar
         [--dev] [--unpacked]    ... without optimization; as the folder target/image/root
   lab check|up|load|exec|down   Manage a three-worker Kubernetes cluster on this machine";
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         ["image", ref options @ ..] => image::run(options),
         ["lab", "exec" | "down", ..] => Binaries::existing().and_then(hand_over),
         ["lab" | "demo" | "e2e", ..] => Binaries::build().and_then(hand_over),
+        ["bench", ..] => Binaries::build_for_bench().and_then(hand_over),
         _ => usage(&words),
     };
     match outcome {

@@ -44,9 +44,12 @@ fn tail(text: &str) -> String {
 pub struct Daemons(Vec<(Child, PathBuf)>);
 
 impl Daemons {
-    pub fn spawn(&mut self, command: &mut Command, log: PathBuf) -> Result<()> {
-        self.0.push((spawn_logged(command, &log)?, log));
-        Ok(())
+    /// Returns the process's ID.
+    pub fn spawn(&mut self, command: &mut Command, log: PathBuf) -> Result<u32> {
+        let child = spawn_logged(command, &log)?;
+        let id = child.id();
+        self.0.push((child, log));
+        Ok(id)
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {

@@ -276,7 +276,7 @@ impl std::fmt::Display for Interrupted {
 }
 
 /// A signal drops the scenario, which stops the servers that it started.
-fn block_on<T>(scenario: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) fn block_on<T>(scenario: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
         tokio::select! {

@@ -39,6 +39,14 @@ pub async fn until<T>(what: &str, patience: Duration, mut probe: impl AsyncFnMut
     bail!("gave up after {} s of waiting for {what}", patience.as_secs())
 }
 
+/// Makes a namespace at this Pod Security level, and returns its name.
+pub async fn new_namespace(client: &Client, prefix: &str, level: &str) -> Result<String> {
+    let labels = json!({"pod-security.kubernetes.io/enforce": level, SCENARIO_LABEL: prefix});
+    let namespace: Namespace =
+        serde_json::from_value(json!({"metadata": {"generateName": format!("{prefix}-"), "labels": labels}}))?;
+    Ok(Api::all(client.clone()).create(&PostParams::default(), &namespace).await?.name_any())
+}
+
 #[derive(Clone)]
 pub struct Handle {
     pub client: Client,
@@ -53,10 +61,7 @@ pub struct Handle {
 impl Handle {
     /// Makes a new namespace, at the `restricted` Pod Security level. The cluster is not applied yet.
     pub async fn new(client: &Client, prefix: &str) -> Result<Self> {
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted", SCENARIO_LABEL: prefix});
-        let namespace: Namespace =
-            serde_json::from_value(json!({"metadata": {"generateName": format!("{prefix}-"), "labels": labels}}))?;
-        let namespace = Api::all(client.clone()).create(&PostParams::default(), &namespace).await?.name_any();
+        let namespace = new_namespace(client, prefix, "restricted").await?;
         let mut manifest = json!(ringwright_api::load_str("cluster.yaml", MANIFEST)?.first());
         manifest["metadata"]["namespace"] = json!(namespace);
         Ok(Self { client: client.clone(), namespace, manifest, patience: Duration::from_secs(600), narrate: true })

@@ -2,6 +2,7 @@
 //!
 //! The [`lab`] is all real and needs root. The [`rig`] is a real control plane on loopback, and needs none.
 
+pub mod bench;
 mod cache;
 mod command;
 mod control_plane;

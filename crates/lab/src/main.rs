@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ringwright_lab::{e2e, lab};
+use ringwright_lab::{bench, e2e, lab};
 
 /// Real and simulated clusters that Ringwright is tested on.
 #[derive(Parser)]
@@ -16,6 +16,8 @@ enum Command {
     Demo,
     /// Run end-to-end scenarios.
     E2e(e2e::Args),
+    /// Measure the operator's overhead, on simulated nodes.
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
         Command::Lab(command) => command.run(),
         Command::Demo => e2e::demo(),
         Command::E2e(args) => args.run(),
+        Command::Bench(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -88,7 +88,7 @@ fn start_services(daemons: &mut Daemons) -> Result<()> {
     // Other names are refused at once, for there is no server to ask.
     let corefile = format!("cluster.local {{\n bind {GATEWAY}\n kubernetes {{\n  kubeconfig kubeconfig lab\n }}\n}}\n");
     fs::write(state_dir().join("Corefile"), corefile)?;
-    daemons.spawn(Command::new("coredns").args(["-conf", "Corefile"]), log_file("dns"))
+    daemons.spawn(Command::new("coredns").args(["-conf", "Corefile"]), log_file("dns")).map(drop)
 }
 
 /// Records what workloads write, such as the operator, but no secret's content.

@@ -9,7 +9,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::kubelet::Node;
+use super::cassandra::Node;
 
 // Opcodes and error codes of version 4 of the native protocol.
 const ERROR: u8 = 0x00;

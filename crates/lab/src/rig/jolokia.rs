@@ -18,10 +18,11 @@ use ringwright_planner::{
 };
 use serde_json::{Value, json};
 
-use super::kubelet::Node;
+use super::cassandra::{Node, meter};
 
 pub fn routes(node: Node) -> Router {
-    Router::new().route("/state", get(state)).route("/jolokia/", post(bulk)).with_state(node)
+    let metered = axum::middleware::from_fn_with_state(node.clone(), meter);
+    Router::new().route("/state", get(state)).route("/jolokia/", post(bulk)).layer(metered).with_state(node)
 }
 
 async fn state(State(node): State<Node>) -> Result<Json<LauncherState>, StatusCode> {
@@ -94,23 +95,37 @@ fn read(node: &Node, attribute: &str) -> Option<Value> {
             .map(|peer| (endpoint(peer), json!(peer.host)))
             .collect(),
         "AllEndpointStatesWithPort" => {
-            let status = |peer: &Peer| match peer.state {
-                PeerState::Joining => "BOOT".to_owned(),
-                PeerState::Removed => "removed".to_owned(),
-                state => format!("{state:?}").to_uppercase(),
-            };
-            let entry = |peer: &Peer| {
-                format!("/{}\n  HOST_ID:2:{}\n  STATUS_WITH_PORT:3:{},1\n", endpoint(peer), peer.host, status(peer))
-            };
-            json!(ring.peers.iter().map(entry).collect::<String>())
+            let rack = |peer: &Peer| nodes.ring.entries.get(&peer.host).map_or("", |entry| &entry.slot.rack.name);
+            json!(ring.peers.iter().map(|peer| gossip_entry(peer, rack(peer))).collect::<String>())
         }
         _ => return None,
     })
 }
 
+pub(super) fn gossip_status(peer: &Peer) -> String {
+    match peer.state {
+        PeerState::Joining => "BOOT".to_owned(),
+        PeerState::Removed => "removed".to_owned(),
+        state => format!("{state:?}").to_uppercase(),
+    }
+}
+
+/// It has every line that Cassandra 5.0 prints, so that it costs as much to read.
+fn gossip_entry(peer: &Peer, rack: &str) -> String {
+    let (Peer { address, host, .. }, status) = (peer, gossip_status(peer));
+    let datacenter = peer.datacenter.as_deref().unwrap_or_default();
+    format!(
+        "/{address}:7000\n  generation:1798182241\n  heartbeat:530\n  LOAD:529:144742.0\n  \
+         SCHEMA:459:e7914732-a72d-3e1c-8570-63ce14318a68\n  DC:12:{datacenter}\n  RACK:14:{rack}\n  \
+         RELEASE_VERSION:5:5.0.9\n  NET_VERSION:1:13\n  HOST_ID:2:{host}\n  RPC_READY:45:true\n  \
+         INTERNAL_ADDRESS_AND_PORT:8:{address}:7000\n  NATIVE_ADDRESS_AND_PORT:3:{address}:9042\n  \
+         STATUS_WITH_PORT:42:{status},-1329091247990467276\n  SSTABLE_VERSIONS:6:big-oa\n  TOKENS:41:<hidden>\n"
+    )
+}
+
 async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Value, String> {
     let command = |call: Call| {
-        let job = node.cassandra.nodes().begin(&node.slot, &call);
+        let job = node.cassandra.stir().begin(&node.slot, &call);
         (node.cassandra.on_command)();
         job
     };

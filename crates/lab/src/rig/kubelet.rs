@@ -2,9 +2,10 @@
 
 use std::{
     collections::BTreeMap,
+    fmt::Debug,
     net::{IpAddr, Ipv4Addr},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU32, Ordering},
     },
     time::{Duration, Instant, SystemTime},
@@ -12,53 +13,40 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{ConfigMap, Container, PersistentVolumeClaim, Pod, Secret},
+    jiff,
+};
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, Preconditions},
     runtime::{WatchStreamExt, reflector, watcher},
 };
-use ringwright_api::names;
+use ringwright_api::names::{self, Names};
 use ringwright_planner::{
     RackId, Slot, Uid,
     launch::{self, Roster},
 };
-use ringwright_sim::model::Nodes;
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::{cql, jolokia};
+use super::{
+    cassandra::{Cassandra, Node, TICK, VOLUME_BYTES},
+    cql, jolokia, management_api,
+};
 
-pub const VOLUME_BYTES: u64 = 1 << 40;
+/// A pod that went at once could be back before the budget's controller had seen it go, and would count as evicted.
 const DRAIN: Duration = Duration::from_millis(400);
-const TICK: Duration = Duration::from_millis(25);
-
-/// What the nodes of one cluster share.
-pub struct Cassandra {
-    nodes: Mutex<Nodes>,
-    /// Passwords of the roles that can log in.
-    pub logins: Mutex<BTreeMap<String, String>>,
-    /// Called after a command has taken effect, and before it is answered.
-    pub on_command: Box<dyn Fn() + Send + Sync>,
-}
-
-impl Cassandra {
-    pub fn nodes(&self) -> MutexGuard<'_, Nodes> {
-        self.nodes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// One simulated node.
-#[derive(Clone)]
-pub struct Node {
-    pub cassandra: Arc<Cassandra>,
-    pub slot: Slot,
-    /// The management credentials that it was started with, as `user:password`.
-    pub management: String,
-}
+/// The labels that place a pod which is not Ringwright's. They are cass-operator's.
+pub const DATACENTER_LABEL: &str = "cassandra.datastax.com/datacenter";
+pub const RACK_LABEL: &str = "cassandra.datastax.com/rack";
 
 pub struct Kubelet {
     pub cassandra: Arc<Cassandra>,
+    pub pods: reflector::Store<Pod>,
+    pub claims: reflector::Store<PersistentVolumeClaim>,
     tasks: JoinSet<Result<()>>,
 }
 
@@ -70,25 +58,33 @@ impl Kubelet {
         cluster: &str,
         on_command: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        let cassandra = Arc::new(Cassandra {
-            nodes: Mutex::new(Nodes::new(SystemTime::now().into(), TICK, fastrand::u64(..))),
-            logins: Mutex::new(BTreeMap::from([("cassandra".to_owned(), "cassandra".to_owned())])),
-            on_command: Box::new(on_command),
-        });
-        let mut tasks = JoinSet::new();
+        Self::spawn(client, namespace, Some(Names::new(namespace, cluster)), Cassandra::new(on_command))
+    }
+
+    /// Runs every pod in `namespace` with the management API, and no launcher.
+    pub fn start_without_launchers(client: &Client, namespace: &str) -> Self {
+        Self::spawn(client, namespace, None, Cassandra::new(|| {}))
+    }
+
+    fn spawn(client: &Client, namespace: &str, names: Option<Names>, cassandra: Cassandra) -> Self {
+        let ours = |names: &Names| format!("{}={},!ringwright.dev/ledger", names::CLUSTER, names.resource());
+        let (cassandra, mut tasks) = (Arc::new(cassandra), JoinSet::new());
+        let selector = names.as_ref().map(ours).unwrap_or_default();
         let worker = Worker {
-            pods: follow(client, namespace, cluster, &mut tasks),
-            claims: follow(client, namespace, cluster, &mut tasks),
-            config_maps: follow(client, namespace, cluster, &mut tasks),
+            pods: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
+            claims: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
+            config_maps: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
             client: client.clone(),
-            names: names::Names::new(namespace, cluster),
+            namespace: namespace.to_owned(),
+            names,
             cassandra: Arc::clone(&cassandra),
             running: BTreeMap::new(),
             volumes: BTreeMap::new(),
+            draining: BTreeMap::new(),
         };
-        tasks.spawn(confirm_deletions(Api::namespaced(client.clone(), namespace), worker.pods.clone()));
+        let (pods, claims) = (worker.pods.clone(), worker.claims.clone());
         tasks.spawn(worker.run());
-        Self { cassandra, tasks }
+        Self { cassandra, pods, claims, tasks }
     }
 
     /// Fails if an invariant has been broken.
@@ -97,16 +93,19 @@ impl Kubelet {
     }
 }
 
-fn follow<K>(client: &Client, namespace: &str, cluster: &str, tasks: &mut JoinSet<Result<()>>) -> reflector::Store<K>
+fn follow<K>(
+    api: Api<K>,
+    selector: &str,
+    cassandra: &Arc<Cassandra>,
+    tasks: &mut JoinSet<Result<()>>,
+) -> reflector::Store<K>
 where
-    K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
-    K: Clone + std::fmt::Debug + serde::de::DeserializeOwned + Send + Sync + 'static,
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {
-    let (store, writer) = reflector::store();
-    let ours = watcher::Config::default().labels(&format!("{}={cluster},!ringwright.dev/ledger", names::CLUSTER));
-    let events = watcher(Api::namespaced(client.clone(), namespace), ours).default_backoff().reflect(writer);
-    tasks.spawn(async {
-        events.for_each(|_| async {}).await;
+    let ((store, writer), cassandra) = (reflector::store(), Arc::clone(cassandra));
+    let events = watcher(api, watcher::Config::default().labels(selector)).default_backoff().reflect(writer);
+    tasks.spawn(async move {
+        events.for_each(|_| async { cassandra.stirred.notify_one() }).await;
         Ok(())
     });
     store
@@ -119,26 +118,40 @@ fn next_address() -> IpAddr {
     Ipv4Addr::new(127, (std::process::id() % 200 + 20) as u8, (number / 250) as u8, (number % 250 + 1) as u8).into()
 }
 
-fn slot_of(object: &impl ResourceExt) -> Option<Slot> {
-    let annotations = object.annotations();
-    let rack = RackId::new(annotations.get(names::DATACENTER)?.as_str(), annotations.get(names::RACK)?.as_str());
+pub fn slot_of(object: &impl ResourceExt) -> Option<Slot> {
+    let read = |annotation, label| object.annotations().get(annotation).or(object.labels().get(label));
+    let rack =
+        RackId::new(read(names::DATACENTER, DATACENTER_LABEL)?.as_str(), read(names::RACK, RACK_LABEL)?.as_str());
     Some(rack.slot(object.name_any().rsplit('-').next()?.parse().ok()?))
 }
 
-/// A pod that went at once could be back before the budget's controller had seen it go, and would count as evicted.
-async fn confirm_deletions(api: Api<Pod>, pods: reflector::Store<Pod>) -> Result<()> {
-    let mut first_seen = BTreeMap::new();
-    loop {
-        tokio::time::sleep(TICK * 2).await;
-        for pod in pods.state().iter().filter(|pod| pod.metadata.deletion_timestamp.is_some()) {
-            if first_seen.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
-                let same = Preconditions { uid: pod.uid(), resource_version: None };
-                unless_gone(
-                    api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(same)).await,
-                )?;
-            }
-        }
-    }
+pub fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+pub fn holds_data(claim: &PersistentVolumeClaim) -> bool {
+    ["data-", "server-data-"].iter().any(|volume| claim.name_any().starts_with(volume))
+}
+
+/// What a kubelet says of a pod whose containers have been running `since` then.
+fn pod_status(pod: &Pod, since: jiff::Timestamp, ready: bool) -> Value {
+    let since = since.strftime("%FT%TZ").to_string();
+    let statuses = |containers: Option<&Vec<Container>>, state: Value| {
+        let status = |container: &Container| {
+            json!({"name": container.name, "image": container.image, "imageID": container.image, "restartCount": 0,
+                "containerID": format!("rig://{}", pod.uid().unwrap_or_default()), "ready": ready, "state": state})
+        };
+        containers.into_iter().flatten().map(status).collect::<Value>()
+    };
+    let condition = |(kind, holds): (&str, bool)| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": since});
+    let spec = pod.spec.as_ref();
+    let conditions = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)];
+    json!({
+        "phase": "Running", "startTime": since, "conditions": conditions.map(condition),
+        "initContainerStatuses": statuses(spec.and_then(|spec| spec.init_containers.as_ref()), json!({"terminated": {"exitCode": 0}})),
+        "containerStatuses": statuses(spec.map(|spec| &spec.containers), json!({"running": {"startedAt": since}})),
+    })
 }
 
 fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
@@ -148,71 +161,106 @@ fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
     }
 }
 
+struct Running {
+    pod: Option<String>,
+    since: jiff::Timestamp,
+    _servers: JoinSet<()>,
+}
+
 struct Worker {
     client: Client,
-    names: names::Names,
+    namespace: String,
+    /// Absent if the pods have no launcher.
+    names: Option<Names>,
     cassandra: Arc<Cassandra>,
     pods: reflector::Store<Pod>,
     claims: reflector::Store<PersistentVolumeClaim>,
     config_maps: reflector::Store<ConfigMap>,
-    /// Each running pod's UID and servers.
-    running: BTreeMap<Slot, (Option<String>, JoinSet<()>)>,
+    running: BTreeMap<Slot, Running>,
     /// The UID of the data claim that each volume belongs to.
     volumes: BTreeMap<Slot, Option<String>>,
+    /// When each deleted pod was first seen so, by its UID.
+    draining: BTreeMap<Option<String>, Instant>,
 }
 
 impl Worker {
+    /// Sleeps while nothing moves, so that a hundred settled clusters leave the machine to the operator.
     async fn run(mut self) -> Result<()> {
         loop {
-            tokio::time::sleep(TICK).await;
-            let is_set_member = |pod: &Arc<Pod>| pod.owner_references().iter().any(|owner| owner.kind == "StatefulSet");
-            let pods: BTreeMap<_, _> = self
-                .pods
-                .state()
-                .into_iter()
-                .filter(is_set_member)
-                .filter(|pod| pod.metadata.deletion_timestamp.is_none())
-                .filter_map(|pod| Some((slot_of(&*pod)?, pod)))
-                .collect();
-            let data =
-                self.claims.state().into_iter().filter(|claim| {
-                    claim.name_any().starts_with("data-") && claim.metadata.deletion_timestamp.is_none()
-                });
-            let claims: BTreeMap<_, _> = data.filter_map(|claim| Some((slot_of(&*claim)?, claim.uid()))).collect();
-            self.stop_what_is_gone(&pods, &claims)?;
-            for (slot, pod) in &pods {
-                if let Some(claim) = claims.get(slot).filter(|_| !self.running.contains_key(slot)) {
-                    self.volumes.insert(slot.clone(), claim.clone());
-                    self.start(slot, pod).await?;
-                }
-            }
-            self.report_readiness(&pods).await?;
-            self.bind_claims().await?;
-            let roster = self.config_maps.find(|map| map.name_any() == self.names.roster());
-            let roster: Option<Roster> =
-                roster.and_then(|map| serde_json::from_str(map.data.as_ref()?.get("roster.json")?).ok());
-            let mut nodes = self.cassandra.nodes();
-            for (slot, pod) in &pods {
-                nodes.hand_ticket(
-                    slot,
-                    pod.annotations().get(names::TICKET).and_then(|ticket| serde_json::from_str(ticket).ok()),
-                );
-            }
-            nodes.advance(SystemTime::now().into(), roster.as_ref());
-            if let Err((invariant, detail)) = nodes.check() {
-                bail!("violated \"{invariant}\": {detail}");
+            let is_moving = self.step().await?;
+            tokio::select! {
+                () = self.cassandra.stirred.notified() => {}
+                () = tokio::time::sleep(TICK), if is_moving => {}
             }
         }
     }
 
+    /// Returns whether more will happen by itself.
+    async fn step(&mut self) -> Result<bool> {
+        let is_set_member = |pod: &Arc<Pod>| pod.owner_references().iter().any(|owner| owner.kind == "StatefulSet");
+        let pods = self.pods.state().into_iter().filter(is_set_member);
+        let pods = pods.filter(|pod| pod.metadata.deletion_timestamp.is_none());
+        let pods: BTreeMap<_, _> = pods.filter_map(|pod| Some((slot_of(&*pod)?, pod))).collect();
+        let data = self.claims.state().into_iter();
+        let data = data.filter(|claim| holds_data(claim) && claim.metadata.deletion_timestamp.is_none());
+        let claims: BTreeMap<_, _> = data.filter_map(|claim| Some((slot_of(&*claim)?, claim.uid()))).collect();
+
+        self.stop_what_is_gone(&pods, &claims)?;
+        for (slot, pod) in &pods {
+            if let Some(claim) = claims.get(slot).filter(|_| !self.running.contains_key(slot)) {
+                self.volumes.insert(slot.clone(), claim.clone());
+                self.start(slot, pod).await?;
+            }
+        }
+        let is_moving = self.advance(&pods)?;
+        self.report_readiness(&pods).await?;
+        self.bind_claims().await?;
+        self.confirm_deletions().await?;
+        Ok(is_moving || !self.draining.is_empty())
+    }
+
+    fn advance(&self, pods: &BTreeMap<Slot, Arc<Pod>>) -> Result<bool> {
+        let roster =
+            self.names.as_ref().and_then(|names| self.config_maps.find(|map| map.name_any() == names.roster()));
+        let roster: Option<Roster> =
+            roster.and_then(|map| serde_json::from_str(map.data.as_ref()?.get("roster.json")?).ok());
+        let mut nodes = self.cassandra.nodes();
+        for (slot, pod) in pods {
+            let ticket = pod.annotations().get(names::TICKET);
+            nodes.hand_ticket(slot, ticket.and_then(|ticket| serde_json::from_str(ticket).ok()));
+        }
+        let is_moving = nodes.advance(SystemTime::now().into(), roster.as_ref());
+        if let Err((invariant, detail)) = nodes.check() {
+            bail!("violated \"{invariant}\": {detail}");
+        }
+        Ok(is_moving)
+    }
+
+    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    async fn confirm_deletions(&mut self) -> Result<()> {
+        let mut deleted = self.pods.state();
+        deleted.retain(|pod| pod.metadata.deletion_timestamp.is_some());
+        self.draining.retain(|uid, _| deleted.iter().any(|pod| pod.uid() == *uid));
+        for pod in deleted {
+            if self.draining.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
+                let same = Preconditions { uid: pod.uid(), resource_version: None };
+                let at_once = DeleteParams::default().grace_period(0).preconditions(same);
+                unless_gone(self.api::<Pod>().delete(&pod.name_any(), &at_once).await)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The disruption budget counts the pods that are ready.
     async fn report_readiness(&self, pods: &BTreeMap<Slot, Arc<Pod>>) -> Result<()> {
-        for (slot, pod) in pods.iter().filter(|(slot, _)| self.running.contains_key(slot)) {
+        for (slot, pod) in pods {
+            let Some(running) = self.running.get(slot) else { continue };
             let serves = self.cassandra.nodes().process(slot).is_some_and(|process| process.serves());
-            let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-            if conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True") != serves {
-                let ready = json!({"type": "Ready", "status": if serves { "True" } else { "False" }});
-                self.set_status(&**pod, json!({"conditions": [ready]})).await?;
+            if is_ready(pod) != serves {
+                self.set_status(&**pod, pod_status(pod, running.since, serves)).await?;
             }
         }
         Ok(())
@@ -230,14 +278,12 @@ impl Worker {
     }
 
     /// Does nothing if the object has gone, or has been made again.
-    async fn set_status<K>(&self, object: &K, status: serde_json::Value) -> Result<()>
+    async fn set_status<K>(&self, object: &K, status: Value) -> Result<()>
     where
-        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
-        K: Clone + std::fmt::Debug + serde::de::DeserializeOwned,
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
     {
         let patch = Patch::Merge(json!({"metadata": {"uid": object.uid()}, "status": status}));
-        let api = Api::<K>::namespaced(self.client.clone(), self.names.namespace());
-        unless_gone(api.patch_status(&object.name_any(), &PatchParams::default(), &patch).await)
+        unless_gone(self.api::<K>().patch_status(&object.name_any(), &PatchParams::default(), &patch).await)
     }
 
     fn stop_what_is_gone(
@@ -247,7 +293,7 @@ impl Worker {
     ) -> Result<()> {
         let mut nodes = self.cassandra.nodes();
         for (slot, _) in
-            self.running.extract_if(.., |slot, (uid, _)| pods.get(slot).is_none_or(|pod| pod.uid() != *uid))
+            self.running.extract_if(.., |slot, running| pods.get(slot).is_none_or(|pod| pod.uid() != running.pod))
         {
             nodes.detach(&slot);
         }
@@ -262,38 +308,39 @@ impl Worker {
     }
 
     async fn start(&mut self, slot: &Slot, pod: &Pod) -> Result<()> {
-        let (namespace, address) = (self.names.namespace(), next_address());
-        let secret =
-            Api::<Secret>::namespaced(self.client.clone(), namespace).get(&self.names.management_secret()).await?;
-        let entry = |key| {
-            secret
-                .data
-                .as_ref()
-                .and_then(|data| data.get(key))
-                .map(|value| String::from_utf8_lossy(&value.0))
-                .context("incomplete Secret")
-        };
-        let node = Node {
-            cassandra: Arc::clone(&self.cassandra),
-            slot: slot.clone(),
-            management: format!("{}:{}", entry("username")?, entry("password")?),
-        };
+        let (address, since) = (next_address(), jiff::Timestamp::now());
+        let running = Running { pod: pod.uid(), since, _servers: self.listen(slot, address).await? };
+        self.cassandra.nodes().attach(slot, Uid::new(pod.uid().unwrap_or_default()), address, VOLUME_BYTES);
+        self.running.insert(slot.clone(), running);
 
+        let name = pod.name_any();
+        let binding = json!({"metadata": {"name": name, "uid": pod.uid()}, "target": {"name": "rig"}});
+        unless_gone(
+            self.api::<Pod>().create_subresource::<_, Value>("binding", &name, &Default::default(), &binding).await,
+        )?;
+        let mut status = pod_status(pod, since, false);
+        (status["podIP"], status["podIPs"]) = (json!(address), json!([{"ip": address}]));
+        self.set_status(pod, status).await
+    }
+
+    async fn listen(&self, slot: &Slot, address: IpAddr) -> Result<JoinSet<()>> {
+        let mut node = Node { cassandra: Arc::clone(&self.cassandra), slot: slot.clone(), management: String::new() };
         let mut servers = JoinSet::new();
-        for port in [launch::PORT, launch::JOLOKIA_PORT] {
-            let server = axum::serve(TcpListener::bind((address, port)).await?, jolokia::routes(node.clone()));
+        let (routes, ports) = match &self.names {
+            Some(names) => {
+                let secret = self.api::<Secret>().get(&names.management_secret()).await?.data.unwrap_or_default();
+                let entry = |key| Some(String::from_utf8_lossy(&secret.get(key)?.0));
+                let (username, password) = entry("username").zip(entry("password")).context("incomplete Secret")?;
+                node.management = format!("{username}:{password}");
+                servers.spawn(cql::serve(TcpListener::bind((address, launch::CQL_PORT)).await?, node.clone()));
+                (jolokia::routes(node), &[launch::PORT, launch::JOLOKIA_PORT][..])
+            }
+            None => (management_api::routes(node), &[launch::MANAGEMENT_API_PORT][..]),
+        };
+        for &port in ports {
+            let server = axum::serve(TcpListener::bind((address, port)).await?, routes.clone());
             servers.spawn(async move { drop(server.await) });
         }
-        servers.spawn(cql::serve(TcpListener::bind((address, launch::CQL_PORT)).await?, node));
-        self.cassandra.nodes().attach(slot, Uid::new(pod.uid().unwrap_or_default()), address, VOLUME_BYTES);
-        self.running.insert(slot.clone(), (pod.uid(), servers));
-
-        let binding = json!({"metadata": {"name": pod.name_any(), "uid": pod.uid()}, "target": {"name": "rig"}});
-        let pods = Api::<Pod>::namespaced(self.client.clone(), self.names.namespace());
-        unless_gone(
-            pods.create_subresource::<_, serde_json::Value>("binding", &pod.name_any(), &Default::default(), &binding)
-                .await,
-        )?;
-        self.set_status(pod, json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]})).await
+        Ok(servers)
     }
 }

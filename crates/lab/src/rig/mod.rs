@@ -1,11 +1,13 @@
 //! A real Kubernetes control plane on loopback, with no kubelet or scheduler. It needs no root.
 
+pub(crate) mod cassandra;
 mod cql;
 pub(crate) mod disruption;
 pub(crate) mod embed;
 mod jolokia;
-mod kubelet;
-mod operator;
+pub(crate) mod kubelet;
+mod management_api;
+pub(crate) mod operator;
 mod phases;
 pub mod proxy;
 mod read;

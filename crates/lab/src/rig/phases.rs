@@ -6,7 +6,7 @@ use ringwright_api::CassandraTask;
 use ringwright_planner::{RackId, Replication};
 use serde_json::json;
 
-use super::kubelet::{Cassandra, VOLUME_BYTES};
+use super::cassandra::{Cassandra, VOLUME_BYTES};
 use crate::handle::Handle;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,10 +68,10 @@ impl Phase {
                 cluster.submit("first", json!({"operation": "repair", "keyspaces": ["app"]})).await?;
                 cluster.submit("second", json!({"operation": "snapshot"})).await?;
             }
-            Self::Replace => cassandra.nodes().wipe(&victim, VOLUME_BYTES),
+            Self::Replace => cassandra.stir().wipe(&victim, VOLUME_BYTES),
             Self::Remove => {
                 let host = cassandra.nodes().sites.get(&victim).and_then(|site| site.disk.host).context("no host")?;
-                cassandra.nodes().detach(&victim);
+                cassandra.stir().detach(&victim);
                 cluster.submit("third", json!({"operation": "removenode", "hostId": host})).await?;
             }
             Self::Volumes => cluster.edit(&json!({"storage": {"size": "1Gi"}})),

@@ -16,7 +16,7 @@ use ringwright_api::{CassandraCluster, CassandraTask};
 use ringwright_planner::HostId;
 use serde_json::{Value, json};
 
-use super::kubelet::Cassandra;
+use super::cassandra::Cassandra;
 use crate::handle::Handle;
 
 /// Every value, by its path.

@@ -13,6 +13,11 @@ pub(super) const STREAM_TICKS: u32 = 2;
 const FORGET_TICKS: u32 = 8;
 
 impl Nodes {
+    /// A join has a tick of starting before it streams, and a departure one of announcing afterwards.
+    pub(super) fn stream_ticks(&self) -> u32 {
+        self.move_ticks.map_or(STREAM_TICKS, |ticks| ticks.saturating_sub(1))
+    }
+
     pub(super) fn enter(&mut self, slot: &Slot, phase: Phase, ticks: Option<u32>) {
         let due = ticks.map(|ticks| self.in_ticks(ticks));
         if let Some(process) = self.process_mut(slot) {
@@ -165,7 +170,7 @@ impl Nodes {
                     || peers().any(|entry| entry.alive && entry.is_owner() && seeds.contains(&entry.address));
                 (reached && !moving && self.all_owners_alive()).then_some(())?;
                 self.announce(slot, PeerState::Joining);
-                self.enter(slot, Phase::Bootstrapping, Some(STREAM_TICKS));
+                self.enter(slot, Phase::Bootstrapping, Some(self.stream_ticks()));
             }
             Start::Found { .. } if self.ring.size() == 0 => self.take_tokens(slot),
             Start::Found { .. } => {

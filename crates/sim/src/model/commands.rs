@@ -102,7 +102,7 @@ impl Nodes {
             return Err(refusal);
         }
         self.announce(slot, PeerState::Leaving);
-        self.enter(slot, Phase::Leaving, Some(STREAM_TICKS));
+        self.enter(slot, Phase::Leaving, Some(self.stream_ticks()));
         Ok(())
     }
 

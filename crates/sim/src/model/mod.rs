@@ -9,6 +9,7 @@ pub(crate) mod kube;
 mod nodes;
 mod rescue;
 mod ring;
+mod shortcuts;
 
 pub use nodes::{Disk, Job, Nodes, Phase, Process, Site};
 pub use ring::{Entry, TokenRing};

@@ -121,6 +121,8 @@ pub struct Nodes {
     /// Why Cassandra would not start, until the container runs again.
     pub(crate) refusals: BTreeMap<Slot, &'static str>,
     pub(crate) tick: Duration,
+    /// How many ticks a whole start, join or departure takes, if not just the few that its phases need.
+    pub move_ticks: Option<u32>,
     /// Until then, every rack but the first hears gossip as late as it can.
     pub(crate) slow_gossip_until: Timestamp,
     /// How many of the next cleanups fail.
@@ -161,6 +163,7 @@ impl Nodes {
             unguarded_clashes: 0,
             refusals: BTreeMap::new(),
             tick,
+            move_ticks: None,
             slow_gossip_until: Timestamp(0),
             failing_cleanups: 0,
             failing_work: BTreeMap::new(),
@@ -278,7 +281,6 @@ impl Nodes {
     }
 
     fn run_launcher(&mut self, slot: &Slot, roster: Option<&Roster>) -> bool {
-        let (now, due) = (self.now, self.in_ticks(1));
         let Some(Site { disk, process: Some(process) }) = self.sites.get_mut(slot) else { return false };
         if process.phase == Phase::Crashed {
             return false;
@@ -293,8 +295,8 @@ impl Nodes {
                             .into_iter()
                             .for_each(|marker| disk.volume = Volume::Marked(marker));
                         process.encryption = roster.encryption;
-                        (process.phase, process.started, process.due, changed) =
-                            (Phase::Starting(start), Some(now), Some(due), true)
+                        self.launch(slot, start);
+                        changed = true;
                     }
                     Err(reason) => process.phase = Phase::Gated(reason),
                 }
@@ -304,6 +306,12 @@ impl Nodes {
             None => {}
         }
         changed
+    }
+
+    pub(super) fn launch(&mut self, slot: &Slot, start: Start) {
+        let (now, ticks) = (self.now, self.move_ticks.filter(|_| !start.bootstraps()).unwrap_or(1));
+        self.process_mut(slot).into_iter().for_each(|process| process.started = Some(now));
+        self.enter(slot, Phase::Starting(start), Some(ticks));
     }
 
     fn lag(&self) -> Duration {

@@ -66,7 +66,7 @@ async fn run_a_store(dir: &Path, example: &Path) -> Result<()> {
     let start = |region: &str| {
         let (mut daemons, mut command) = (Daemons::default(), Command::new(example));
         command.args(["run", "launcher", region]).env("KUBECONFIG", &kubeconfig);
-        daemons.spawn(&mut command, logs.join(region).with_extension("log")).map(|()| daemons)
+        daemons.spawn(&mut command, logs.join(region).with_extension("log")).map(|_| daemons)
     };
     let operator = start("north")?;
     let mut kubelet = Kubelet::start(&client, &cluster.namespace, NAME, || {});
