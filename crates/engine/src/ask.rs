@@ -12,7 +12,7 @@ use ringwright_planner::{
 
 use crate::{backends::Backends, secrets::Keyring};
 
-const CONCURRENT_CALLS: usize = 64;
+pub(crate) const CONCURRENT_CALLS: usize = 64;
 const ROUTINE_VIEWS: usize = 3;
 
 /// Asks the launchers and nodes of one cluster.

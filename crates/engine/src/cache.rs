@@ -11,12 +11,12 @@ use kube::{
     core::DeserializeGuard,
     runtime::{WatchStreamExt, watcher},
 };
-use ringwright_api::{CassandraSchedule, CassandraTask, names};
+use ringwright_api::names;
 use tokio::sync::watch;
 
 use crate::{
     objects::{ByName, Object, Objects},
-    store,
+    store, trim,
 };
 
 /// A cluster's namespace and name.
@@ -24,6 +24,53 @@ pub(crate) type Key = (String, String);
 type Shelf<K> = fn(&mut Objects) -> &mut ByName<K>;
 
 const KINDS: usize = 9;
+/// A page is held whole, as text and as objects, and the allocator keeps that memory.
+const PAGE_SIZE: u32 = 50;
+
+/// How the objects of one kind are filed.
+struct Kind<K> {
+    shelf: Shelf<K>,
+    /// A kind that users create says in its spec which cluster it is for. Any other has our label.
+    cluster: Option<fn(&K) -> &String>,
+    trim: fn(&mut K),
+}
+
+impl<K: Object> Kind<K> {
+    fn labelled(shelf: Shelf<K>) -> Self {
+        Self { shelf, cluster: None, trim: |_| {} }
+    }
+
+    fn naming(shelf: Shelf<K>, cluster: fn(&K) -> &String) -> Self {
+        Self { cluster: Some(cluster), ..Self::labelled(shelf) }
+    }
+
+    /// The object as it is kept, and its cluster.
+    fn read(&self, guard: DeserializeGuard<K>) -> Option<(Key, K)> {
+        let kind = K::kind(&());
+        let mut object =
+            guard.0.inspect_err(|invalid| tracing::error!("cannot read a {kind}: {}", invalid.error)).ok()?;
+        // Every pass reads the ledger afresh, and its own writes need not wake it.
+        if object.labels().contains_key(store::LABEL) {
+            return None;
+        }
+        let cluster = self.cluster.map_or_else(|| object.labels().get(names::CLUSTER), |named| Some(named(&object)))?;
+        let key = (object.namespace().unwrap_or_default(), cluster.clone());
+        object.meta_mut().managed_fields = None;
+        (self.trim)(&mut object);
+        // A parsed list has room for at least four items, which take kilobytes each. A copy has no spare room.
+        Some((key, object.clone()))
+    }
+}
+
+/// A broken watch lists everything again, which should not wake every cluster at once.
+pub(crate) fn is_same_version<K: Object>(known: &K, listed: &K) -> bool {
+    let (known, listed) = (known.meta(), listed.meta());
+    (&known.uid, &known.resource_version) == (&listed.uid, &listed.resource_version)
+}
+
+pub(crate) fn watch_config() -> watcher::Config {
+    watcher::Config::default().page_size(PAGE_SIZE)
+}
 
 pub(crate) fn scoped<K>(client: &Client, namespace: Option<&str>) -> Api<K>
 where
@@ -52,24 +99,17 @@ impl Cache {
     }
 
     pub async fn fill(&self, client: &Client, namespace: Option<&str>) {
+        let scope = (client, namespace);
         let watches: [BoxFuture<'_, ()>; KINDS] = [
-            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.stateful_sets)),
-            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.pods)),
-            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.claims)),
-            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.config_maps)),
-            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.services)),
-            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.budgets)),
-            Box::pin(self.follow(scoped(client, namespace), None, |objects| &mut objects.policies)),
-            Box::pin(self.follow(
-                scoped(client, namespace),
-                Some(|task: &CassandraTask| &task.spec.cluster),
-                |objects| &mut objects.tasks,
-            )),
-            Box::pin(self.follow(
-                scoped(client, namespace),
-                Some(|schedule: &CassandraSchedule| &schedule.spec.task.cluster),
-                |objects| &mut objects.schedules,
-            )),
+            Box::pin(self.follow(scope, Kind::labelled(|objects| &mut objects.stateful_sets))),
+            Box::pin(self.follow(scope, Kind { trim: trim::pod, ..Kind::labelled(|objects| &mut objects.pods) })),
+            Box::pin(self.follow(scope, Kind { trim: trim::claim, ..Kind::labelled(|objects| &mut objects.claims) })),
+            Box::pin(self.follow(scope, Kind::labelled(|objects| &mut objects.config_maps))),
+            Box::pin(self.follow(scope, Kind::labelled(|objects| &mut objects.services))),
+            Box::pin(self.follow(scope, Kind::labelled(|objects| &mut objects.budgets))),
+            Box::pin(self.follow(scope, Kind::naming(|objects| &mut objects.tasks, |task| &task.spec.cluster))),
+            Box::pin(self.follow(scope, Kind::naming(|objects| &mut objects.schedules, |it| &it.spec.task.cluster))),
+            Box::pin(self.follow(scope, Kind::labelled(|objects| &mut objects.policies))),
         ];
         futures::future::join_all(watches).await;
     }
@@ -81,23 +121,10 @@ impl Cache {
         idle.map(|(key, sender)| (key.clone(), Arc::clone(&sender.borrow()))).collect()
     }
 
-    /// A kind that users create says in its spec which cluster it is for. Any other has our label.
-    async fn follow<K: Object>(
-        &self,
-        api: Api<DeserializeGuard<K>>,
-        named: Option<fn(&K) -> &String>,
-        shelf: Shelf<K>,
-    ) {
-        let config = watcher::Config::default().labels(if named.is_some() { "" } else { names::CLUSTER });
-        let mut events = watcher(api, config).default_backoff().boxed();
-        let read = |guard: DeserializeGuard<K>| {
-            let object = guard
-                .0
-                .inspect_err(|invalid| tracing::error!("cannot read a {}: {}", K::kind(&()), invalid.error))
-                .ok()?;
-            let cluster = named.map_or_else(|| object.labels().get(names::CLUSTER), |named| Some(named(&object)))?;
-            Some(((object.namespace().unwrap_or_default(), cluster.clone()), object))
-        };
+    async fn follow<K: Object>(&self, (client, namespace): (&Client, Option<&str>), kind: Kind<K>) {
+        let config = watch_config().labels(if kind.cluster.is_some() { "" } else { names::CLUSTER });
+        let mut events = watcher(scoped(client, namespace), config).default_backoff().boxed();
+        let (read, shelf) = (|guard| kind.read(guard), kind.shelf);
         let mut relisted = BTreeSet::new();
         let mut first = true;
         while let Some(event) = events.next().await {
@@ -126,21 +153,17 @@ impl Cache {
         }
     }
 
-    fn file<K: Object>(&self, key: Key, mut object: K, shelf: Shelf<K>, exists: bool) {
-        // Every pass reads the ledger afresh, and its own writes need not wake it.
-        if object.labels().contains_key(store::LABEL) {
-            return;
-        }
-        object.managed_fields_mut().clear();
+    fn file<K: Object>(&self, key: Key, object: K, shelf: Shelf<K>, exists: bool) {
         let mut clusters = self.clusters.lock().unwrap_or_else(PoisonError::into_inner);
         let sender = clusters.entry(key.clone()).or_default();
-        sender.send_modify(|objects| {
-            let shelf = shelf(Arc::make_mut(objects));
-            if exists {
-                shelf.insert(object.name_any(), Arc::new(object))
-            } else {
-                shelf.remove(&object.name_any())
-            };
+        sender.send_if_modified(|objects| {
+            let (shelf, name) = (shelf(Arc::make_mut(objects)), object.name_any());
+            if !exists {
+                return shelf.remove(&name).is_some();
+            }
+            let is_new = shelf.get(&name).is_none_or(|known| !is_same_version(&**known, &object));
+            shelf.insert(name, Arc::new(object));
+            is_new
         });
         if sender.is_closed() && is_empty(&sender.borrow()) {
             clusters.remove(&key);
@@ -150,8 +173,9 @@ impl Cache {
     /// Drops what was deleted while the watch was broken.
     fn keep_only<K: Object>(&self, listed: &BTreeSet<(Key, String)>, shelf: Shelf<K>) {
         for (key, sender) in self.clusters.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-            sender.send_modify(|objects| {
-                shelf(Arc::make_mut(objects)).retain(|name, _| listed.contains(&(key.clone(), name.clone())))
+            sender.send_if_modified(|objects| {
+                let is_gone = |name: &String, _: &mut Arc<K>| !listed.contains(&(key.clone(), name.clone()));
+                shelf(Arc::make_mut(objects)).extract_if(.., is_gone).count() > 0
             });
         }
     }

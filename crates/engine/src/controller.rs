@@ -18,11 +18,11 @@ use tracing::Instrument;
 
 use crate::{
     Engine,
-    cache::{Cache, Key, scoped},
+    cache::{Cache, Key, is_same_version, scoped, watch_config},
     objects::Objects,
-    pace::{Memory, Pace},
+    pace::{self, Memory, Pace},
     reconcile::reconcile,
-    tasks,
+    status, tasks,
 };
 
 /// Serves the `CassandraCluster`s of `namespace`, or of all namespaces.
@@ -51,14 +51,21 @@ impl Loops<'_> {
         };
         let cluster =
             resource.0.inspect_err(|invalid| tracing::error!(?key, "cannot read this resource: {}", invalid.error));
-        match (cluster.ok().filter(ours).map(Arc::new), self.resources.get(&key)) {
+        let kept = |mut cluster: CassandraCluster| {
+            cluster.metadata.managed_fields = None;
+            Arc::new(cluster)
+        };
+        match (cluster.ok().filter(ours).map(kept), self.resources.get(&key)) {
             (None, _) => drop(self.resources.remove(&key)),
+            (Some(cluster), Some(running)) if is_same_version(&**running.borrow(), &*cluster) => {}
             (Some(cluster), Some(running)) => drop(running.send_replace(cluster)),
             (Some(cluster), None) => {
+                let delay =
+                    if status::is_ready(&cluster) { pace::stagger(self.resources.len()) } else { Duration::ZERO };
                 let (sender, receiver) = watch::channel(cluster);
                 let span = tracing::info_span!("cluster", namespace = key.0, cluster = key.1);
                 self.tasks.spawn(
-                    serve(Arc::clone(self.engine), key.clone(), receiver, self.cache.subscribe(key.clone()))
+                    serve(Arc::clone(self.engine), key.clone(), receiver, self.cache.subscribe(key.clone()), delay)
                         .instrument(span),
                 );
                 self.resources.insert(key.clone(), sender);
@@ -77,7 +84,7 @@ async fn supervise(engine: &Arc<Engine>, cache: &Cache, namespace: Option<&str>)
     cache.warm().await;
     // Without the guard, one resource that cannot be read would fail the list of all.
     let api = scoped::<DeserializeGuard<CassandraCluster>>(&engine.client, namespace);
-    let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
+    let mut events = watcher(api, watch_config()).default_backoff().boxed();
     let mut loops = Loops { engine, cache, resources: BTreeMap::new(), tasks: JoinSet::new() };
     let mut relisted = BTreeSet::new();
     while let Some(event) = events.next().await {
@@ -100,7 +107,13 @@ async fn serve(
     key: Key,
     mut resource: watch::Receiver<Arc<CassandraCluster>>,
     mut cached: watch::Receiver<Arc<Objects>>,
+    delay: Duration,
 ) {
+    tokio::select! {
+        _ = resource.changed() => {}
+        _ = cached.changed() => {}
+        () = tokio::time::sleep(delay) => {}
+    }
     let memory = Memory::new();
     while resource.has_changed().is_ok() {
         let (cluster, objects) = (Arc::clone(&resource.borrow_and_update()), Arc::clone(&cached.borrow_and_update()));

@@ -25,6 +25,7 @@ mod store;
 mod subject;
 mod support;
 mod tasks;
+mod trim;
 
 pub use engine::{Engine, Reconciled};
 pub use error::Error;

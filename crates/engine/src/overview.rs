@@ -4,11 +4,13 @@ use futures::StreamExt;
 use kube::Client;
 use ringwright_api::CassandraCluster;
 use ringwright_node::NodeError;
-use ringwright_planner::{Ledger, Name, Observation, overview::Overview};
+use ringwright_planner::{Ledger, Name, Observation, observation::Mode, overview::Overview};
 
-use crate::{Error, ask::Asker, inspect};
-
-const CONCURRENT_CALLS: usize = 64;
+use crate::{
+    Error,
+    ask::{Asker, CONCURRENT_CALLS},
+    inspect,
+};
 
 /// Reads what [`inspect`](crate::inspect()) does, and also the ring's tokens, loads, ownership and streams.
 ///
@@ -75,8 +77,8 @@ impl Questions {
         match ownership {
             Err(NodeError::Unsupported { .. }) if self.keyspace.is_none() => {}
             // The node is still starting, which its row says.
-            Err(NodeError::Refused { detail, .. })
-                if detail.contains("starting up") || detail.contains("bootstrapping") => {}
+            Err(NodeError::Refused { .. })
+                if pod.node.as_ref().is_some_and(|node| matches!(node.mode, Mode::Starting | Mode::Joining)) => {}
             Err(NodeError::Refused { detail, .. }) if detail.contains("same replication settings") => {
                 self.answers.needs_keyspace = true;
             }

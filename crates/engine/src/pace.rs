@@ -19,6 +19,14 @@ pub(crate) enum Pace {
     Idle,
 }
 
+/// How long the loop that is started after `earlier` others waits for its first pass, if its cluster is Ready.
+///
+/// A new process would otherwise call every node of every cluster at once, and again at each poll.
+pub(crate) fn stagger(earlier: usize) -> Duration {
+    const TURNS: u32 = 100;
+    Memory::IDLE_POLL / TURNS * (earlier as u32 % TURNS)
+}
+
 /// What the passes over one cluster share. It may be lost at any moment.
 pub(crate) struct Memory {
     pub calls: Calls,

@@ -36,15 +36,19 @@ pub(crate) fn time(moment: Timestamp) -> Time {
     )
 }
 
-fn is_true(status: Option<&CassandraClusterStatus>, kind: &str) -> bool {
-    status.and_then(|status| status.condition(kind)).is_some_and(|condition| condition.status == "True")
+fn is_current(cluster: &CassandraCluster) -> bool {
+    cluster.status.as_ref().is_some_and(|status| status.observed_generation == cluster.metadata.generation)
+}
+
+/// Whether the published status says that this generation is Ready.
+pub(crate) fn is_ready(cluster: &CassandraCluster) -> bool {
+    let ready = cluster.status.as_ref().and_then(|status| status.condition("Ready"));
+    is_current(cluster) && ready.is_some_and(|ready| ready.status == "True")
 }
 
 /// Whether the published status may stand until the next pass, after `step`.
 pub(crate) fn can_wait(cluster: &CassandraCluster, step: &Step) -> bool {
-    let status = cluster.status.as_ref();
-    let is_current = status.is_some_and(|status| status.observed_generation == cluster.metadata.generation);
-    step.for_task || (is_current && !is_true(status, "Ready") && step.milestones.is_empty())
+    step.for_task || (is_current(cluster) && !is_ready(cluster) && step.milestones.is_empty())
 }
 
 pub(crate) fn project(

@@ -108,8 +108,8 @@ impl Http {
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(2))
-            // The JDK's server drops a connection that has been idle for 30 s.
-            .pool_idle_timeout(Duration::from_secs(25))
+            // An open connection holds tens of kilobytes, so only clusters in which something moves keep theirs.
+            .pool_idle_timeout(Duration::from_millis(500))
             // A decommission is silent for hours, and only this notices that its node has died.
             .tcp_keepalive(Duration::from_secs(10))
             .tcp_keepalive_interval(Duration::from_secs(5));

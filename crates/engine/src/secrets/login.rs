@@ -39,7 +39,7 @@ pub(crate) enum Need {
     Unknown,
 }
 
-pub(super) fn mounted_secret(pod: &Pod) -> Option<&String> {
+pub(crate) fn mounted_secret(pod: &Pod) -> Option<&String> {
     let volume = pod.spec.as_ref()?.volumes.iter().flatten().find(|volume| volume.name == render::MANAGEMENT_VOLUME)?;
     volume.secret.as_ref()?.secret_name.as_ref()
 }
@@ -91,15 +91,12 @@ impl Login {
             let fix = if self.supplied { "create it" } else { "restore it, as the nodes still use its password," };
             return Err(unusable(&format!("does not exist; {fix} with the keys `username` and `password`")));
         };
-        let entry = |key: &str| {
-            let text = secret.data.as_ref().and_then(|data| std::str::from_utf8(&data.get(key)?.0).ok());
-            match text.filter(|text| !text.is_empty()) {
-                None => Err(unusable(&format!("has no text under `{key}`; add it"))),
-                Some(text) if text.contains(char::is_control) => {
-                    Err(unusable(&format!("has a line break or control character in `{key}`; create it without one")))
-                }
-                Some(text) => Ok(text),
+        let entry = |key: &str| match super::text(secret, key) {
+            None => Err(unusable(&format!("has no text under `{key}`; add it"))),
+            Some(text) if text.contains(char::is_control) => {
+                Err(unusable(&format!("has a line break or control character in `{key}`; create it without one")))
             }
+            Some(text) => Ok(text),
         };
         let (username, password) = (entry("username")?, entry("password")?);
         let is_plain = |text: &str| text.is_ascii() && !text.contains("${") && text.trim() == text;

@@ -19,7 +19,7 @@ use ringwright_planner::{Encryption, Ledger};
 use self::keystore::{Keystore, Usage};
 pub(crate) use self::{
     history::History,
-    login::{Login, Need, Purpose},
+    login::{Login, Need, Purpose, mounted_secret},
     material::MOUNTED,
 };
 use crate::{
@@ -160,7 +160,7 @@ impl Secrets {
         let tls = |usage| self.keystores.iter().find(|keystore| keystore.usage == usage)?.tls(&kube.names);
         let (client_tls, management_tls) = (tls(Usage::Cassandra), tls(Usage::Management));
         let mut by_secret = BTreeMap::from([(&self.management.name, self.management.credentials().ok())]);
-        for (pod, secret) in objects.pods.values().filter_map(|pod| Some((pod, login::mounted_secret(pod)?))) {
+        for (pod, secret) in objects.pods.values().filter_map(|pod| Some((pod, mounted_secret(pod)?))) {
             if !by_secret.contains_key(secret) {
                 let login = Login::read_named(kube, Purpose::Management, secret.clone(), true).await?;
                 by_secret.insert(secret, login.credentials().ok());

@@ -67,10 +67,10 @@ impl Figures {
                 Some(value) => (format!("{value:.3}"), if range.contains(value) { "met" } else { "MISSED" }),
                 None => (String::new(), "not measured"),
             };
-            text += &format!("{key:<28}{value:>12}   {target:<15}{verdict}\n");
+            text += &format!("{key:<30}{value:>12}   {target:<15}{verdict}\n");
         }
         text.push('\n');
-        text.extend(self.details().map(|(key, value)| format!("{key:<28}{value:>12.3}\n")));
+        text.extend(self.details().map(|(key, value)| format!("{key:<30}{value:>12.3}\n")));
         text
     }
 }

@@ -64,6 +64,12 @@ pub async fn measure(figures: &mut Figures) -> Result<()> {
     figures.record("grow_beside_silent_s", mean(&after));
     figures.record("neighbour_slowdown", mean(&after) / mean(&before));
     figures.record("fleet_peak_rss_mib", operator.mebibytes("VmHWM")?);
+
+    drop(operator);
+    let operator = Process::start(&rig, "restarted")?;
+    tokio::time::sleep(SETTLING * 2).await;
+    ensure!(operator.passes().await? >= CLUSTERS as f64, "the restarted operator has not looked at every cluster");
+    figures.record("fleet_restarted_peak_rss_mib", operator.mebibytes("VmHWM")?);
     Ok(())
 }
 
