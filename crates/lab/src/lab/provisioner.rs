@@ -14,6 +14,7 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
+use ringwright_api::Quantity;
 use serde_json::{from_value, json};
 
 use super::state_dir;
@@ -154,23 +155,5 @@ fn requested(claim: &PersistentVolumeClaim) -> Result<&str> {
 }
 
 fn bytes(quantity: &str) -> Result<u64> {
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip((1..).map(|power| 1024_f64.powi(power)));
-    let decimal = ["m", "k", "M", "G", "T", "P", "E"].into_iter().zip([1e-3, 1e3, 1e6, 1e9, 1e12, 1e15, 1e18]);
-    let scaled = binary.chain(decimal).find_map(|(suffix, unit)| Some((quantity.strip_suffix(suffix)?, unit)));
-    let (number, unit) = scaled.unwrap_or((quantity, 1.0));
-    let number: f64 = number.parse().with_context(|| format!("{quantity:?} is not a size"))?;
-    Ok((number * unit).ceil() as u64)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::bytes;
-
-    #[test]
-    fn sizes_are_read_as_kubernetes_writes_them() {
-        for (quantity, expected) in [("1536Mi", 3 << 29), ("2G", 2_000_000_000), ("1e3", 1000), ("1500m", 2)] {
-            assert_eq!(bytes(quantity).unwrap(), expected, "{quantity}");
-        }
-        assert!(bytes("large").is_err());
-    }
+    Quantity::from(quantity).value().with_context(|| format!("{quantity:?} is not a size"))
 }

@@ -3,15 +3,9 @@
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim};
 use kube::api::DeleteParams;
-use ringwright_api::CassandraCluster;
 
 use super::{hands, operator, workload::Workload};
 use crate::handle::{Handle, until};
-
-async fn delete(cluster: &Handle) -> Result<()> {
-    cluster.api::<CassandraCluster>().delete(cluster.name(), &DeleteParams::background()).await?;
-    until("the pods to go", cluster.patience, async || Ok(cluster.pods().await?.is_empty().then_some(()))).await
-}
 
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "delete-and-restore").await?;
@@ -21,7 +15,7 @@ pub async fn run() -> Result<()> {
     workload.end_phase().await?;
 
     println!("   deleting the resource, and applying it again");
-    delete(&cluster).await?;
+    hands::delete_resource(&cluster).await?;
     cluster.resize(3).await?;
     ensure!(cluster.hosts().await? == hosts && cluster.claims().await? == claims, "another cluster came back");
     ensure!(cluster.superuser().await?.expose_password() == login.expose_password(), "the password changed");
@@ -30,7 +24,7 @@ pub async fn run() -> Result<()> {
     workload.stop().await?.ensure_kept(&cluster).await?;
 
     println!("   the same with the claims deleted too, and then the reset that the message names");
-    delete(&cluster).await?;
+    hands::delete_resource(&cluster).await?;
     cluster.api::<PersistentVolumeClaim>().delete_collection(&Default::default(), &Default::default()).await?;
     until("the claims to go", cluster.patience, async || Ok(cluster.claims().await?.is_empty().then_some(()))).await?;
     cluster.set_size(1);

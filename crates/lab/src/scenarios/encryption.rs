@@ -10,7 +10,7 @@ use ringwright_planner::launch::CQL_PORT;
 use serde_json::json;
 
 use super::{
-    evidence, hands, operator, security,
+    evidence, hands, operator,
     tls::{self, INTERNODE_PORT},
     workload::{self, Workload},
 };
@@ -66,7 +66,7 @@ pub async fn run() -> Result<()> {
 
     hands::task(&cluster, "restart", "--rack b").await?;
     cluster.ready().await?;
-    security::ensure_peers_encrypt(&cluster, start)?;
+    evidence::ensure_peers_encrypt(&cluster.namespace, start)?;
     let tally = workload.stop().await?;
     tally.ensure_kept(&cluster).await?;
     ensure!(tally.failures.is_empty(), "requests failed: {:?}", tally.failures);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use ringwright_api::names;
 use serde_json::Value;
@@ -86,4 +86,14 @@ pub fn steps_taken(namespace: &str, since: Timestamp) -> Result<Vec<String>> {
     }
     steps.sort();
     Ok(steps.into_iter().map(|(_, step)| step).collect())
+}
+
+/// Fails unless the nodes have logged connections to each other since then, and every one was encrypted.
+pub fn ensure_peers_encrypt(namespace: &str, since: Timestamp) -> Result<()> {
+    let log = cassandra_log(namespace)?;
+    let opened: Vec<_> =
+        log.iter().filter(|(time, _, line)| *time >= since && line.contains("encryption = ")).collect();
+    let plain = opened.iter().find(|(_, _, line)| !line.contains("encryption = encrypted"));
+    ensure!(!opened.is_empty() && plain.is_none(), "of {} connections, this one is plain: {plain:?}", opened.len());
+    Ok(())
 }

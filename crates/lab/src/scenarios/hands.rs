@@ -14,10 +14,13 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{ResourceExt, api::DeleteParams};
+use ringwright_api::CassandraCluster;
 use ringwright_node::{Http, NodeClient, Target, jolokia::Jolokia};
 use rustix::process::{Pid, Signal, kill_process};
+use scylla::client::session::Session;
+use serde_json::Value;
 
-use super::evidence;
+use super::{evidence, workload};
 use crate::{
     command::{run, run_line},
     handle::{Handle, operator_binary, until},
@@ -159,6 +162,30 @@ pub async fn address(cluster: &Handle, pod: &str) -> Result<IpAddr> {
         .parse()?)
 }
 
+/// Logs in to `pod` and no other, as the superuser.
+pub async fn login(cluster: &Handle, pod: &str) -> Result<Session> {
+    workload::login(address(cluster, pod).await?, &cluster.superuser().await?).await
+}
+
+/// Deletes the resource, and waits until its pods have gone.
+pub async fn delete_resource(cluster: &Handle) -> Result<()> {
+    cluster.api::<CassandraCluster>().delete(cluster.name(), &DeleteParams::background()).await?;
+    until("the pods to go", cluster.patience, async || Ok(cluster.pods().await?.is_empty().then_some(()))).await
+}
+
+/// The steps that `ringwright plan --live` gives for the manifest, as `<action> <pod>`.
+pub fn plan(cluster: &Handle) -> Result<Vec<String>> {
+    let file = lab::state_dir().join("next.json");
+    fs::write(&file, cluster.manifest.to_string())?;
+    let mut plan = Command::new(operator_binary()?);
+    // What it saw stays with the logs, so that a failure can be planned again with `--state`.
+    plan.args(["plan", "--live", "-o", "json", "--save-state"]).arg(lab::state_dir().join("log/seen.json"));
+    let plan: Value = serde_json::from_str(&run(plan.arg("--to").arg(file))?)?;
+    let steps = plan["clusters"][0]["steps"].as_array().context("the plan has no steps")?;
+    let named = |step: &Value| Some(format!("{} {}", step["action"].as_str()?, step["pod"].as_str()?));
+    steps.iter().map(|step| named(step).context("a step has no action or pod")).collect()
+}
+
 /// Waits until `pod` has logged `sign` after `since`.
 pub async fn await_log(cluster: &Handle, pod: &str, sign: &str, since: Timestamp) -> Result<()> {
     let is_it = |(time, who, line): &(Timestamp, String, String)| *time >= since && who == pod && line.contains(sign);
@@ -198,6 +225,15 @@ pub async fn ensure_whole_ring(cluster: &Handle) -> Result<()> {
         let is_whole =
             owners.len() == hosts.len() && owners.iter().all(|peer| peer.alive && is_member(peer.host.to_string()));
         ensure!(is_whole, "{pod} sees {owners:?}, but the members are {hosts:?}");
+    }
+    Ok(())
+}
+
+pub async fn ensure_no_restarts(cluster: &Handle) -> Result<()> {
+    for pod in cluster.pods().await? {
+        for container in pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten()) {
+            ensure!(container.restart_count == 0, "container {} of {} has restarted", container.name, pod.name_any());
+        }
     }
     Ok(())
 }

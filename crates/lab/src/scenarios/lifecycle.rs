@@ -1,18 +1,16 @@
 //! What happens to a cluster apart from changes of size.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, api::DeleteParams};
-use ringwright_api::{CassandraCluster, CassandraClusterStatus};
+use ringwright_api::CassandraClusterStatus;
 use serde_json::json;
 
 use super::{
-    operator,
+    hands, operator,
     workload::{self, Workload},
 };
-use crate::handle::{Handle, until};
+use crate::handle::Handle;
 
 fn hosts(status: &CassandraClusterStatus) -> Vec<Option<String>> {
     status.members.iter().map(|member| member.host_id.clone()).collect()
@@ -35,9 +33,7 @@ pub async fn run() -> Result<()> {
     bad_edit(&mut cluster).await?;
 
     println!("   deleting the resource and its ledger, and applying it again");
-    cluster.api::<CassandraCluster>().delete(cluster.name(), &DeleteParams::background()).await?;
-    until("the pods to go", Duration::from_secs(120), async || Ok(cluster.pods().await?.is_empty().then_some(())))
-        .await?;
+    hands::delete_resource(&cluster).await?;
     cluster.api::<ConfigMap>().delete("shop-ledger", &DeleteParams::default()).await?;
     cluster.apply().await?;
     let returned = cluster.ready().await?;

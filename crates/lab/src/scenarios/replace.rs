@@ -9,7 +9,7 @@ use super::{
     evidence,
     hands::{self, DeadWorker},
     operator,
-    workload::{self, Workload},
+    workload::Workload,
 };
 use crate::handle::{Handle, until};
 
@@ -32,7 +32,7 @@ pub async fn run() -> Result<()> {
 
 /// A member's host ID and tokens, as it tells them.
 async fn identity(cluster: &Handle, pod: &str) -> Result<(String, Vec<String>)> {
-    let session = workload::login(hands::address(cluster, pod).await?, &cluster.superuser().await?).await?;
+    let session = hands::login(cluster, pod).await?;
     let (tokens,) =
         session.query_unpaged("SELECT tokens FROM system.local", ()).await?.into_rows_result()?.single_row()?;
     Ok((cluster.hosts().await?[pod].clone(), tokens))
@@ -48,12 +48,8 @@ async fn ensure_replaced(cluster: &Handle, pod: &str, old: (String, Vec<String>)
 async fn wiped_seed(cluster: &Handle) -> Result<()> {
     println!("   wiping the disk of a seed, beneath an unchanged claim");
     let (old, since) = (identity(cluster, SEED).await?, Timestamp::now());
-    hands::signal_cassandra(cluster, SEED, Signal::STOP).await?;
-    for entry in std::fs::read_dir(hands::volume(cluster, &format!("data-{SEED}")).await?)? {
-        let path = entry?.path();
-        if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) }?;
-    }
-    hands::signal_cassandra(cluster, SEED, Signal::KILL).await?;
+    let volume = hands::volume(cluster, &format!("data-{SEED}")).await?;
+    hands::wipe(&volume, hands::signal_cassandra(cluster, SEED, Signal::STOP).await?)?;
     hands::recovery(cluster).await?;
     ensure_replaced(cluster, SEED, old, since).await
 }

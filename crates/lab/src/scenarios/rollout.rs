@@ -9,7 +9,7 @@ use super::{
     hands, operator,
     workload::{self, Workload},
 };
-use crate::{command::run as execute, handle::Handle};
+use crate::{command, handle::Handle};
 
 const FIRST: &str = "shop-dc1-a-0";
 
@@ -38,7 +38,7 @@ pub async fn run() -> Result<()> {
     cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_raeds": 8}}}));
     cluster.apply().await?;
     cluster.blocked("PodCannotStart").await?;
-    ensure!(!evict(&cluster, FIRST), "a drain could take a second member down");
+    ensure!(!evict(&cluster, FIRST)?, "a drain could take a second member down");
     cluster.manifest = good;
     cluster.apply().await?;
     cluster.ready().await?;
@@ -53,7 +53,7 @@ pub async fn run() -> Result<()> {
     tally.ensure_kept(&cluster).await?;
     ensure!(tally.failures.is_empty(), "requests failed: {:?}", tally.failures);
 
-    ensure!(evict(&cluster, FIRST), "a drain is refused although every member is up");
+    ensure!(evict(&cluster, FIRST)?, "a drain is refused although every member is up");
     operator::remove(&cluster)
 }
 
@@ -68,17 +68,18 @@ async fn set_fragment(cluster: &Handle, text: &str) -> Result<()> {
 async fn thresholds(cluster: &Handle) -> Result<Vec<String>> {
     let mut all = Vec::new();
     for pod in cluster.hosts().await?.keys() {
-        let session = workload::login(hands::address(cluster, pod).await?, &cluster.superuser().await?).await?;
-        let query = "SELECT value FROM system_views.settings WHERE name = 'tombstone_warn_threshold'";
-        all.push(session.query_unpaged(query, ()).await?.into_rows_result()?.single_row::<(String,)>()?.0);
+        all.push(workload::setting(&hands::login(cluster, pod).await?, "tombstone_warn_threshold").await?);
     }
     Ok(all)
 }
 
 /// Whether a drain of its worker gets the pod.
-fn evict(cluster: &Handle, pod: &str) -> bool {
+fn evict(cluster: &Handle, pod: &str) -> Result<bool> {
     let selector = format!("--pod-selector=statefulset.kubernetes.io/pod-name={pod}");
     let options = ["drain", "worker1", &selector, "--delete-emptydir-data", "--dry-run=server", "--timeout=3s"];
-    let outcome = execute(std::process::Command::new("kubectl").args(options).args(["-n", &cluster.namespace]));
-    !outcome.is_err_and(|error| error.to_string().contains("disruption budget"))
+    let outcome = command::run(std::process::Command::new("kubectl").args(options).args(["-n", &cluster.namespace]));
+    match outcome {
+        Err(error) if error.to_string().contains("disruption budget") => Ok(false),
+        outcome => outcome.map(|_| true),
+    }
 }

@@ -1,17 +1,12 @@
 //! Growth and shrinkage under load. At RF 1, a hand-over that is skipped loses rows.
 
-use std::{process::Command, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
 
-use super::{evidence, operator, status, workload::Workload};
-use crate::{
-    command,
-    handle::{Handle, operator_binary},
-    lab,
-};
+use super::{evidence, hands, operator, status, workload::Workload};
+use crate::handle::Handle;
 
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "scale").await?;
@@ -47,7 +42,7 @@ pub async fn run() -> Result<()> {
 async fn resize_as_planned(cluster: &mut Handle, size: u32, compare: bool) -> Result<Vec<String>> {
     println!("   to {size} nodes");
     cluster.set_size(size);
-    let planned = if compare { Some(plan(cluster)?) } else { None };
+    let planned = if compare { Some(hands::plan(cluster)?) } else { None };
     let since = Timestamp::now();
     let status = cluster.resize(size).await?;
     if let Some(planned) = planned {
@@ -65,15 +60,4 @@ async fn resize_as_planned(cluster: &mut Handle, size: u32, compare: bool) -> Re
         "the time of the last start is unset or stale"
     );
     status.members.into_iter().map(|member| member.host_id.context("a member has no host ID")).collect()
-}
-
-fn plan(cluster: &Handle) -> Result<Vec<String>> {
-    let file = lab::state_dir().join("next.json");
-    std::fs::write(&file, cluster.manifest.to_string())?;
-    let output =
-        command::run(Command::new(operator_binary()?).args(["plan", "--live", "-o", "json", "--to"]).arg(file))?;
-    let plan: Value = serde_json::from_str(&output)?;
-    let steps = plan["clusters"][0]["steps"].as_array().context("the plan has no steps")?;
-    let named = |step: &Value| Some(format!("{} {}", step["action"].as_str()?, step["pod"].as_str()?));
-    steps.iter().map(|step| named(step).context("a step has no action or pod")).collect()
 }

@@ -10,7 +10,7 @@ use ringwright_planner::launch::CQL_PORT;
 use serde_json::json;
 
 use super::{
-    evidence, operator,
+    evidence, hands, operator,
     tls::{self, INTERNODE_PORT},
     workload::{self, Workload},
 };
@@ -60,15 +60,15 @@ pub async fn run() -> Result<()> {
         workload::login_with(*node, Some(&cluster.superuser().await?), Some(&client)).await?;
     }
     ensure!(cluster.kept(&pods).await? == 3, "a pod was restarted");
-    super::backends::ensure_no_restarts(&cluster).await?;
+    hands::ensure_no_restarts(&cluster).await?;
 
     println!("   a member restarts after that, so that its peers have to connect anew");
-    super::hands::task(&cluster, "restart", "--rack b").await?;
+    hands::task(&cluster, "restart", "--rack b").await?;
     cluster.ready().await?;
     let tally = workload.stop().await?;
     tally.ensure_kept(&cluster).await?;
     ensure!(tally.failures.is_empty(), "requests failed: {:?}", tally.failures);
-    ensure_peers_encrypt(&cluster, Timestamp::MIN)?;
+    evidence::ensure_peers_encrypt(&cluster.namespace, Timestamp::MIN)?;
     no_secret_shows(&cluster, &first_login).await?;
     operator::remove(&cluster)
 }
@@ -120,16 +120,6 @@ async fn the_password_changes(cluster: &mut Handle, nodes: &[IpAddr]) -> Result<
     let logins = tls::entry(cluster, "shop-logins", "logins.json").await?;
     ensure!(logins.matches("username").count() == 1, "an earlier login is still kept");
     println!("   an ordinary role that another Secret names became the superuser");
-    Ok(())
-}
-
-/// Fails unless the nodes have logged connections to each other since then, and every one was encrypted.
-pub fn ensure_peers_encrypt(cluster: &Handle, since: Timestamp) -> Result<()> {
-    let log = evidence::cassandra_log(&cluster.namespace)?;
-    let opened: Vec<_> =
-        log.iter().filter(|(time, _, line)| *time >= since && line.contains("encryption = ")).collect();
-    let plain = opened.iter().find(|(_, _, line)| !line.contains("encryption = encrypted"));
-    ensure!(!opened.is_empty() && plain.is_none(), "of {} connections, this one is plain: {plain:?}", opened.len());
     Ok(())
 }
 

@@ -1,13 +1,13 @@
 //! A shrink that does not fit.
 
-use std::{process::Command, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::{evidence, operator, workload::Workload};
-use crate::{command::run as execute, handle::Handle};
+use super::{evidence, hands, operator, workload::Workload};
+use crate::handle::Handle;
 
 const RECEIVER: &str = "shop-dc1-a-0";
 const BALLAST: &str = "/var/lib/cassandra/ballast";
@@ -25,15 +25,15 @@ pub async fn run() -> Result<()> {
     // Compactions of what was just flushed need room too.
     tokio::time::sleep(Duration::from_secs(5)).await;
 
-    let in_pod = |command: &str| {
-        execute(Command::new("kubectl").args(["exec", "-n", &cluster.namespace, RECEIVER, "--", "bash", "-c", command]))
-    };
-    let df = in_pod("df -Pm /var/lib/cassandra")?;
+    let df = hands::in_pod(&cluster, RECEIVER, "df -Pm /var/lib/cassandra")?;
     let free: u64 = df.split_whitespace().nth_back(2).context("df printed too little")?.parse()?;
-    in_pod(&format!("dd if=/dev/zero of={BALLAST} bs=1M count={}", free.saturating_sub(LEFT_FREE_MIB)))?;
+    hands::in_pod(
+        &cluster,
+        RECEIVER,
+        &format!("dd if=/dev/zero of={BALLAST} bs=1M count={}", free.saturating_sub(LEFT_FREE_MIB)),
+    )?;
 
     let since = Timestamp::now();
-    let namespace = cluster.namespace.clone();
     cluster.set_size(1);
     cluster.apply().await?;
     let message = cluster.blocked("DiskSpace").await?;
@@ -42,11 +42,11 @@ pub async fn run() -> Result<()> {
         "the message lacks the node or the bytes: {message}"
     );
     tokio::time::sleep(Duration::from_secs(10)).await;
-    let taken = evidence::steps_taken(&namespace, since)?;
+    let taken = evidence::steps_taken(&cluster.namespace, since)?;
     ensure!(taken.is_empty() && cluster.pods().await?.len() == 2, "steps were taken while blocked: {taken:?}");
 
     println!("   freeing the space");
-    execute(Command::new("kubectl").args(["exec", "-n", &namespace, RECEIVER, "--", "rm", BALLAST]))?;
+    hands::in_pod(&cluster, RECEIVER, &format!("rm {BALLAST}"))?;
     ensure!(cluster.ready().await?.size == Some(1), "the shrink did not resume");
     tally.ensure_intact(&cluster).await?;
     operator::remove(&cluster)

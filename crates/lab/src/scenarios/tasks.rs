@@ -186,7 +186,7 @@ async fn repair(cluster: &Handle) -> Result<()> {
     write(cluster, "missed", 0..ROWS).await?;
     drop(cordon);
     cluster.ready().await?;
-    let session = workload::login(hands::address(cluster, LAST).await?, &cluster.superuser().await?).await?;
+    let session = hands::login(cluster, LAST).await?;
     let mut count = Statement::new("SELECT count(*) FROM missed.rows");
     count.set_consistency(Consistency::One);
     let rows = async || {

@@ -61,9 +61,7 @@ pub async fn run() -> Result<()> {
     cluster.manifest["spec"]["rollout"] = json!({});
     cluster.resize(3).await?;
     ensure!(formats(&cluster, FIRST).await? == ["oa"], "the files were not rewritten");
-    let query = "SELECT value FROM system_views.settings WHERE name = 'storage_compatibility_mode'";
-    let (mode,): (String,) =
-        workload::connect(&cluster).await?.query_unpaged(query, ()).await?.into_rows_result()?.single_row()?;
+    let mode = workload::setting(&hands::login(&cluster, FIRST).await?, "storage_compatibility_mode").await?;
     ensure!(mode == "NONE", "the storage compatibility mode is {mode}");
 
     let (pods, good) = (cluster.pod_uids().await?, cluster.manifest.clone());
@@ -87,7 +85,7 @@ pub async fn run() -> Result<()> {
 async fn versions(cluster: &Handle) -> Result<Vec<String>> {
     let mut all = Vec::new();
     for pod in cluster.pod_uids().await?.keys() {
-        let session = workload::login(hands::address(cluster, pod).await?, &cluster.superuser().await?).await?;
+        let session = hands::login(cluster, pod).await?;
         let rows = session.query_unpaged("SELECT release_version FROM system.local", ()).await?;
         all.push(rows.into_rows_result()?.single_row::<(String,)>()?.0);
     }

@@ -97,6 +97,12 @@ pub async fn connect_to(cluster: &Handle, datacenter: &str) -> Result<Session> {
     Ok(builder(node, &cluster.superuser().await?, Some(datacenter)).tls_context(tls).build().await?)
 }
 
+/// The value that the session's node runs with, of an entry of `cassandra.yaml`.
+pub async fn setting(session: &Session, name: &str) -> Result<String> {
+    let rows = session.query_unpaged("SELECT value FROM system_views.settings WHERE name = ?", (name,)).await?;
+    Ok(rows.into_rows_result()?.single_row::<(String,)>()?.0)
+}
+
 /// Creates `<keyspace>.rows`, with `factor` replicas in every datacenter.
 pub async fn create_table(session: &Session, keyspace: &str, factor: u32) -> Result<()> {
     let replication = format!("{{'class': 'NetworkTopologyStrategy', 'replication_factor': {factor}}}");

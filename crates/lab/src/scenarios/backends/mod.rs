@@ -11,16 +11,15 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use ringwright_node::Credentials;
-use serde_json::{Value, json};
+use serde_json::json;
 
-pub(super) use self::pods::ensure_no_restarts;
 use super::{
-    evidence, operator,
+    evidence, hands, operator,
     workload::{self, Workload},
 };
 use crate::{
     command,
-    handle::{Handle, operator_binary, until},
+    handle::{Handle, until},
     lab::{self, OLD_CASSANDRA_VERSION, Server},
 };
 
@@ -115,8 +114,11 @@ async fn grow_and_shrink(cluster: &mut Handle) -> Result<()> {
 
     for (size, step) in [(3, "join"), (2, "decommission")] {
         cluster.set_size(size);
-        let planned = planned_actions(cluster)?;
-        ensure!(planned.iter().any(|action| action == step), "`plan --live` has no {step}, but {planned:?}");
+        let planned = hands::plan(cluster)?;
+        ensure!(
+            planned.iter().any(|planned| planned.starts_with(step)),
+            "`plan --live` has no {step}, but {planned:?}"
+        );
         let status = cluster.resize(size).await?;
         ensure!(status.up == Some(size.cast_signed()), "the cluster is Ready, but not with {size} nodes");
         workload.end_phase().await?;
@@ -129,7 +131,7 @@ async fn grow_and_shrink(cluster: &mut Handle) -> Result<()> {
     let last = cluster.ready().await?;
     ensure!(hosts.eq(last.members.iter().map(|member| &member.host_id)), "the first two members should remain");
     ensure!(cluster.claims().await? == claims, "exactly the first two members' claims should remain");
-    ensure_no_restarts(cluster).await
+    hands::ensure_no_restarts(cluster).await
 }
 
 /// The only donor dies just before it is asked to stream.
@@ -156,15 +158,4 @@ async fn fail_a_join(cluster: &mut Handle) -> Result<()> {
     ensure!(cluster.ready().await?.up == Some(2), "the cluster is Ready, but not with 2 nodes");
     ensure!(logged("streaming to this node failed")?, "the join did not fail, or the launcher did not say so");
     written.ensure_intact(cluster).await
-}
-
-fn planned_actions(cluster: &Handle) -> Result<Vec<String>> {
-    let file = lab::state_dir().join("next.json");
-    std::fs::write(&file, cluster.manifest.to_string())?;
-    let mut plan = Command::new(operator_binary()?);
-    // What it saw stays with the logs, so that a failure can be planned again with `--state`.
-    plan.args(["plan", "--live", "-o", "json", "--save-state"]).arg(lab::state_dir().join("log/seen.json"));
-    let plan: Value = serde_json::from_str(&command::run(plan.arg("--to").arg(file))?)?;
-    let steps = plan["clusters"][0]["steps"].as_array().context("the plan has no steps")?;
-    Ok(steps.iter().filter_map(|step| step["action"].as_str().map(str::to_owned)).collect())
 }

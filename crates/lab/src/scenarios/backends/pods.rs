@@ -56,8 +56,7 @@ pub async fn check(cluster: &Handle, status: &CassandraClusterStatus) -> Result<
 
 async fn check_fragments(cluster: &Handle, node: IpAddr) -> Result<()> {
     let session = workload::login(node, &cluster.superuser().await?).await?;
-    let setting = "SELECT value FROM system_views.settings WHERE name = 'tombstone_warn_threshold'";
-    let (value,): (String,) = session.query_unpaged(setting, ()).await?.into_rows_result()?.single_row()?;
+    let value = workload::setting(&session, "tombstone_warn_threshold").await?;
     ensure!(value == "1234", "Cassandra runs with tombstone_warn_threshold {value}, not the fragment's");
     let log = evidence::cassandra_log(&cluster.namespace)?;
     let is_marked = |line: &str| line.contains("from-a-fragment") && line.contains("Starting listening for CQL");
@@ -95,15 +94,6 @@ fn check_sidecar(cluster: &Handle, pod: &str) -> Result<()> {
         exec.args(["--namespace", &cluster.namespace, "exec", pod, "--container", "sidecar", "--", "sh", "-c", script]);
         let output = command::run(&mut exec)?;
         ensure!(output.trim().ends_with(expected), "in the sidecar, `{script}` prints {output:?}");
-    }
-    Ok(())
-}
-
-pub async fn ensure_no_restarts(cluster: &Handle) -> Result<()> {
-    for pod in cluster.pods().await? {
-        for container in pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten()) {
-            ensure!(container.restart_count == 0, "container {} of {} has restarted", container.name, pod.name_any());
-        }
     }
     Ok(())
 }

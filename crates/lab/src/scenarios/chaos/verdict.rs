@@ -94,8 +94,7 @@ pub async fn ensure_spec(cluster: &Handle, status: &CassandraClusterStatus) -> R
     let login = cluster.superuser().await?;
     for (member, address) in status.members.iter().zip(workload::addresses(status)?) {
         let (pod, session) = (&member.pod, workload::login(address, &login).await?);
-        let query = format!("SELECT value FROM system_views.settings WHERE name = '{SETTING}'");
-        let (value,): (String,) = session.query_unpaged(query, ()).await?.into_rows_result()?.single_row()?;
+        let value = workload::setting(&session, SETTING).await?;
         ensure!(json!(value.parse::<u32>()?) == spec["config"]["cassandraYaml"][SETTING], "{pod} runs with {value}");
 
         let volume = hands::volume(cluster, &format!("data-{pod}")).await?;
