@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{HostId, Name};
+use crate::{HostId, Name, step::Milestone};
 
 /// One keyspace, or some of its tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,7 +10,7 @@ use crate::{HostId, Name};
 pub struct Scope {
     /// The keyspace.
     pub keyspace: Name,
-    /// The tables. None means all.
+    /// The tables. Empty means all.
     pub tables: Vec<Name>,
 }
 
@@ -69,24 +69,53 @@ pub enum Operation {
     Snapshot {
         /// Its name. It must not be empty, or in use.
         tag: Name,
-        /// What it holds. None means everything.
+        /// What it holds. Empty means everything.
         scopes: Vec<Scope>,
     },
     /// Delete a snapshot, if it exists.
     ClearSnapshot {
         /// Its name. It must not be empty, which Cassandra would take for every snapshot.
         tag: Name,
-        /// The keyspaces to delete it from. None means all.
+        /// The keyspaces to delete it from. Empty means all.
         keyspaces: Vec<Name>,
     },
 }
 
-/// An [`Operation`] without its arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "these are the names of the operations")]
-pub enum OperationKind {
+/// An operation, its kind and its step in a plan share one name, so one list serves for all three.
+macro_rules! operation_kinds {
+    ($($name:ident,)*) => {
+        /// An [`Operation`] without its arguments.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        #[non_exhaustive]
+        #[allow(missing_docs, reason = "these are the names of the operations")]
+        pub enum OperationKind {
+            $($name,)*
+        }
+
+        impl OperationKind {
+            /// Every kind.
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+
+        impl Operation {
+            /// What kind of work this is.
+            pub fn kind(&self) -> OperationKind {
+                match self {
+                    $(Self::$name { .. } => OperationKind::$name,)*
+                }
+            }
+
+            pub(crate) fn milestone(&self) -> Milestone {
+                match self {
+                    $(Self::$name { .. } => Milestone::$name,)*
+                }
+            }
+        }
+    };
+}
+
+operation_kinds! {
     Decommission,
     RemoveNode,
     Cleanup,
@@ -101,47 +130,9 @@ pub enum OperationKind {
     ClearSnapshot,
 }
 
-impl OperationKind {
-    /// Every kind.
-    pub const ALL: &[Self] = &[
-        Self::Decommission,
-        Self::RemoveNode,
-        Self::Cleanup,
-        Self::Repair,
-        Self::Rebuild,
-        Self::UpgradeSstables,
-        Self::Flush,
-        Self::Compact,
-        Self::GarbageCollect,
-        Self::Scrub,
-        Self::Snapshot,
-        Self::ClearSnapshot,
-    ];
-}
-
 /// Prints nodetool's name for it.
 impl std::fmt::Display for OperationKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
-    }
-}
-
-impl Operation {
-    /// What kind of work this is.
-    pub fn kind(&self) -> OperationKind {
-        match self {
-            Self::Decommission { .. } => OperationKind::Decommission,
-            Self::RemoveNode(_) => OperationKind::RemoveNode,
-            Self::Cleanup(_) => OperationKind::Cleanup,
-            Self::Repair { .. } => OperationKind::Repair,
-            Self::Rebuild { .. } => OperationKind::Rebuild,
-            Self::UpgradeSstables(_) => OperationKind::UpgradeSstables,
-            Self::Flush(_) => OperationKind::Flush,
-            Self::Compact(_) => OperationKind::Compact,
-            Self::GarbageCollect(_) => OperationKind::GarbageCollect,
-            Self::Scrub(_) => OperationKind::Scrub,
-            Self::Snapshot { .. } => OperationKind::Snapshot,
-            Self::ClearSnapshot { .. } => OperationKind::ClearSnapshot,
-        }
     }
 }

@@ -231,20 +231,7 @@ impl Call {
             Self::Replicate { .. } => Milestone::AlterKeyspace,
             Self::SecureLogins => Milestone::SecureLogins,
             Self::CheckSnapshot(_) | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => return None,
-            Self::Run { operation, .. } => match operation {
-                Operation::Decommission { .. } => Milestone::Decommission,
-                Operation::RemoveNode(_) => Milestone::RemoveNode,
-                Operation::Cleanup(_) => Milestone::Cleanup,
-                Operation::Repair { .. } => Milestone::Repair,
-                Operation::Rebuild { .. } => Milestone::Rebuild,
-                Operation::UpgradeSstables(_) => Milestone::UpgradeSstables,
-                Operation::Flush(_) => Milestone::Flush,
-                Operation::Compact(_) => Milestone::Compact,
-                Operation::GarbageCollect(_) => Milestone::GarbageCollect,
-                Operation::Scrub(_) => Milestone::Scrub,
-                Operation::Snapshot { .. } => Milestone::Snapshot,
-                Operation::ClearSnapshot { .. } => Milestone::ClearSnapshot,
-            },
+            Self::Run { operation, .. } => operation.milestone(),
         })
     }
 }

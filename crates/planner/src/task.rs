@@ -20,11 +20,11 @@ pub struct Task {
     pub datacenter: Option<Name>,
     /// Only the members of racks with this name.
     pub rack: Option<Name>,
-    /// Only these members. None means all.
+    /// Only these members. Empty means all.
     pub slots: Vec<Slot>,
-    /// Only these keyspaces. None means all.
+    /// Only these keyspaces. Empty means all.
     pub keyspaces: Vec<Name>,
-    /// Only these tables of the one keyspace. None means all.
+    /// Only these tables of the one keyspace. Empty means all.
     pub tables: Vec<Name>,
     /// How many nodes of one rack may work at once.
     pub parallelism: u32,
