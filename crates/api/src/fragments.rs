@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::{CassandraCluster, Config, Overrides, merge, problem::excerpt, validate::is_object_name, yaml};
+use crate::{CassandraCluster, Config, Overrides, merge, names::is_object_name, problem::excerpt, yaml};
 
 /// The data of ConfigMaps, by their names.
 pub type Fragments = BTreeMap<String, BTreeMap<String, String>>;

@@ -30,6 +30,7 @@ pub const CLIENT_TLS: &str = "ringwright.dev/client-tls";
 pub const OPERATOR: &str = "ringwright.dev/operator";
 
 const LABEL_LENGTH: usize = 63;
+const OBJECT_NAME_LENGTH: usize = 253;
 /// A pod's revision label is its StatefulSet's name and 11 more characters.
 const STATEFUL_SET_LENGTH: usize = 52;
 
@@ -37,8 +38,19 @@ pub(crate) fn digest(text: &str, bytes: usize) -> String {
     Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub(crate) fn is_dns_label(text: &str) -> bool {
-    is_label_value(text) && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+/// Whether Kubernetes takes `text` as the name of a Secret, a ConfigMap or a custom resource: a DNS subdomain.
+pub fn is_object_name(text: &str) -> bool {
+    text.len() <= OBJECT_NAME_LENGTH && text.split('.').all(is_dns_part)
+}
+
+/// Whether Kubernetes takes `text` as the name of a namespace or a volume: a DNS label.
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= LABEL_LENGTH && is_dns_part(text)
+}
+
+fn is_dns_part(text: &str) -> bool {
+    let is_plain = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    is_plain && !text.is_empty() && !text.starts_with('-') && !text.ends_with('-')
 }
 
 pub(crate) fn is_label_value(text: &str) -> bool {

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    CassandraTask, CassandraTaskSpec, Problem, TaskOperation, names,
+    CassandraTask, CassandraTaskSpec, Problem, TaskOperation,
+    names::{self, is_object_name},
     problem::{Path, Problems, excerpt},
     schema,
-    validate::is_object_name,
 };
 
 /// Creates a task at set times.

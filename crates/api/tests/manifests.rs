@@ -1,6 +1,9 @@
 //! Manifests as people have them, good and bad.
 
-use ringwright_api::{CassandraCluster, load_reader, load_str, names::Names};
+use ringwright_api::{
+    CassandraCluster, load_reader, load_str,
+    names::{Names, is_dns_label, is_object_name},
+};
 use ringwright_planner::RackId;
 
 const MINIMAL: &str = include_str!("../../../docs/examples/minimal.yaml");
@@ -126,6 +129,22 @@ fn input_past_the_limits_is_refused() {
     assert!(
         load_reader("f", std::io::repeat(b'#')).unwrap_err().to_string().contains("larger than the limit of 4 MiB")
     );
+}
+
+#[test]
+fn names_are_judged_as_kubernetes_judges_them() {
+    let long = |length| "n".repeat(length);
+    for name in ["a", "9-lives", &long(63)] {
+        assert!(is_dns_label(name) && is_object_name(name), "{name}");
+    }
+    for name in ["a.b", &long(64), &long(253)] {
+        assert!(!is_dns_label(name) && is_object_name(name), "{name}");
+    }
+    for name in ["", "-a", "a-", "a-.b", "a..b", "..", "A", "a_b", "a/b", &long(254)] {
+        assert!(!is_dns_label(name) && !is_object_name(name), "{name}");
+    }
+    let message = refusal(&MINIMAL.replace("spec:", "spec:\n  management: {secretName: shop-}"));
+    assert!(message.contains("this is not a Secret's name"), "{message}");
 }
 
 #[test]

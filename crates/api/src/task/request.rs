@@ -13,10 +13,11 @@ use super::{CassandraTask, CassandraTaskSpec, TaskOperation as Op};
 use crate::{
     CassandraCluster, Problem,
     goal::count,
+    names::is_object_name,
     problem::{Path, Problems, excerpt},
     rack::fingerprint,
     schema,
-    validate::{check_identifier, is_object_name},
+    validate::check_identifier,
 };
 
 impl CassandraTaskSpec {
@@ -85,7 +86,7 @@ impl CassandraTask {
             &mut problems,
         );
         if problems.0.is_empty() {
-            if !is_object_name(&self.name_any()) || self.name_any().len() > 253 {
+            if !is_object_name(&self.name_any()) {
                 problems.add(
                     Path::default().at("metadata.name"),
                     "use at most 253 lower-case letters, digits, dashes and dots",

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{is_object_name, overrides::check_resources};
+use super::overrides::check_resources;
 use crate::{
     Backend, CassandraCluster, RackSettings, Tls,
+    names::is_object_name,
     problem::{Path, Problems},
 };
 

@@ -11,7 +11,7 @@ use serde_json::{Map, json};
 use self::overrides::check_overrides;
 use crate::{
     CassandraCluster, Datacenter, Problem,
-    names::{is_dns_label, is_label_value},
+    names::{is_dns_label, is_label_value, is_object_name},
     problem::{Path, Problems, excerpt},
     schema,
 };
@@ -54,7 +54,7 @@ impl CassandraCluster {
     fn check_cluster(&self, problems: &mut Problems) {
         let (root, spec) = (Path::default(), &self.spec);
         let names = self.names();
-        if names.resource().len() > 63 || !names.resource().split('.').all(is_dns_label) {
+        if names.resource().len() > 63 || !is_object_name(names.resource()) {
             problems.add(root.at("metadata.name"), "use at most 63 lower-case letters, digits, dashes and dots");
         }
         if !is_dns_label(names.namespace()) {
@@ -103,8 +103,7 @@ impl CassandraCluster {
         }
         let seeds = spec.extra_seeds.as_deref().unwrap_or_default();
         let is_host = |seed: &String| {
-            seed.parse::<std::net::IpAddr>().is_ok()
-                || (seed.len() < 254 && is_object_name(&seed.trim_end_matches('.').to_lowercase()))
+            seed.parse::<std::net::IpAddr>().is_ok() || is_object_name(&seed.trim_end_matches('.').to_lowercase())
         };
         for (index, _) in seeds.iter().enumerate().filter(|(_, seed)| !is_host(seed)) {
             problems.add(path.field("extraSeeds").item(index), "write one DNS name or address, with no port");
@@ -186,10 +185,6 @@ impl CassandraCluster {
             }
         }
     }
-}
-
-pub(crate) fn is_object_name(name: &str) -> bool {
-    name.split('.').all(|part| !part.is_empty() && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')))
 }
 
 fn check_names<'a>(names: impl Iterator<Item = &'a str>, list: &Path, problems: &mut Problems) {

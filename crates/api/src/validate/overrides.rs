@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::{Map, Value, json};
 
-use super::{LEAST_HEAP, check_names, is_object_name};
+use super::{LEAST_HEAP, check_names};
 use crate::{
     COMMIT_LOG_VOLUME, ClaimSettings, Config, Overrides, Quantity, Resources, Storage,
-    names::is_dns_label,
+    names::{is_dns_label, is_object_name},
     problem::{Path, Problems, excerpt},
     rack::PINNED_KEYS,
     schema,
