@@ -7,9 +7,8 @@ fn main() {
     let (mut ledger, seen) = (None, Observation::default());
     while let Next::Act(step) = decide(&goal, ledger.as_ref(), &seen).next {
         println!("{}", step.reason);
-        // An engine stores the ledger first, then acts, and then looks again.
-        if let Some(action) = &step.action {
-            println!("  {action:?}");
+        // Nobody carries the steps out here, so one that leaves the ledger as it is would come again and again.
+        if ledger.as_ref() == Some(&step.ledger) {
             break;
         }
         ledger = Some(step.ledger);

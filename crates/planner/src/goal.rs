@@ -32,6 +32,7 @@ pub struct Goal {
     /// The stage at which TLS between nodes is to end up.
     pub encryption: Encryption,
     /// Whether the superuser may still have another password than the one in its Secret.
+    #[doc(hidden)]
     pub new_password: bool,
     /// Whether the steps of an upgrade that cannot be taken back may be taken.
     pub finalize_upgrade: bool,
@@ -188,7 +189,7 @@ impl Pins {
     }
 
     /// The storage compatibility mode, if one is set.
-    pub fn storage_mode(&self) -> Option<&str> {
+    pub(crate) fn storage_mode(&self) -> Option<&str> {
         self.settings.get(STORAGE_MODE).map(String::as_str)
     }
 

@@ -4,6 +4,9 @@
 //! (an [`Observation`]), and returns one step with its reason. There is no I/O, clock or randomness here, so the
 //! operator, `ringwright plan` and the simulator all run this same code.
 //!
+//! What this documentation shows is stable. Hidden items are shared between Ringwright's own crates, and may change in
+//! any release.
+//!
 //! ```
 //! use ringwright_planner::{DatacenterGoal, Goal, Next, Observation, decide};
 //!
@@ -18,13 +21,16 @@ mod decide;
 mod encryption;
 mod goal;
 mod ids;
+#[doc(hidden)]
 pub mod launch;
+#[doc(hidden)]
 pub mod ledger;
 pub mod observation;
 pub mod operation;
 pub mod overview;
 mod replication;
 mod report;
+#[doc(hidden)]
 pub mod step;
 pub mod task;
 mod topology;
@@ -34,9 +40,12 @@ pub use decide::decide;
 pub use encryption::Encryption;
 pub use goal::{DatacenterGoal, Goal, Pins, RackGoal, Rollout, Source};
 pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid};
+#[doc(inline)]
 pub use ledger::Ledger;
 pub use observation::Observation;
 pub use replication::{Keyspaces, Replication, SYSTEM_AUTH};
+#[doc(hidden)]
 pub use report::{MemberReport, MemberState, Report, report};
-pub use step::{Decision, Next, Step};
+#[doc(inline)]
+pub use step::{Decision, Milestone, Next, Step};
 pub use topology::split_racks;

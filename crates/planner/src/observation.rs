@@ -27,6 +27,7 @@ pub struct Observation {
     #[serde(with = "pairs")]
     pub claims: BTreeMap<Slot, Arc<[ClaimView]>>,
     /// The published roster.
+    #[doc(hidden)]
     pub roster: Option<Arc<Roster>>,
     /// The disruption budget.
     pub budget: Option<BudgetView>,
@@ -35,6 +36,7 @@ pub struct Observation {
     /// Whether every node was asked for its view of the ring, and not just a few.
     pub surveyed: bool,
     /// The node calls that this process started, by serial number. A restart forgets them.
+    #[doc(hidden)]
     pub calls: BTreeMap<u64, CallState>,
 }
 
@@ -93,8 +95,10 @@ pub struct PodView {
     #[serde(default)]
     pub unready: bool,
     /// The ticket that it carries.
+    #[doc(hidden)]
     pub ticket: Option<Arc<Ticket>>,
     /// Its launcher's answer.
+    #[doc(hidden)]
     pub launcher: Option<LauncherState>,
     /// Cassandra's answer about itself.
     pub node: Option<NodeStatus>,
@@ -251,6 +255,7 @@ pub enum PeerState {
 /// How far a node call has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum CallState {
     /// No answer yet.
     Running,

@@ -50,12 +50,14 @@ pub struct Step {
     /// The ledger to store.
     pub ledger: Ledger,
     /// What to do once it is stored.
+    #[doc(hidden)]
     pub action: Option<Action>,
     /// Why, for people.
     pub reason: String,
     /// What an administrator would call the action, for each node that it is about. Bookkeeping has no name.
     pub milestones: Vec<(Milestone, Slot)>,
     /// Whether it is a task's step, and says nothing about how near the cluster is to its spec.
+    #[doc(hidden)]
     pub for_task: bool,
 }
 

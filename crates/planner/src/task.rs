@@ -97,6 +97,7 @@ pub enum Chore {
 
 impl Chore {
     /// The operation that a backend has to offer for it.
+    #[doc(hidden)]
     pub fn operation(&self) -> Option<OperationKind> {
         Some(match self {
             Self::Cleanup => OperationKind::Cleanup,
@@ -115,6 +116,7 @@ impl Chore {
     }
 
     /// The member that it gives up. Such a task does not queue: the tasks before it may be waiting for that member.
+    #[doc(hidden)]
     pub fn victim(&self) -> Option<HostId> {
         match self {
             Self::RemoveNode { host } | Self::Replace { host, .. } => Some(*host),
@@ -147,12 +149,14 @@ pub struct TaskRun {
     /// The task.
     pub id: Uid,
     /// Whether it took its turn in the queue. At most one such run is open.
+    #[doc(hidden)]
     pub queued: bool,
     /// When it began.
     pub began: Timestamp,
     /// The keyspaces that each node goes through.
     pub keyspaces: Vec<Name>,
     /// The nodes.
+    #[doc(hidden)]
     pub nodes: Vec<TaskNode>,
     /// How it ended.
     pub end: Option<TaskEnd>,
@@ -161,6 +165,7 @@ pub struct TaskRun {
 /// One node's part in a task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct TaskNode {
     /// Where it is.
     pub slot: Slot,
@@ -211,8 +216,7 @@ pub struct TaskEnd {
 
 /// A task that has been run, so that one which is made again from the same manifest is not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Finished {
+pub(crate) struct Finished {
     /// Its name.
     pub name: Name,
     /// What it asked for.

@@ -26,81 +26,104 @@ const REMEMBERED: usize = 128;
 const SEEDS_PER_DATACENTER: usize = 3;
 
 /// What is known about a cluster, and what has been promised.
+///
+/// Outside of Ringwright it is a value to store, compare and hand back to [`decide`](crate::decide).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Ledger {
     /// The format's version.
+    #[doc(hidden)]
     pub version: u32,
     /// The newest spec that has been acted on.
+    #[doc(hidden)]
     pub source: Source,
     /// The resource before this one. Creation times are whole seconds, so they alone cannot always order two.
-    pub previous_source: Option<Uid>,
+    pub(crate) previous_source: Option<Uid>,
     /// The cluster's identity; absent while it is being recovered from the volumes.
+    #[doc(hidden)]
     pub cluster: Option<Identity>,
     /// The nodes that own tokens.
     #[serde(with = "pairs")]
+    #[doc(hidden)]
     pub members: BTreeMap<Slot, Member>,
     /// The topology change in flight.
+    #[doc(hidden)]
     pub change: Option<Change>,
     /// The addresses that the joining node has been allowed to use. It may own tokens at any of them.
-    pub joiner_addresses: Vec<IpAddr>,
+    pub(crate) joiner_addresses: Vec<IpAddr>,
     /// The dead member that is being removed or replaced. This goes before `change`, which it may be holding up.
+    #[doc(hidden)]
     pub rescue: Option<Rescue>,
     /// Whether evictions are to be refused, until the change and the rescue have ended.
     #[serde(default)]
-    pub guarded: bool,
+    pub(crate) guarded: bool,
     /// The restarts in flight. Several are all in one rack.
     #[serde(default)]
+    #[doc(hidden)]
     pub restarts: Vec<Restart>,
     /// The members that a rollout with a canary count has restarted, each with the revision that it got.
     #[serde(default, with = "pairs")]
-    pub canaries: BTreeMap<Slot, Name>,
+    pub(crate) canaries: BTreeMap<Slot, Name>,
     /// The change of release series that has begun, and has not been finalized or taken back.
+    #[doc(hidden)]
     pub upgrade: Option<Upgrade>,
     /// The stage of TLS between nodes that they are to start with.
     #[serde(default)]
+    #[doc(hidden)]
     pub encryption: Encryption,
     /// Whether the nodes have been told to stop.
     #[serde(default)]
+    #[doc(hidden)]
     pub stopped: bool,
     /// Nodes of a ring that someone else runs.
     #[serde(default)]
+    #[doc(hidden)]
     pub extra_seeds: Vec<String>,
     /// Datacenters of ours that have gone, and that a system keyspace may still name.
     #[serde(default)]
-    pub former_datacenters: BTreeSet<Name>,
+    pub(crate) former_datacenters: BTreeSet<Name>,
     /// The tasks that have begun.
     #[serde(default)]
+    #[doc(hidden)]
     pub tasks: Vec<TaskRun>,
     /// The latest tasks that have been run, oldest first.
     #[serde(default)]
-    pub finished: Vec<Finished>,
+    pub(crate) finished: Vec<Finished>,
     /// Members that may have missed writes.
     #[serde(default)]
+    #[doc(hidden)]
     pub repairs: BTreeSet<HostId>,
     /// Members whose table of peers may still hold a host that has been replaced.
     #[serde(default)]
+    #[doc(hidden)]
     pub stale_peers: BTreeSet<HostId>,
     /// For each keyspace, the members that have yet to copy it from another datacenter.
     #[serde(default)]
-    pub rebuilds: BTreeMap<Name, BTreeSet<HostId>>,
+    pub(crate) rebuilds: BTreeMap<Name, BTreeSet<HostId>>,
     /// Members that may hold files in the format of the last release series.
     #[serde(default)]
-    pub rewrites: BTreeSet<HostId>,
+    pub(crate) rewrites: BTreeSet<HostId>,
     /// Members that may hold data which they no longer own.
+    #[doc(hidden)]
     pub cleanups: BTreeSet<HostId>,
     /// The state of roles and their keyspace.
+    #[doc(hidden)]
     pub auth: Auth,
     /// Node calls that were started and have not yet succeeded.
+    #[doc(hidden)]
     pub attempts: Vec<Attempt>,
     /// The serial number of the latest node call.
+    #[doc(hidden)]
     pub last_call: u64,
     /// When a node last started or was told to.
+    #[doc(hidden)]
     pub last_start: Option<Timestamp>,
     /// Hosts that have left, oldest first.
+    #[doc(hidden)]
     pub retired: Vec<HostId>,
     /// Claims that are proven to hold nothing that the ring needs, oldest first.
+    #[doc(hidden)]
     pub discarded: Vec<Uid>,
 }
 
@@ -139,9 +162,11 @@ pub struct Auth {
 
 impl Ledger {
     /// The format version that this build reads and writes.
+    #[doc(hidden)]
     pub const VERSION: u32 = 1;
 
     /// A ledger with no members.
+    #[doc(hidden)]
     pub fn new(source: Source, cluster: Option<Identity>) -> Self {
         Self {
             version: Self::VERSION,
@@ -177,7 +202,7 @@ impl Ledger {
     }
 
     /// Whether something newer than `source` has already been acted on, so that `source` is a stale read.
-    pub fn is_past(&self, source: &Source) -> bool {
+    pub(crate) fn is_past(&self, source: &Source) -> bool {
         if source.uid == self.source.uid {
             source.generation < self.source.generation
         } else {
@@ -186,6 +211,7 @@ impl Ledger {
     }
 
     /// Whether Cassandra may ever have run in this cluster.
+    #[doc(hidden)]
     pub fn may_hold_data(&self) -> bool {
         !self.members.is_empty()
             || self.rescue.is_some()
@@ -193,6 +219,7 @@ impl Ledger {
     }
 
     /// What launchers are told about the cluster.
+    #[doc(hidden)]
     pub fn roster(&self) -> Roster {
         let mut staying: Vec<&Slot> = self.members.keys().filter(|slot| Some(*slot) != self.leaver()).collect();
         // Low ordinals leave last, and taking them in this order spreads the seeds over the racks.
@@ -222,6 +249,7 @@ impl Ledger {
     }
 
     /// Where a replacement is under way.
+    #[doc(hidden)]
     pub fn replacement(&self) -> Option<&Slot> {
         match &self.rescue {
             Some(Rescue::Replacement { slot, .. }) => Some(slot),

@@ -6,6 +6,7 @@ mod streams;
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+#[doc(hidden)]
 pub use self::{
     nodes::{NodeLine, nodes},
     streams::{Progress, progress},
