@@ -1,6 +1,7 @@
 //! Ringwright's resources: their types, their rules, the names of what is made from them, and a manifest loader.
 //!
 //! There is no Kubernetes client here. This crate picks no `k8s-openapi` version; the final binary does.
+//! Hidden items are shared between Ringwright's own crates, and may change in any release.
 //!
 //! ```
 //! let manifest = "
@@ -38,10 +39,14 @@ pub use crds::crds;
 pub use fragments::Fragments;
 pub use k8s_openapi;
 pub use kube;
-pub use load::{LoadError, MAX_FILE_BYTES, Manifests, load_file, load_reader, load_str};
+#[doc(hidden)]
+pub use load::MAX_FILE_BYTES;
+pub use load::{LoadError, Manifests, load_file, load_str};
+#[doc(hidden)]
 pub use merge::merge;
 pub use problem::Problem;
 pub use quantity::Quantity;
+#[doc(hidden)]
 pub use rack::{COMMIT_LOG_VOLUME, RackSettings};
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
@@ -50,7 +55,7 @@ pub use spec::{
     Rollout, Sidecar, Storage, Tls, Upgrade, Volume, WhenDeleted,
 };
 pub use status::{CassandraClusterStatus, MemberStatus};
-pub use task::{
-    CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskOperation, TaskPhase, resolve_member,
-};
+#[doc(hidden)]
+pub use task::resolve_member;
+pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskOperation, TaskPhase};
 pub use validate::MAX_LIVE_NODES;

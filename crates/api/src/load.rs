@@ -22,6 +22,7 @@ pub const MAX_FILE_BYTES: u64 = 4 << 20;
 pub enum LoadError {
     /// It cannot be read.
     #[error("cannot read {file}")]
+    #[non_exhaustive]
     Unreadable {
         /// The file's name.
         file: String,
@@ -30,6 +31,7 @@ pub enum LoadError {
     },
     /// It is too large, is not YAML or JSON, holds no cluster, or holds one that breaks a rule.
     #[error("{}", messages.join("\n"))]
+    #[non_exhaustive]
     Invalid {
         /// One message per problem, each with the file and, where there is one, the line.
         messages: Vec<String>,
@@ -104,20 +106,12 @@ pub fn load_file(path: impl AsRef<Path>) -> Result<Vec<CassandraCluster>, LoadEr
     Manifests::from_file(&path)?.into_clusters(&path.as_ref().display().to_string())
 }
 
-/// Like [`load_file`], from any reader. `file` is the name to use in messages.
-///
-/// # Errors
-/// As for [`load_file`].
-pub fn load_reader(file: &str, reader: impl Read) -> Result<Vec<CassandraCluster>, LoadError> {
-    Manifests::from_reader(file, reader)?.into_clusters(file)
-}
-
 /// Like [`load_file`], from text. `file` is the name to use in messages.
 ///
 /// # Errors
 /// As for [`load_file`].
 pub fn load_str(file: &str, text: &str) -> Result<Vec<CassandraCluster>, LoadError> {
-    load_reader(file, text.as_bytes())
+    Manifests::from_reader(file, text.as_bytes())?.into_clusters(file)
 }
 
 fn check_size(file: &str, bytes: usize) -> Result<(), LoadError> {

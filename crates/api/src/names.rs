@@ -17,14 +17,19 @@ pub const RACK: &str = "ringwright.dev/rack";
 /// The label with the name of the schedule that created a task.
 pub const SCHEDULE: &str = "ringwright.dev/schedule";
 /// The annotation with the revision that a pod or its template was made from.
+#[doc(hidden)]
 pub const REVISION: &str = "ringwright.dev/revision";
 /// The annotation with the storage settings that a StatefulSet was created with.
+#[doc(hidden)]
 pub const STORAGE: &str = "ringwright.dev/storage";
 /// The pod annotation with the backend that the pod was made for.
+#[doc(hidden)]
 pub const BACKEND: &str = "ringwright.dev/backend";
 /// The pod annotation that carries a ticket to the launcher.
+#[doc(hidden)]
 pub const TICKET: &str = "ringwright.dev/ticket";
 /// The annotation of a pod whose CQL port speaks TLS.
+#[doc(hidden)]
 pub const CLIENT_TLS: &str = "ringwright.dev/client-tls";
 /// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
 pub const OPERATOR: &str = "ringwright.dev/operator";
@@ -145,6 +150,7 @@ impl Names {
     }
 
     /// The Secret with each superuser login that may be in force.
+    #[doc(hidden)]
     pub fn logins_secret(&self) -> String {
         format!("{}-logins", self.resource)
     }
@@ -155,6 +161,7 @@ impl Names {
     }
 
     /// The Secret with the management API's certificates.
+    #[doc(hidden)]
     pub fn management_keystore_secret(&self) -> String {
         // With a dash, this would be the keystore of a cluster named `…-management`.
         format!("{}.management-api", self.resource)
@@ -181,11 +188,13 @@ impl Names {
     }
 
     /// The ConfigMap that holds the roster.
+    #[doc(hidden)]
     pub fn roster(&self) -> String {
         format!("{}-roster", self.resource)
     }
 
     /// The immutable ConfigMap with one revision of a rack's configuration.
+    #[doc(hidden)]
     pub fn config(&self, rack: &RackId, revision: &str) -> String {
         format!("{}-{revision}", self.stateful_set(rack))
     }

@@ -73,6 +73,7 @@ impl RackSettings {
 
 impl Storage {
     /// The bytes of each volume, by its name.
+    #[doc(hidden)]
     pub fn sizes(&self) -> BTreeMap<Name, u64> {
         let further = self.volumes.iter().flatten().map(|volume| (volume.name.as_str(), &volume.claim));
         let all = further.chain([(DATA_VOLUME, &self.claim)]);
@@ -80,6 +81,7 @@ impl Storage {
     }
 
     /// Changes exactly when the claims would differ in anything but size.
+    #[doc(hidden)]
     pub fn revision(&self) -> Name {
         let mut claims = Self { when_deleted: None, ..self.clone() };
         let volumes = claims.volumes.get_or_insert_default();
@@ -93,6 +95,7 @@ impl Storage {
 
 impl CassandraClusterSpec {
     /// The settings of `rack`. One that is no longer in the spec gets those of its datacenter, or of the cluster.
+    #[doc(hidden)]
     pub fn rack_settings(&self, rack: &RackId) -> RackSettings {
         let datacenter = self.datacenters.iter().find(|datacenter| datacenter.name == *rack.datacenter);
         let rack = datacenter.and_then(|dc| dc.racks.as_ref()?.iter().find(|other| other.name == *rack.name));

@@ -1,7 +1,7 @@
 //! Manifests as people have them, good and bad.
 
 use ringwright_api::{
-    CassandraCluster, load_reader, load_str,
+    CassandraCluster, Manifests, load_str,
     names::{Names, is_dns_label, is_object_name},
 };
 use ringwright_planner::RackId;
@@ -34,7 +34,7 @@ fn every_usual_form_of_a_file_gives_the_same_cluster() {
         assert_eq!(load_str("f", &form).map_err(|error| error.to_string()), Ok(minimal()), "{form}");
     }
     let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(load_reader("f", &utf16[..]).unwrap(), minimal());
+    assert_eq!(Manifests::from_reader("f", &utf16[..]).unwrap().clusters, minimal());
 }
 
 #[test]
@@ -127,7 +127,10 @@ fn input_past_the_limits_is_refused() {
     let heavy = format!("{MINIMAL}      racks:\n{racks}  config: {{cassandraYaml: {{x: {}}}}}", "x".repeat(1 << 20));
     assert!(refusal(&heavy).contains("over 8 MiB"));
     assert!(
-        load_reader("f", std::io::repeat(b'#')).unwrap_err().to_string().contains("larger than the limit of 4 MiB")
+        Manifests::from_reader("f", std::io::repeat(b'#'))
+            .unwrap_err()
+            .to_string()
+            .contains("larger than the limit of 4 MiB")
     );
 }
 
