@@ -127,6 +127,7 @@ impl StepKind {
     }
 
     /// Whether `fault` has anything to strike during a pass of this kind.
+    #[doc(hidden)]
     pub fn admits(self, fault: Fault) -> bool {
         let is_call = matches!(
             self,
@@ -168,6 +169,7 @@ impl Coverage {
     }
 
     /// Every pair that can occur, with its count.
+    #[doc(hidden)]
     pub fn pairs(&self) -> impl Iterator<Item = (Fault, StepKind, u64)> {
         let all = Fault::ALL.iter().flat_map(|fault| StepKind::ALL.iter().map(|kind| (*fault, *kind)));
         all.filter(|(fault, kind)| kind.admits(*fault))

@@ -102,11 +102,6 @@ impl Sim {
         self.world.delete_pod(other);
     }
 
-    /// Gives the next pod in `slot` this address, if it is free by then.
-    pub fn reuse_address(&mut self, slot: &Slot, address: std::net::IpAddr) {
-        self.world.next_address.insert(slot.clone(), address);
-    }
-
     /// Says whether new pods in `slot` can be scheduled.
     pub fn set_schedulable(&mut self, slot: &Slot, schedulable: bool) {
         self.world.stuck.remove(slot);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use ringwright_planner::{Block, BlockReason, Ledger, RackId, Slot, step::Milestone};
+use ringwright_planner::{Block, BlockReason, Ledger, Milestone, RackId, Slot};
 
 use crate::{Failure, Invariant, Scenario, World, scenario::Origin, start};
 

@@ -136,7 +136,7 @@ impl World {
 
     /// The size of the data volume in `slot`.
     pub fn capacity(&self, slot: &Slot) -> Option<u64> {
-        self.kube.claims.get(slot)?.iter().find(|claim| &*claim.volume == "data")?.capacity
+        self.kube.claims.get(slot)?.iter().find(|claim| &*claim.volume == DATA_VOLUME)?.capacity
     }
 
     /// Whether the disruption budget lets one more ready pod go.

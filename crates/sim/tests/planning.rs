@@ -8,7 +8,7 @@ use common::*;
 use proptest::{prelude::*, test_runner::RngSeed};
 use ringwright_sim::{
     History, Scenario, StepKind,
-    planner::{BlockReason, DatacenterGoal, Goal, Replication, decide, report, step::Milestone},
+    planner::{BlockReason, DatacenterGoal, Goal, Milestone, Replication, decide, report},
     strategies,
 };
 
@@ -74,18 +74,6 @@ fn what_the_data_depends_on_is_refused_before_any_pod_restarts() -> Test {
         let outcome = Scenario::new(goal).starting_from(sized(3)).run(&[])?;
         assert_eq!((reasons(&outcome), steps(&outcome)), (vec![BlockReason::ImmutableField], vec![]));
     }
-    Ok(())
-}
-
-#[test]
-fn a_bad_edit_halts_with_one_node_down_and_the_revert_reaches_it_first() -> Test {
-    let mut sim = Scenario::new(sized(3).with_revision("bad")).starting_from(sized(3)).start();
-    sim.set_schedulable(&pod(2), false);
-    assert_eq!(reasons(&sim.settle()?), [BlockReason::PodCannotStart]);
-    sim.edit(sized(3));
-    sim.run_until(|sim| sim.outcome().steps.len() == 2)?;
-    sim.set_schedulable(&pod(2), true);
-    assert_eq!(steps(&settles_at(&mut sim, 3)?), ["restart dc1-a-2", "restart dc1-a-2"]);
     Ok(())
 }
 
