@@ -17,19 +17,25 @@ pub const RACK: &str = "ringwright.dev/rack";
 /// The label with the name of the schedule that created a task.
 pub const SCHEDULE: &str = "ringwright.dev/schedule";
 /// The annotation with the revision that a pod or its template was made from.
+#[doc(hidden)]
 pub const REVISION: &str = "ringwright.dev/revision";
 /// The annotation with the storage settings that a StatefulSet was created with.
+#[doc(hidden)]
 pub const STORAGE: &str = "ringwright.dev/storage";
 /// The pod annotation with the backend that the pod was made for.
+#[doc(hidden)]
 pub const BACKEND: &str = "ringwright.dev/backend";
 /// The pod annotation that carries a ticket to the launcher.
+#[doc(hidden)]
 pub const TICKET: &str = "ringwright.dev/ticket";
 /// The annotation of a pod whose CQL port speaks TLS.
+#[doc(hidden)]
 pub const CLIENT_TLS: &str = "ringwright.dev/client-tls";
 /// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
 pub const OPERATOR: &str = "ringwright.dev/operator";
 
 const LABEL_LENGTH: usize = 63;
+const OBJECT_NAME_LENGTH: usize = 253;
 /// A pod's revision label is its StatefulSet's name and 11 more characters.
 const STATEFUL_SET_LENGTH: usize = 52;
 
@@ -37,8 +43,19 @@ pub(crate) fn digest(text: &str, bytes: usize) -> String {
     Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub(crate) fn is_dns_label(text: &str) -> bool {
-    is_label_value(text) && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+/// Whether Kubernetes takes `text` as the name of a Secret, a ConfigMap or a custom resource: a DNS subdomain.
+pub fn is_object_name(text: &str) -> bool {
+    text.len() <= OBJECT_NAME_LENGTH && text.split('.').all(is_dns_part)
+}
+
+/// Whether Kubernetes takes `text` as the name of a namespace or a volume: a DNS label.
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= LABEL_LENGTH && is_dns_part(text)
+}
+
+fn is_dns_part(text: &str) -> bool {
+    let is_plain = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    is_plain && !text.is_empty() && !text.starts_with('-') && !text.ends_with('-')
 }
 
 pub(crate) fn is_label_value(text: &str) -> bool {
@@ -133,6 +150,7 @@ impl Names {
     }
 
     /// The Secret with each superuser login that may be in force.
+    #[doc(hidden)]
     pub fn logins_secret(&self) -> String {
         format!("{}-logins", self.resource)
     }
@@ -143,6 +161,7 @@ impl Names {
     }
 
     /// The Secret with the management API's certificates.
+    #[doc(hidden)]
     pub fn management_keystore_secret(&self) -> String {
         // With a dash, this would be the keystore of a cluster named `…-management`.
         format!("{}.management-api", self.resource)
@@ -169,11 +188,13 @@ impl Names {
     }
 
     /// The ConfigMap that holds the roster.
+    #[doc(hidden)]
     pub fn roster(&self) -> String {
         format!("{}-roster", self.resource)
     }
 
     /// The immutable ConfigMap with one revision of a rack's configuration.
+    #[doc(hidden)]
     pub fn config(&self, rack: &RackId, revision: &str) -> String {
         format!("{}-{revision}", self.stateful_set(rack))
     }

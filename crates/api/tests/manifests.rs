@@ -1,6 +1,9 @@
 //! Manifests as people have them, good and bad.
 
-use ringwright_api::{CassandraCluster, load_reader, load_str, names::Names};
+use ringwright_api::{
+    CassandraCluster, Manifests, load_str,
+    names::{Names, is_dns_label, is_object_name},
+};
 use ringwright_planner::RackId;
 
 const MINIMAL: &str = include_str!("../../../docs/examples/minimal.yaml");
@@ -31,7 +34,7 @@ fn every_usual_form_of_a_file_gives_the_same_cluster() {
         assert_eq!(load_str("f", &form).map_err(|error| error.to_string()), Ok(minimal()), "{form}");
     }
     let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(load_reader("f", &utf16[..]).unwrap(), minimal());
+    assert_eq!(Manifests::from_reader("f", &utf16[..]).unwrap().clusters, minimal());
 }
 
 #[test]
@@ -124,8 +127,27 @@ fn input_past_the_limits_is_refused() {
     let heavy = format!("{MINIMAL}      racks:\n{racks}  config: {{cassandraYaml: {{x: {}}}}}", "x".repeat(1 << 20));
     assert!(refusal(&heavy).contains("over 8 MiB"));
     assert!(
-        load_reader("f", std::io::repeat(b'#')).unwrap_err().to_string().contains("larger than the limit of 4 MiB")
+        Manifests::from_reader("f", std::io::repeat(b'#'))
+            .unwrap_err()
+            .to_string()
+            .contains("larger than the limit of 4 MiB")
     );
+}
+
+#[test]
+fn names_are_judged_as_kubernetes_judges_them() {
+    let long = |length| "n".repeat(length);
+    for name in ["a", "9-lives", &long(63)] {
+        assert!(is_dns_label(name) && is_object_name(name), "{name}");
+    }
+    for name in ["a.b", &long(64), &long(253)] {
+        assert!(!is_dns_label(name) && is_object_name(name), "{name}");
+    }
+    for name in ["", "-a", "a-", "a-.b", "a..b", "..", "A", "a_b", "a/b", &long(254)] {
+        assert!(!is_dns_label(name) && !is_object_name(name), "{name}");
+    }
+    let message = refusal(&MINIMAL.replace("spec:", "spec:\n  management: {secretName: shop-}"));
+    assert!(message.contains("this is not a Secret's name"), "{message}");
 }
 
 #[test]

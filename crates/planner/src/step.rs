@@ -50,12 +50,14 @@ pub struct Step {
     /// The ledger to store.
     pub ledger: Ledger,
     /// What to do once it is stored.
+    #[doc(hidden)]
     pub action: Option<Action>,
     /// Why, for people.
     pub reason: String,
     /// What an administrator would call the action, for each node that it is about. Bookkeeping has no name.
     pub milestones: Vec<(Milestone, Slot)>,
     /// Whether it is a task's step, and says nothing about how near the cluster is to its spec.
+    #[doc(hidden)]
     pub for_task: bool,
 }
 
@@ -231,20 +233,7 @@ impl Call {
             Self::Replicate { .. } => Milestone::AlterKeyspace,
             Self::SecureLogins => Milestone::SecureLogins,
             Self::CheckSnapshot(_) | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => return None,
-            Self::Run { operation, .. } => match operation {
-                Operation::Decommission { .. } => Milestone::Decommission,
-                Operation::RemoveNode(_) => Milestone::RemoveNode,
-                Operation::Cleanup(_) => Milestone::Cleanup,
-                Operation::Repair { .. } => Milestone::Repair,
-                Operation::Rebuild { .. } => Milestone::Rebuild,
-                Operation::UpgradeSstables(_) => Milestone::UpgradeSstables,
-                Operation::Flush(_) => Milestone::Flush,
-                Operation::Compact(_) => Milestone::Compact,
-                Operation::GarbageCollect(_) => Milestone::GarbageCollect,
-                Operation::Scrub(_) => Milestone::Scrub,
-                Operation::Snapshot { .. } => Milestone::Snapshot,
-                Operation::ClearSnapshot { .. } => Milestone::ClearSnapshot,
-            },
+            Self::Run { operation, .. } => operation.milestone(),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The operator's only memory: one versioned document per cluster, written by compare-and-swap.
 
+mod in_flight;
 mod work;
 
 use std::{
@@ -9,7 +10,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::work::{Attempt, Work};
+pub use self::{
+    in_flight::{Change, Rescue, Restart, Upgrade},
+    work::{Attempt, Work},
+};
 use crate::{
     Encryption, HostId, Name, Replication, Slot, Source, Timestamp, Uid,
     ids::pairs,
@@ -22,81 +26,104 @@ const REMEMBERED: usize = 128;
 const SEEDS_PER_DATACENTER: usize = 3;
 
 /// What is known about a cluster, and what has been promised.
+///
+/// Outside of Ringwright it is a value to store, compare and hand back to [`decide`](crate::decide).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Ledger {
     /// The format's version.
+    #[doc(hidden)]
     pub version: u32,
     /// The newest spec that has been acted on.
+    #[doc(hidden)]
     pub source: Source,
     /// The resource before this one. Creation times are whole seconds, so they alone cannot always order two.
-    pub previous_source: Option<Uid>,
+    pub(crate) previous_source: Option<Uid>,
     /// The cluster's identity; absent while it is being recovered from the volumes.
+    #[doc(hidden)]
     pub cluster: Option<Identity>,
     /// The nodes that own tokens.
     #[serde(with = "pairs")]
+    #[doc(hidden)]
     pub members: BTreeMap<Slot, Member>,
     /// The topology change in flight.
+    #[doc(hidden)]
     pub change: Option<Change>,
     /// The addresses that the joining node has been allowed to use. It may own tokens at any of them.
-    pub joiner_addresses: Vec<IpAddr>,
+    pub(crate) joiner_addresses: Vec<IpAddr>,
     /// The dead member that is being removed or replaced. This goes before `change`, which it may be holding up.
+    #[doc(hidden)]
     pub rescue: Option<Rescue>,
     /// Whether evictions are to be refused, until the change and the rescue have ended.
     #[serde(default)]
-    pub guarded: bool,
+    pub(crate) guarded: bool,
     /// The restarts in flight. Several are all in one rack.
     #[serde(default)]
+    #[doc(hidden)]
     pub restarts: Vec<Restart>,
     /// The members that a rollout with a canary count has restarted, each with the revision that it got.
     #[serde(default, with = "pairs")]
-    pub canaries: BTreeMap<Slot, Name>,
+    pub(crate) canaries: BTreeMap<Slot, Name>,
     /// The change of release series that has begun, and has not been finalized or taken back.
+    #[doc(hidden)]
     pub upgrade: Option<Upgrade>,
     /// The stage of TLS between nodes that they are to start with.
     #[serde(default)]
+    #[doc(hidden)]
     pub encryption: Encryption,
     /// Whether the nodes have been told to stop.
     #[serde(default)]
+    #[doc(hidden)]
     pub stopped: bool,
     /// Nodes of a ring that someone else runs.
     #[serde(default)]
+    #[doc(hidden)]
     pub extra_seeds: Vec<String>,
     /// Datacenters of ours that have gone, and that a system keyspace may still name.
     #[serde(default)]
-    pub former_datacenters: BTreeSet<Name>,
+    pub(crate) former_datacenters: BTreeSet<Name>,
     /// The tasks that have begun.
     #[serde(default)]
+    #[doc(hidden)]
     pub tasks: Vec<TaskRun>,
     /// The latest tasks that have been run, oldest first.
     #[serde(default)]
-    pub finished: Vec<Finished>,
+    pub(crate) finished: Vec<Finished>,
     /// Members that may have missed writes.
     #[serde(default)]
+    #[doc(hidden)]
     pub repairs: BTreeSet<HostId>,
     /// Members whose table of peers may still hold a host that has been replaced.
     #[serde(default)]
+    #[doc(hidden)]
     pub stale_peers: BTreeSet<HostId>,
     /// For each keyspace, the members that have yet to copy it from another datacenter.
     #[serde(default)]
-    pub rebuilds: BTreeMap<Name, BTreeSet<HostId>>,
+    pub(crate) rebuilds: BTreeMap<Name, BTreeSet<HostId>>,
     /// Members that may hold files in the format of the last release series.
     #[serde(default)]
-    pub rewrites: BTreeSet<HostId>,
+    pub(crate) rewrites: BTreeSet<HostId>,
     /// Members that may hold data which they no longer own.
+    #[doc(hidden)]
     pub cleanups: BTreeSet<HostId>,
     /// The state of roles and their keyspace.
+    #[doc(hidden)]
     pub auth: Auth,
     /// Node calls that were started and have not yet succeeded.
+    #[doc(hidden)]
     pub attempts: Vec<Attempt>,
     /// The serial number of the latest node call.
+    #[doc(hidden)]
     pub last_call: u64,
     /// When a node last started or was told to.
+    #[doc(hidden)]
     pub last_start: Option<Timestamp>,
     /// Hosts that have left, oldest first.
+    #[doc(hidden)]
     pub retired: Vec<HostId>,
     /// Claims that are proven to hold nothing that the ring needs, oldest first.
+    #[doc(hidden)]
     pub discarded: Vec<Uid>,
 }
 
@@ -121,109 +148,6 @@ impl Member {
     }
 }
 
-/// A change of membership. There is at most one at a time.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Change {
-    /// A node is being added.
-    Join {
-        /// Where.
-        slot: Slot,
-        /// Whether Cassandra may have started there. From then on the join cannot be abandoned.
-        ticketed: bool,
-        /// Claims that were there before. They are not ours to delete if the join is abandoned.
-        spare: Vec<Uid>,
-    },
-    /// A member is leaving.
-    Departure {
-        /// Where it is.
-        slot: Slot,
-        /// Who it is.
-        host: HostId,
-        /// Whether a decommission may have been sent. From then on the departure cannot be withdrawn.
-        sent: bool,
-        /// Whether it was seen to announce that it has left. Gossip forgets this, so it is kept here.
-        left: bool,
-    },
-    /// The pod and claims of a node that has left are being removed.
-    Retirement {
-        /// Where it was.
-        slot: Slot,
-    },
-    /// The pod and claims of a node that was never allowed to start are being removed.
-    Abandonment {
-        /// Where it would have been.
-        slot: Slot,
-        /// Claims to leave alone.
-        spare: Vec<Uid>,
-    },
-}
-
-impl Change {
-    /// The position that the change is about.
-    pub fn slot(&self) -> &Slot {
-        let (Self::Join { slot, .. }
-        | Self::Departure { slot, .. }
-        | Self::Retirement { slot }
-        | Self::Abandonment { slot, .. }) = self;
-        slot
-    }
-}
-
-/// The giving up of a member. Unlike a departure, it hands nothing over.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Rescue {
-    /// `removenode` may have been sent for this host.
-    Removal {
-        /// The dead host.
-        host: HostId,
-    },
-    /// A new node is taking over the tokens of a host that has been retired.
-    Replacement {
-        /// Where.
-        slot: Slot,
-        /// The dead host.
-        host: HostId,
-        /// Where the ring knew it.
-        address: Option<IpAddr>,
-        /// The addresses that the new node has been allowed to use.
-        reserved: Vec<IpAddr>,
-    },
-}
-
-impl Rescue {
-    /// The host that is being given up.
-    pub fn host(&self) -> HostId {
-        let (Self::Removal { host } | Self::Replacement { host, .. }) = self;
-        *host
-    }
-}
-
-/// A change of release series, while it can still be taken back.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Upgrade {
-    /// The name of the snapshot that is taken first.
-    pub tag: Name,
-    /// The members that have yet to take it.
-    pub snapshots: BTreeSet<HostId>,
-    /// The series that every member runs. There is none while they may differ.
-    pub running: Option<String>,
-}
-
-/// A member that we are taking down to bring its pod up to date.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Restart {
-    /// Which member.
-    pub slot: Slot,
-    /// The pod that has to go.
-    pub pod: Uid,
-}
-
 /// The state of roles and their keyspace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -238,9 +162,11 @@ pub struct Auth {
 
 impl Ledger {
     /// The format version that this build reads and writes.
+    #[doc(hidden)]
     pub const VERSION: u32 = 1;
 
     /// A ledger with no members.
+    #[doc(hidden)]
     pub fn new(source: Source, cluster: Option<Identity>) -> Self {
         Self {
             version: Self::VERSION,
@@ -276,7 +202,7 @@ impl Ledger {
     }
 
     /// Whether something newer than `source` has already been acted on, so that `source` is a stale read.
-    pub fn is_past(&self, source: &Source) -> bool {
+    pub(crate) fn is_past(&self, source: &Source) -> bool {
         if source.uid == self.source.uid {
             source.generation < self.source.generation
         } else {
@@ -285,6 +211,7 @@ impl Ledger {
     }
 
     /// Whether Cassandra may ever have run in this cluster.
+    #[doc(hidden)]
     pub fn may_hold_data(&self) -> bool {
         !self.members.is_empty()
             || self.rescue.is_some()
@@ -292,6 +219,7 @@ impl Ledger {
     }
 
     /// What launchers are told about the cluster.
+    #[doc(hidden)]
     pub fn roster(&self) -> Roster {
         let mut staying: Vec<&Slot> = self.members.keys().filter(|slot| Some(*slot) != self.leaver()).collect();
         // Low ordinals leave last, and taking them in this order spreads the seeds over the racks.
@@ -321,6 +249,7 @@ impl Ledger {
     }
 
     /// Where a replacement is under way.
+    #[doc(hidden)]
     pub fn replacement(&self) -> Option<&Slot> {
         match &self.rescue {
             Some(Rescue::Replacement { slot, .. }) => Some(slot),
