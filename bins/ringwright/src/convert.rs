@@ -35,7 +35,7 @@ fn read(converter: Converter, file: &Path) -> Result<Converter> {
 fn convert(args: &Args) -> Result<Conversion> {
     let mut converter = Converter::new();
     if let Some(version) = &args.cassandra_version {
-        converter = converter.cassandra_version(version);
+        converter = converter.with_cassandra_version(version);
     }
     Ok(args.files.iter().try_fold(converter, |converter, file| read(converter, file))?.convert()?)
 }

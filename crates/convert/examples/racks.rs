@@ -17,7 +17,7 @@ spec:
 
 fn main() -> Result<(), Box<dyn Error>> {
     let files: Vec<_> = std::env::args().skip(1).collect();
-    let mut converter = Converter::new().cassandra_version("5.0.9");
+    let mut converter = Converter::new().with_cassandra_version("5.0.9");
     for file in &files {
         converter = converter.read(file, File::open(file)?)?;
     }

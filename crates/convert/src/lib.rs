@@ -79,7 +79,7 @@ impl Converter {
 
     /// Gives every cluster this version, such as `5.0.9`, whatever its manifest says.
     #[must_use]
-    pub fn cassandra_version(mut self, version: &str) -> Self {
+    pub fn with_cassandra_version(mut self, version: &str) -> Self {
         self.version = Some(version.to_owned());
         self
     }

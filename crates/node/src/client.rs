@@ -97,6 +97,8 @@ impl Target {
 }
 
 /// What a backend can tell. Where it cannot, the answer holds "unknown", never a guess.
+///
+/// The default claims nothing. A backend of your own starts from it, and sets what it has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
@@ -203,7 +205,6 @@ pub trait Roles: Send + Sync {
 }
 
 /// Reads launchers.
-#[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
 pub trait Launchers: Send + Sync {
     /// What the launcher beside this node reports.

@@ -3,7 +3,6 @@
 use std::{net::SocketAddr, time::Duration};
 
 use async_trait::async_trait;
-use ringwright_planner::launch::CQL_PORT;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -31,13 +30,6 @@ impl Tcp {
     /// Dials this port.
     pub fn new(port: u16) -> Self {
         Self(port)
-    }
-}
-
-/// Dials the CQL port.
-impl Default for Tcp {
-    fn default() -> Self {
-        Self(CQL_PORT)
     }
 }
 

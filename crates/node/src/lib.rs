@@ -10,6 +10,8 @@
 //! | `sidecar` | `sidecar::Icarus`, for Instaclustr's sidecar |
 //! | `cql` | `cql::WithCql`, which fills the gaps of those two, and `Cql` |
 //! | `launcher` | `LauncherClient` |
+//! | `http` | `Transport`, with `Http` and `Dialled`. The backends and `launcher` turn it on. |
+//! | `mock` | `mockall` mocks of [`NodeClient`] and [`Roles`]. It is the only one that is off by default. |
 //!
 //! ```no_run
 //! # #[cfg(all(feature = "sidecar", feature = "cql"))]
@@ -55,7 +57,7 @@ mod tls;
 pub use async_trait::async_trait;
 pub use client::{Capabilities, Credentials, Job, Launchers, NodeClient, Roles, Target};
 #[cfg(feature = "mock")]
-pub use client::{MockLaunchers, MockNodeClient, MockRoles};
+pub use client::{MockNodeClient, MockRoles};
 #[cfg(feature = "cql")]
 pub use cql::roles::Cql;
 pub use dial::{Dial, Stream, Tcp};

@@ -12,7 +12,8 @@ use ringwright_planner::RackId;
 use serde_json::{Value, json};
 
 fn convert(manifests: &str, version: Option<&str>) -> Result<Conversion, String> {
-    let converter = version.iter().fold(Converter::new(), |converter, version| converter.cassandra_version(version));
+    let converter =
+        version.iter().fold(Converter::new(), |converter, version| converter.with_cassandra_version(version));
     converter.read("old.yaml", manifests.as_bytes()).and_then(Converter::convert).map_err(|error| error.to_string())
 }
 

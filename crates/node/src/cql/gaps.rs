@@ -11,7 +11,7 @@ use ringwright_planner::{
 use serde::Deserialize;
 
 use super::{
-    Dial, Tcp,
+    Dial, default_port,
     heartbeats::Heartbeats,
     identifier, literal, overview, ring,
     sessions::{Sessions, is_wrong_login},
@@ -63,7 +63,7 @@ struct Table {
 impl<C: NodeClient> WithCql<C> {
     /// Reaches CQL at each node's address and the default port.
     pub fn new(backend: C) -> Self {
-        Self::through(backend, Tcp::default())
+        Self::through(backend, default_port())
     }
 
     /// Reaches CQL some other way.

@@ -12,10 +12,15 @@ mod sessions;
 mod wire;
 
 pub use gaps::WithCql;
+use ringwright_planner::launch::CQL_PORT;
 
 use crate::{Credentials, Dial, Stream, Tcp};
 
 const DEFAULT_ROLE: &str = "cassandra";
+
+fn default_port() -> Tcp {
+    Tcp::new(CQL_PORT)
+}
 
 fn default_login() -> Credentials {
     Credentials::new(DEFAULT_ROLE, DEFAULT_ROLE)

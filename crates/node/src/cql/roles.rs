@@ -7,7 +7,7 @@ use ringwright_planner::{HostId, Replication};
 use serde::Deserialize;
 
 use super::{
-    DEFAULT_ROLE, Tcp, default_login, identifier, literal,
+    DEFAULT_ROLE, default_login, default_port, identifier, literal,
     sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
@@ -34,7 +34,7 @@ impl Cql {
 
 /// Each change has its own connection, since a kept one would prove no login.
 async fn login(node: &Target, credentials: &Credentials) -> Result<Connection, NodeError> {
-    Connection::open(&Tcp::default(), node, credentials).await
+    Connection::open(&default_port(), node, credentials).await
 }
 
 /// A backend that reads over CQL may have tried this login just before it was set.
@@ -51,7 +51,7 @@ async fn any_login(node: &Target) -> Result<Connection, NodeError> {
     // A node with no authentication asks for no login.
     let nobody = Credentials::new("", "");
     let logins = node.earlier_superusers.iter().chain([node.superuser.as_ref().unwrap_or(&nobody)]);
-    let outcome = first_accepted(&Tcp::default(), node, logins).await;
+    let outcome = first_accepted(&default_port(), node, logins).await;
     Ok(outcome.ok_or_else(|| NodeError::not_sent(node.address, "no login"))??.0)
 }
 
