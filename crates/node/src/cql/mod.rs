@@ -6,8 +6,10 @@
 mod gaps;
 mod heartbeats;
 mod overview;
+mod peers;
 mod ring;
 pub(crate) mod roles;
+mod rows;
 mod sessions;
 mod wire;
 

@@ -1,26 +1,22 @@
-//! Roles, replication and the table of peers.
+//! The changes that only CQL can make, and the logins that they are made with.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use ringwright_planner::{HostId, Replication};
-use serde::Deserialize;
 
 use super::{
-    DEFAULT_ROLE, default_login, default_port, identifier, literal,
+    DEFAULT_ROLE, default_login, default_port, identifier, literal, peers,
     sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
 use crate::{Credentials, NodeError, Roles, Target};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-const PEERS: &str = "SELECT JSON peer, peer_port, host_id FROM system.peers_v2";
-/// A page has 1,000 rows.
-const MOST_PAGES: usize = 100;
 /// A little over the time for which Cassandra remembers, by default, a role's password or absence.
 const CACHED_LOGIN: Duration = Duration::from_millis(2500);
 
-/// Changes roles through the CQL port of one node at a time.
+/// Changes roles, replication and tables of peers, through the CQL port of one node at a time.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Cql;
@@ -52,28 +48,7 @@ async fn any_login(node: &Target) -> Result<Connection, NodeError> {
     let nobody = Credentials::new("", "");
     let logins = node.earlier_superusers.iter().chain([node.superuser.as_ref().unwrap_or(&nobody)]);
     let outcome = first_accepted(&default_port(), node, logins).await;
-    Ok(outcome.ok_or_else(|| NodeError::not_sent(node.address, "no login"))??.0)
-}
-
-#[derive(Deserialize)]
-struct PeerRow {
-    peer: IpAddr,
-    peer_port: u16,
-    host_id: Option<HostId>,
-}
-
-impl PeerRow {
-    /// The older table goes first, so that a second try still finds the row.
-    fn deletions(&self, hosts: &[HostId]) -> Vec<String> {
-        let Self { peer, peer_port, host_id } = self;
-        if !host_id.is_some_and(|host| hosts.contains(&host)) {
-            return Vec::new();
-        }
-        vec![
-            format!("DELETE FROM system.peers WHERE peer = '{peer}'"),
-            format!("DELETE FROM system.peers_v2 WHERE peer = '{peer}' AND peer_port = {peer_port}"),
-        ]
-    }
+    outcome.ok_or_else(|| NodeError::not_sent(node.address, "no login"))?
 }
 
 fn statement(text: &str) -> Statement<'_> {
@@ -165,41 +140,6 @@ impl Roles for Cql {
     }
 
     async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError> {
-        let local = |text| Statement { text, consistency: Consistency::One, deadline: DEADLINE };
-        let (mut session, mut from, mut deletions) = (any_login(node).await?, None, Vec::new());
-        for _ in 0..MOST_PAGES {
-            let page = session.query(&local(PEERS), from.as_deref()).await?;
-            for row in &page.rows {
-                let unreadable = |_| NodeError::unknown(node.address, "its table of peers cannot be read");
-                deletions.extend(serde_json::from_slice::<PeerRow>(row).map_err(unreadable)?.deletions(hosts));
-            }
-            from = page.next;
-            if from.is_none() {
-                for deletion in &deletions {
-                    session.query(&local(deletion), None).await?;
-                }
-                return Ok(());
-            }
-        }
-        Err(NodeError::unknown(node.address, "its table of peers has no end"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_row_of_a_named_host_is_deleted() {
-        let (gone, member) = (HostId::from_u128(1), HostId::from_u128(2));
-        let row = |host_id| PeerRow { peer: [127, 0, 0, 9].into(), peer_port: 7000, host_id };
-        assert_eq!(
-            row(Some(gone)).deletions(&[gone]),
-            [
-                "DELETE FROM system.peers WHERE peer = '127.0.0.9'",
-                "DELETE FROM system.peers_v2 WHERE peer = '127.0.0.9' AND peer_port = 7000"
-            ]
-        );
-        assert!(row(Some(member)).deletions(&[gone]).is_empty() && row(None).deletions(&[gone]).is_empty());
+        peers::forget(any_login(node).await?, node.address, hosts).await
     }
 }

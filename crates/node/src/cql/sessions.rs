@@ -12,13 +12,13 @@ use tokio::time::Instant;
 
 use super::{
     Dial, default_login,
+    rows::Rows,
     wire::{Connection, Consistency, Page, Statement},
 };
 use crate::{Credentials, NodeError, Target};
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 const LONGEST_IDLE: Duration = Duration::from_secs(300);
-const MAX_RESULT_BYTES: usize = 16 << 20;
 
 struct Session {
     connection: Connection,
@@ -43,12 +43,12 @@ pub(super) async fn first_accepted<'a>(
     dial: &dyn Dial,
     node: &Target,
     logins: impl Iterator<Item = &'a Credentials>,
-) -> Option<Result<(Connection, &'a Credentials), NodeError>> {
+) -> Option<Result<Connection, NodeError>> {
     let mut refusal = None;
     for login in logins {
         match Connection::open(dial, node, login).await {
             Err(error) if is_wrong_login(&error) => drop(refusal.get_or_insert(error)),
-            outcome => return Some(outcome.map(|connection| (connection, login))),
+            outcome => return Some(outcome),
         }
     }
     refusal.map(Err)
@@ -62,21 +62,12 @@ impl Sessions {
     /// The rows of a `SELECT JSON` on the node's own tables.
     pub async fn select<T: DeserializeOwned>(&self, node: &Target, text: &str) -> Result<Vec<T>, NodeError> {
         let statement = Statement { text, consistency: Consistency::One, deadline: READ_DEADLINE };
-        let (mut rows, mut bytes, mut from) = (Vec::new(), 0, None);
+        let (mut rows, mut from) = (Rows::new(node.address, text), None);
         loop {
             let page = self.page(node, &statement, from.as_deref()).await?;
-            // Empty pages count too, so that they cannot go on for ever.
-            bytes += page.rows.iter().map(Vec::len).sum::<usize>().max(1 << 16);
-            if bytes > MAX_RESULT_BYTES {
-                return Err(NodeError::unknown(node.address, format!("it has too many rows for {text}")));
-            }
-            for row in &page.rows {
-                let unreadable = |_| NodeError::unknown(node.address, format!("a row of {text} cannot be read"));
-                rows.push(serde_json::from_slice(row).map_err(unreadable)?);
-            }
-            from = page.next;
+            from = rows.add(page)?;
             if from.is_none() {
-                return Ok(rows);
+                return Ok(rows.all);
             }
         }
     }
@@ -121,7 +112,7 @@ impl Sessions {
             return Ok(session(default().await?, true));
         };
         match outcome {
-            Ok((connection, _)) => Ok(session(connection, false)),
+            Ok(connection) => Ok(session(connection, false)),
             // A new cluster has only the default role.
             Err(error) if is_wrong_login(&error) => Ok(session(default().await.map_err(|_| error)?, true)),
             Err(error) => Err(error),

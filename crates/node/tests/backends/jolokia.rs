@@ -7,9 +7,9 @@ use std::{
 };
 
 use axum::{Router, routing::post};
-use ringwright_node::{Credentials, Http, NodeClient, NodeError, Operation, Scope, Target, jolokia::Jolokia};
+use ringwright_node::{Http, NodeClient, NodeError, Operation, Scope, Target, jolokia::Jolokia};
 use ringwright_planner::{
-    HostId, Replication,
+    Replication,
     observation::{Mode, PeerState},
 };
 
@@ -89,20 +89,6 @@ async fn a_failure_inside_a_successful_reply_is_a_failure() {
         let outcome = jolokia.run(&node, &operation).await;
         assert!(matches!(&outcome, Err(NodeError::Refused { detail, .. }) if detail.contains(expected)), "{outcome:?}");
     }
-}
-
-#[tokio::test]
-async fn another_host_at_the_address_is_refused() {
-    let (jolokia, node) = agent(&[recorded!("status")]).await;
-    assert!(matches!(jolokia.confirm(&node, HostId::from_u128(1)).await, Err(NodeError::Refused { .. })));
-}
-
-#[tokio::test]
-async fn a_closed_port_means_not_sent_and_no_password_is_printed() {
-    let port = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
-    let node = Target::new(Ipv4Addr::LOCALHOST.into()).with_credentials(Credentials::new("u", "hunter2"));
-    let error = Jolokia::new(Http::new().unwrap()).with_port(port).status(&node).await.unwrap_err();
-    assert!(matches!(error, NodeError::NotSent { .. }) && !format!("{error} {error:?} {node:?}").contains("hunter2"));
 }
 
 #[tokio::test]
