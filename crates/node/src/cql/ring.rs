@@ -1,7 +1,7 @@
 //! A node's view of the ring, from its own tables.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::IpAddr,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -11,7 +11,7 @@ use ringwright_planner::{
     HostId, Name,
     observation::{Peer, PeerState, Ring},
 };
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::{
@@ -50,13 +50,13 @@ impl Gossiped {
     }
 }
 
-/// The node keeps this table in step with its token metadata, and over a restart.
+/// The node keeps this table over a restart. If it misses the end of a replacement, the dead host stays in it.
 #[derive(Deserialize)]
 struct Saved {
     peer: IpAddr,
     host_id: Option<HostId>,
     data_center: Option<Name>,
-    tokens: Option<Vec<IgnoredAny>>,
+    tokens: Option<BTreeSet<String>>,
 }
 
 pub(super) async fn read(
@@ -85,7 +85,7 @@ pub(super) async fn read(
     combine(viewer, gossip, saved).ok_or_else(|| NodeError::unknown(viewer, "its ring cannot be read"))
 }
 
-/// An owner by either table is an owner, and one that cannot be named leaves no ring at all.
+/// An owner by either table is an owner, unless it has been replaced. One that cannot be named leaves no ring at all.
 fn combine(viewer: IpAddr, gossip: Vec<(bool, Gossiped)>, saved: Vec<Saved>) -> Option<Ring> {
     let mut peers = BTreeMap::new();
     for (alive, entry) in gossip {
@@ -96,9 +96,15 @@ fn combine(viewer: IpAddr, gossip: Vec<(bool, Gossiped)>, saved: Vec<Saved>) -> 
             .insert((entry.address, host), Peer::new(host, entry.address, state, owner, alive).in_datacenter(entry.dc));
     }
     peers.keys().find(|(address, _)| *address == viewer)?;
-    for row in saved.into_iter().filter(|row| row.tokens.as_ref().is_some_and(|tokens| !tokens.is_empty())) {
+    // Only a live member proves whose a token is: of two silent hosts that have it, either may be the later one.
+    let is_live = |row: &&Saved| {
+        row.host_id.and_then(|host| peers.get(&(row.peer, host))).is_some_and(|peer| peer.owner && peer.alive)
+    };
+    let held: BTreeSet<_> = saved.iter().filter(is_live).flat_map(|row| row.tokens.iter().flatten()).collect();
+    for row in saved.iter().filter(|row| row.tokens.iter().flatten().any(|token| !held.contains(token))) {
         let host = row.host_id?;
-        let unheard = || Peer::new(host, row.peer, PeerState::Other, true, false).in_datacenter(row.data_center);
+        let unheard =
+            || Peer::new(host, row.peer, PeerState::Other, true, false).in_datacenter(row.data_center.clone());
         peers.entry((row.peer, host)).or_insert_with(unheard).owner = true;
     }
     Some(text::ring(peers.into_values().collect()))

@@ -1,7 +1,8 @@
 //! What is peculiar to Icarus, and to the CQL that fills its gaps.
 
 use ringwright_node::{Http, NodeClient, NodeError, Operation, Scope, sidecar};
-use ringwright_planner::observation::Mode;
+use ringwright_planner::{HostId, observation::Mode};
+use serde_json::{Value, json};
 
 use crate::{
     recordings::Backend::Icarus,
@@ -41,6 +42,26 @@ async fn a_shutdown_does_not_pass_for_a_heartbeat() {
     let peers = client.ring(&stage.node).await.unwrap().peers;
     let alive: Vec<_> = peers.iter().filter(|peer| peer.alive).map(|peer| peer.address).collect();
     assert_eq!((alive, peers.iter().filter(|peer| peer.owner).count()), (vec![stage.node.address], 2));
+}
+
+#[tokio::test]
+async fn a_saved_host_has_been_replaced_only_if_a_live_member_has_all_its_tokens() {
+    let rows = recorded("cql/peers-one-dead.jsonl");
+    let twin = |address: &str| {
+        let mut row: Value = serde_json::from_str(rows.lines().find(|row| row.contains(address)).unwrap()).unwrap();
+        (row["peer"], row["host_id"]) = (json!("127.0.0.9"), json!(HostId::from_u128(9)));
+        row
+    };
+    let (live, dead) = ("127.0.0.3", "127.0.0.2");
+    let mut with_more = twin(live);
+    with_more["tokens"].as_array_mut().unwrap().push(json!("1"));
+    let owners = async |row: Value| {
+        let (stage, client) = Icarus.healthy().await;
+        Icarus.ring(&stage, "one-dead");
+        stage.say("system.peers_v2", 200, [format!("{row}\n{rows}")]);
+        client.ring(&stage.node).await.unwrap().peers.iter().filter(|peer| peer.owner).count()
+    };
+    assert_eq!(tokio::join!(owners(twin(live)), owners(twin(dead)), owners(with_more)), (3, 4, 4));
 }
 
 #[tokio::test]
