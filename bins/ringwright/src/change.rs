@@ -11,6 +11,7 @@ use crate::{
     connection::Connection,
     exit::Stop,
     keyspace::Keyspace,
+    manifests::dns_label,
     state::State,
     validate::{load, size_warning},
 };
@@ -39,7 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "live", conflicts_with_all = ["from", "state"])]
     save_state: Option<PathBuf>,
     /// The namespace of manifests that name none.
-    #[arg(long, short)]
+    #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
     /// A keyspace's replication, or NAME=RF for SimpleStrategy. It can be repeated.
     #[arg(long, value_name = "NAME=DC:RF,...")]

@@ -11,18 +11,19 @@ use serde_json::json;
 use self::sheet::Sheet;
 use crate::{
     change::Output,
-    connection::Connection,
+    connection::{Connection, clusters},
     exit::{Outcome, Stop, print},
     inert,
+    manifests::dns_label,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The CassandraCluster. The default is every one in the namespace.
-    #[arg(value_parser = object_name)]
+    #[arg(value_parser = clusters::name)]
     cluster: Option<String>,
     /// Its namespace. The default is the kubeconfig's.
-    #[arg(long, short, value_parser = object_name)]
+    #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
     /// Show the clusters of every namespace.
     #[arg(long, short = 'A', conflicts_with_all = ["cluster", "namespace"])]
@@ -38,13 +39,6 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     connection: Connection,
-}
-
-/// The name goes into a URL.
-fn object_name(text: &str) -> Result<String, &'static str> {
-    let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
-    is_name.then(|| text.to_owned()).ok_or("a name has only lower-case letters, digits, dashes and dots")
 }
 
 impl Args {

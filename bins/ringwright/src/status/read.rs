@@ -9,45 +9,24 @@ use ringwright_planner::Goal;
 use tokio::time::timeout;
 
 use super::{Args, live::Live, sheet::Sheet};
-use crate::exit::{Stop, describe};
+use crate::{
+    connection::clusters::{self, API_DEADLINE, plainly},
+    exit::{Stop, describe},
+};
 
-const API_DEADLINE: Duration = Duration::from_secs(20);
 const NODES_DEADLINE: Duration = Duration::from_secs(90);
 
 pub async fn sheets(client: &Client, args: &Args) -> Result<Vec<Sheet>, Stop> {
-    let clusters = timeout(API_DEADLINE, clusters(client, args)).await;
+    let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(client.default_namespace()));
+    let found = match namespace.zip(args.cluster.as_deref()) {
+        Some((namespace, name)) => vec![clusters::get(client, namespace, name).await?],
+        None => clusters::list(client, namespace).await?,
+    };
     let mut sheets = Vec::new();
-    for cluster in clusters.map_err(|_| Stop::Unknown(anyhow!("the API server does not answer")))?? {
+    for cluster in found {
         sheets.push(sheet(client, &cluster, args.keyspace.as_deref()).await);
     }
     Ok(sheets)
-}
-
-async fn clusters(client: &Client, args: &Args) -> Result<Vec<CassandraCluster>, Stop> {
-    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
-    let api = if args.all_namespaces { Api::all(client.clone()) } else { Api::namespaced(client.clone(), namespace) };
-    let found = match &args.cluster {
-        Some(name) => api.get(name).await.map(|cluster| vec![cluster]),
-        None => api.list(&ListParams::default()).await.map(|list| list.items),
-    };
-    found.map_err(|error| match error {
-        // Only a kind that exists has its missing object named.
-        kube::Error::Api(status) if status.code == 404 => match status.details.filter(|it| !it.name.is_empty()) {
-            Some(it) => Stop::BadInput(anyhow!("there is no CassandraCluster {} in namespace {namespace}", it.name)),
-            None => Stop::Unknown(anyhow!(
-                "this Kubernetes cluster does not know CassandraClusters; install Ringwright, or choose another context"
-            )),
-        },
-        error => Stop::Unknown(plainly(error).context("cannot read the cluster")),
-    })
-}
-
-/// The client's own text for a refusal repeats the whole reply.
-fn plainly(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!(status.message),
-        error => error.into(),
-    }
 }
 
 async fn sheet(client: &Client, cluster: &CassandraCluster, keyspace: Option<&str>) -> Sheet {

@@ -1,22 +1,35 @@
 //! `ringwright task`: creates a task, and follows it.
 
-use std::{net::IpAddr, time::Duration};
+mod wait;
 
-use anyhow::{Context, Result, anyhow};
-use indicatif::{ProgressBar, ProgressStyle};
+use std::{collections::BTreeSet, net::IpAddr};
+
+use anyhow::{Result, anyhow, bail};
 use kube::{Api, ResourceExt, api::PostParams};
-use ringwright_api::{
-    CassandraCluster, CassandraTask, CassandraTaskSpec, PodProgress, TaskOperation, TaskPhase, resolve_member,
-};
+use ringwright_api::{CassandraCluster, CassandraTask, CassandraTaskSpec, TaskOperation, resolve_member};
 
 use crate::{
-    connection::Connection,
+    connection::{Connection, clusters},
     exit::{Outcome, Stop, print},
+    manifests::dns_label,
 };
 
-const POLL: Duration = Duration::from_millis(500);
-/// A repair can outlast a restart of the API server.
-const READ_PATIENCE: u32 = 120;
+/// The argument that sets each field of the task.
+const ARGUMENTS: [(&str, &str); 13] = [
+    ("metadata.name", "--name"),
+    ("spec.acceptDataLoss", "--accept-data-loss"),
+    ("spec.cluster", "<CLUSTER>"),
+    ("spec.datacenter", "--datacenter"),
+    ("spec.hostId", "--host-id"),
+    ("spec.keyspaces", "--keyspace"),
+    ("spec.parallelism", "--parallelism"),
+    ("spec.pods", "--pod"),
+    ("spec.rack", "--rack"),
+    ("spec.retries", "--retries"),
+    ("spec.snapshotName", "--snapshot-name"),
+    ("spec.sourceDatacenter", "--source-datacenter"),
+    ("spec.tables", "--table"),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,9 +37,10 @@ pub struct Args {
     /// restart, removenode or replace.
     operation: TaskOperation,
     /// The CassandraCluster.
+    #[arg(value_parser = clusters::name)]
     cluster: String,
     /// Its namespace. The default is the kubeconfig's.
-    #[arg(long, short)]
+    #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
     /// The task's name. The default is made from the cluster, the operation and the time.
     #[arg(long)]
@@ -113,10 +127,44 @@ impl Args {
         let name = self.name.clone().unwrap_or_else(|| format!("{}-{}-{now}", self.cluster, self.operation));
         let mut task = CassandraTask::new(&name, spec);
         task.metadata.namespace.clone_from(&self.namespace);
-        let problems: Vec<_> = task.validate().iter().map(ToString::to_string).collect();
+        let problems: Vec<_> = task.validate().iter().map(|problem| by_argument(&problem.to_string())).collect();
         anyhow::ensure!(problems.is_empty(), "{}", problems.join("\n"));
         Ok(task)
     }
+
+    /// The operator would fail such a task too, but only later, and its name would then be taken.
+    fn check_place(&self, cluster: &CassandraCluster) -> Result<()> {
+        let planned = cluster.spec.racks();
+        // A rack that has left the spec may still have members.
+        let members = cluster.status.iter().flat_map(|status| &status.members);
+        let mut racks: Vec<(&str, &str)> = planned.iter().map(|rack| (&*rack.datacenter, &*rack.name)).collect();
+        racks.extend(members.map(|member| (&*member.datacenter, &*member.rack)));
+        let mut whole = format!("cluster {}", self.cluster);
+        if let Some(wanted) = &self.datacenter {
+            expect_among("datacenter", wanted, &whole, racks.iter().map(|(datacenter, _)| *datacenter).collect())?;
+            racks.retain(|(datacenter, _)| datacenter == wanted);
+            whole = format!("datacenter {wanted}");
+        }
+        let Some(wanted) = &self.rack else { return Ok(()) };
+        expect_among("rack", wanted, &whole, racks.iter().map(|(_, rack)| *rack).collect())
+    }
+}
+
+fn expect_among(kind: &str, wanted: &str, whole: &str, known: BTreeSet<&str>) -> Result<()> {
+    if !known.contains(wanted) {
+        bail!("--{kind}: {whole} has no {kind} `{wanted}`; it has {}", Vec::from_iter(known).join(", "));
+    }
+    Ok(())
+}
+
+/// A problem of the task's manifest, in terms of what the user typed.
+fn by_argument(problem: &str) -> String {
+    let reworded = problem.split_once(": ").and_then(|(field, message)| {
+        let field = field.split('[').next()?;
+        let (_, argument) = ARGUMENTS.iter().find(|(known, _)| *known == field)?;
+        Some(format!("{argument}: {}", message.replace("in `keyspaces`", "with --keyspace")))
+    });
+    reworded.unwrap_or_else(|| problem.to_owned())
 }
 
 fn print_manifest(task: &CassandraTask) -> Result<Outcome, Stop> {
@@ -132,14 +180,11 @@ pub async fn run(args: &Args) -> Result<Outcome, Stop> {
     }
     let client = args.connection.client().await.map_err(Stop::Unknown)?;
     let namespace = args.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
-    let cluster = Api::<CassandraCluster>::namespaced(client.clone(), &namespace).get_opt(&args.cluster).await;
-    let cluster = cluster.context("cannot read the cluster").map_err(Stop::Unknown)?;
-    let cluster = cluster.ok_or_else(|| {
-        Stop::BadInput(anyhow!("there is no CassandraCluster {} in namespace {namespace}", args.cluster))
-    })?;
+    let cluster = clusters::get(&client, &namespace, &args.cluster).await?;
     let task = args.task(Some(&cluster)).map_err(Stop::BadInput)?;
+    args.check_place(&cluster).map_err(Stop::BadInput)?;
     if let Some(refusal) = task.request(&cluster).refusal {
-        return Err(Stop::BadInput(anyhow!(refusal)));
+        return Err(Stop::BadInput(anyhow!(by_argument(&refusal))));
     }
     if args.dry_run {
         return print_manifest(&task);
@@ -147,44 +192,9 @@ pub async fn run(args: &Args) -> Result<Outcome, Stop> {
     let tasks = Api::<CassandraTask>::namespaced(client, &namespace);
     let created = tasks.create(&PostParams::default(), &task).await.map_err(|error| match error {
         kube::Error::Api(status) if matches!(status.code, 409 | 422) => Stop::BadInput(anyhow!(status.message)),
-        error => Stop::Unknown(anyhow!(error).context("cannot create the task")),
+        kube::Error::Api(status) if status.code == 404 => clusters::no_crd("CassandraTask"),
+        error => Stop::Unknown(clusters::plainly(error).context("cannot create the task")),
     })?;
     print(&format!("cassandratask/{} created", created.name_any()))?;
-    if args.wait { follow(&tasks, &created.name_any()).await } else { Ok(Outcome::Fine) }
-}
-
-async fn follow(tasks: &Api<CassandraTask>, name: &str) -> Result<Outcome, Stop> {
-    // The bar draws on standard error, and only if that is a terminal.
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} pods {wide_msg}")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-    let (mut shown, mut failed_reads) = (Vec::<PodProgress>::new(), 0);
-    loop {
-        tokio::time::sleep(POLL).await;
-        let task = match tasks.get_opt(name).await {
-            Ok(task) => task.ok_or_else(|| Stop::Unknown(anyhow!("task {name} was deleted")))?,
-            Err(error) if failed_reads == READ_PATIENCE => {
-                return Err(Stop::Unknown(anyhow!(error).context("cannot read the task")));
-            }
-            Err(_) => {
-                failed_reads += 1;
-                continue;
-            }
-        };
-        failed_reads = 0;
-        let (has_ended, status) = (task.has_ended(), task.status.unwrap_or_default());
-        for pod in status.pods.iter().filter(|pod| pod.phase != TaskPhase::Waiting && !shown.contains(pod)) {
-            let error = pod.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-            bar.suspend(|| print(&format!("{}  {:?}{error}", pod.pod, pod.phase)))?;
-        }
-        if has_ended {
-            bar.finish_and_clear();
-            print(&format!("{:?}: {}", status.phase, status.message))?;
-            return Ok(if status.phase == TaskPhase::Succeeded { Outcome::Fine } else { Outcome::BlockedOrViolated });
-        }
-        bar.set_length(status.pods.len() as u64);
-        bar.set_position(status.pods.iter().filter(|pod| pod.ended_at.is_some()).count() as u64);
-        bar.set_message(status.message);
-        shown = status.pods;
-    }
+    if args.wait { wait::follow(&tasks, &created.name_any()).await } else { Ok(Outcome::Fine) }
 }

@@ -1,5 +1,7 @@
 //! Finds the Kubernetes cluster. kubectl hands a plugin its flags unread, so these two are ours to honour.
 
+pub mod clusters;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
