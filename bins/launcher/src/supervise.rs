@@ -1,4 +1,4 @@
-//! Waits for leave to start Cassandra, and then runs it. When Cassandra ends so does the launcher, so that every
+//! Waits until Cassandra may start, and then runs it. When Cassandra ends so does the launcher, so that every
 //! start passes the gate again.
 
 use std::{
@@ -61,7 +61,7 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
     let board = server::start(pod.address, &state)?;
     let mut launcher = Launcher { pod, state, board, stopping };
 
-    let Some((start, seeds)) = launcher.await_leave()? else { return Ok(ExitCode::SUCCESS) };
+    let Some((start, seeds)) = launcher.await_permission()? else { return Ok(ExitCode::SUCCESS) };
     let cassandra = launcher.start(&installation, &start, &seeds)?;
     let join = (management.is_some() && start.bootstraps()).then_some(JoinWatch::Bootstrapping);
     let reloader = Reloader::new(installation.reload_certificates()?, launcher.state.keystore.clone());
@@ -105,7 +105,7 @@ impl Launcher<'_> {
     }
 
     /// Returns how to start and with which seeds, or nothing if the pod is stopped first.
-    fn await_leave(&mut self) -> Result<Option<(Start, Vec<String>)>> {
+    fn await_permission(&mut self) -> Result<Option<(Start, Vec<String>)>> {
         let since = Instant::now();
         while !self.stopping.load(Ordering::Relaxed) {
             let ticket = pod::ticket();

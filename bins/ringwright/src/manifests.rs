@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use ringwright_api::names;
 use serde_json::{Value, json};
 
 pub const DEFAULT_IMAGE: &str = concat!("ringwright:", env!("CARGO_PKG_VERSION"));
@@ -124,7 +125,7 @@ fn deployment(args: &Args, served: &BTreeSet<&str>) -> Value {
             "selector": selector,
             "template": {
                 // The NetworkPolicies of database pods admit pods with the second.
-                "metadata": {"labels": {"app.kubernetes.io/name": NAME, "ringwright.dev/operator": "true"}},
+                "metadata": {"labels": {"app.kubernetes.io/name": NAME, names::OPERATOR: "true"}},
                 "spec": {
                     "serviceAccountName": NAME,
                     "nodeSelector": {"kubernetes.io/os": "linux"},

@@ -56,6 +56,7 @@ pub(crate) fn read(file: &str, reader: impl Read) -> Result<Vec<Document>, Error
     Ok(documents)
 }
 
+/// The limits are those of `ringwright validate`.
 fn parse(text: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
     let options = serde_saphyr::options! {
         // A snippet could show a password.

@@ -10,7 +10,7 @@ use crate::{
     note::{Log, NoteKind::Check, quoted},
 };
 
-const ZONE: &str = "topology.kubernetes.io/zone";
+pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 const OLD_TOPOLOGY: &str = "failure-domain.beta.kubernetes.io/";
 const LOG_DIRECTORY: &str = "/var/log/cassandra";
 

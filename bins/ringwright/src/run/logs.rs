@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 use anyhow::{Context, Result};
 use tracing_subscriber::EnvFilter;
 
-/// The CQL driver reports every refused login, and the engine reports those that matter.
-const DEFAULT_FILTER: &str = "info,scylla=off,kube_client=off";
+/// The Kubernetes client reports every failed request, and the engine reports those that matter.
+const DEFAULT_FILTER: &str = "info,kube_client=off";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -16,7 +16,7 @@ pub enum Format {
 
 pub fn start(format: Format) -> Result<()> {
     let asked = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_default();
-    // Later directives win, so a plain level leaves the two libraries quiet.
+    // Later directives win, so a plain level leaves the client quiet.
     let filter = EnvFilter::try_new(format!("{DEFAULT_FILTER},{asked}"))
         .with_context(|| format!("RUST_LOG is `{asked}`, which is not a filter such as `debug`"))?;
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);

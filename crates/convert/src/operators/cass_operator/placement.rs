@@ -6,12 +6,11 @@ use crate::{
     draft::{Rack, put},
     field::Field,
     note::NoteKind::{Check, Dropped},
-    pod,
+    pod::{self, ZONE},
 };
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const ZONE: &str = "topology.kubernetes.io/zone";
 const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 
 /// What holds for the whole datacenter.
