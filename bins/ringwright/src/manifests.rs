@@ -37,9 +37,7 @@ pub struct Args {
 
 /// Checks the name of a namespace, or one of the same form.
 pub fn dns_label(text: &str) -> Result<String, &'static str> {
-    let is_plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    let is_label = is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
-    is_label
+    ringwright_api::names::is_dns_label(text)
         .then(|| text.to_owned())
         .ok_or("use up to 63 lower-case letters and digits, with hyphens only between them")
 }

@@ -20,7 +20,7 @@ use crate::{
     Engine,
     cache::{Cache, Key, is_same_version, scoped, watch_config},
     objects::Objects,
-    pace::{self, Memory, Pace},
+    pace::{self, Memory, Pace, Share},
     reconcile::reconcile,
     status, tasks,
 };
@@ -114,7 +114,7 @@ async fn serve(
         _ = cached.changed() => {}
         () = tokio::time::sleep(delay) => {}
     }
-    let memory = Memory::new();
+    let (memory, mut share) = (Memory::new(), Share::of(&engine.nodes));
     while resource.has_changed().is_ok() {
         let (cluster, objects) = (Arc::clone(&resource.borrow_and_update()), Arc::clone(&cached.borrow_and_update()));
         let pace = match reconcile(&engine, (*cluster).clone().into(), &objects, &memory).await {
@@ -124,12 +124,13 @@ async fn serve(
                 Pace::Blocked
             }
         };
+        share.set(objects.pods.len());
         drop(objects);
         if pace == Pace::Wrote {
             // Until the cache shows the write, the next pass could only try it again and be refused.
             let _ = tokio::time::timeout(Duration::from_millis(500), cached.changed()).await;
         }
-        let pause = memory.pause(pace);
+        let pause = if pace == Pace::Idle { share.idle_poll() } else { memory.pause(pace) };
         if pause.is_zero() {
             continue;
         }
@@ -144,8 +145,8 @@ async fn serve(
         };
         tokio::select! {
             () = edited => {}
-            Ok(()) = cached.changed() => {}
-            () = memory.calls.ended() => {}
+            Ok(()) = cached.changed() => memory.note_progress(),
+            () = memory.calls.ended() => memory.note_progress(),
             () = tokio::time::sleep(pause) => {}
         }
     }

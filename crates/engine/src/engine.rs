@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, atomic::AtomicUsize},
     time::Duration,
 };
 
@@ -10,7 +10,7 @@ use k8s_openapi::{NamespaceResourceScope, api::core::v1::PodTemplateSpec};
 use kube::{Client, Resource, ResourceExt, api::ApiResource};
 use prometheus_client::registry::Registry;
 use ringwright_api::{CassandraCluster, CassandraClusterSpec, CassandraClusterStatus, DEFAULT_CONTROLLER};
-use ringwright_node::{Cql, Http, LauncherClient, Launchers, NodeClient, Roles};
+use ringwright_node::{Admin, Cql, Http, LauncherClient, Launchers, NodeClient};
 use ringwright_planner::RackId;
 
 use crate::{
@@ -30,11 +30,13 @@ pub struct Engine {
     pub(crate) client: Client,
     pub(crate) launcher_image: String,
     pub(crate) backends: Backends,
-    pub(crate) roles: Arc<dyn Roles>,
+    pub(crate) admin: Arc<dyn Admin>,
     pub(crate) launchers: Arc<dyn Launchers>,
     pub(crate) metrics: Metrics,
     pub(crate) pod_hook: Option<Box<PodHook>>,
     pub(crate) controller_name: String,
+    /// How many nodes all the loops of [`Self::run`] look after.
+    pub(crate) nodes: AtomicUsize,
     namespaces: BTreeSet<String>,
     /// For each resource that [`Self::reconcile`] was given, its UID and what its passes share.
     memories: Mutex<BTreeMap<Key, (String, Arc<Memory>)>>,
@@ -62,11 +64,12 @@ impl Engine {
             client,
             launcher_image: launcher_image.into(),
             backends: Backends::direct(http.clone()),
-            roles: Arc::new(Cql::new()),
+            admin: Arc::new(Cql::new()),
             launchers: Arc::new(LauncherClient::new(http)),
             metrics: Metrics::new(),
             pod_hook: None,
             controller_name: DEFAULT_CONTROLLER.to_owned(),
+            nodes: AtomicUsize::new(0),
             namespaces: BTreeSet::new(),
             memories: Mutex::default(),
         })

@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError};
 
 use k8s_openapi::api::core::v1::Secret;
-use ringwright_node::{Job, NodeClient, NodeError, Operation, Roles, Scope, Target};
+use ringwright_node::{Admin, Job, NodeClient, NodeError, Operation, Scope, Target};
 use ringwright_planner::{
     HostId, Name, SYSTEM_AUTH,
     observation::{Peer, PeerState},
@@ -15,7 +15,7 @@ use crate::{calls::JobName, objects::Kube};
 /// Everything that one call needs.
 pub(crate) struct Errand {
     pub nodes: Arc<dyn NodeClient>,
-    pub roles: Arc<dyn Roles>,
+    pub admin: Arc<dyn Admin>,
     pub target: Target,
     pub host: HostId,
     /// Whether the nodes ask for a password, and we have none.
@@ -60,7 +60,7 @@ impl Errand {
             Call::SecureLogins => {
                 self.prepare_login().await?;
                 self.nodes.provide_default_role(&self.target).await?;
-                self.roles.secure(&self.target).await?;
+                self.admin.secure(&self.target).await?;
                 let Some((kube, secret)) = &self.history else { return Ok(()) };
                 let written = kube.replace(secret).await;
                 written
@@ -69,7 +69,7 @@ impl Errand {
             }
             Call::ForgetPeers(hosts) => {
                 self.prepare_login().await?;
-                self.roles.forget_peers(&self.target, &hosts).await
+                self.admin.forget_peers(&self.target, &hosts).await
             }
             Call::Replicate { keyspace, from, members, to, gateway } => {
                 self.prepare_login().await?;
@@ -91,7 +91,7 @@ impl Errand {
                         return Err(NodeError::NotSent { node: gateway, detail });
                     }
                 }
-                self.roles.replicate(&target, &keyspace, &to).await
+                self.admin.replicate(&target, &keyspace, &to).await
             }
             _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
         }
@@ -148,14 +148,14 @@ impl Errand {
 
 #[cfg(test)]
 mod tests {
-    use ringwright_node::{MockNodeClient, MockRoles};
+    use ringwright_node::{MockAdmin, MockNodeClient};
 
     use super::*;
 
     fn errand(nodes: MockNodeClient) -> Errand {
         Errand {
             nodes: Arc::new(nodes),
-            roles: Arc::new(MockRoles::new()),
+            admin: Arc::new(MockAdmin::new()),
             target: Target::new([127, 0, 0, 1].into()),
             host: HostId::from_u128(1),
             lacks_login: false,
@@ -200,15 +200,15 @@ mod tests {
     async fn someone_elses_node_gets_the_password_in_plain_text_only_if_the_spec_allows_that() {
         let (replication, gateway) = (ringwright_planner::Replication::Simple(1), [127, 0, 0, 2].into());
         for may_send_plain in [false, true] {
-            let (mut nodes, mut roles) = (MockNodeClient::new(), MockRoles::new());
+            let (mut nodes, mut admin) = (MockNodeClient::new(), MockAdmin::new());
             nodes.expect_confirm().returning(|_, _| Ok(()));
             nodes.expect_ring().returning(|_| Ok(Default::default()));
             nodes.expect_keyspaces().return_const(Ok([(SYSTEM_AUTH.into(), replication.clone())].into()));
-            let sent = roles.expect_replicate().withf(move |node, _, _| node.address == gateway);
+            let sent = admin.expect_replicate().withf(move |node, _, _| node.address == gateway);
             sent.times(usize::from(may_send_plain)).return_const(Ok(()));
             let (from, to) = (replication.clone(), replication.clone());
             let call = Call::Replicate { keyspace: SYSTEM_AUTH.into(), from, members: 0, to, gateway: Some(gateway) };
-            let errand = Errand { roles: Arc::new(roles), may_send_plain, ..errand(nodes) };
+            let errand = Errand { admin: Arc::new(admin), may_send_plain, ..errand(nodes) };
             assert_eq!(errand.run(call).await.is_ok(), may_send_plain);
         }
     }

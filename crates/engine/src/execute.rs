@@ -140,7 +140,7 @@ impl Pass<'_> {
         let settled = self.secrets.history.as_ref().and_then(History::settled);
         let errand = Errand {
             nodes: Arc::clone(nodes),
-            roles: Arc::clone(&self.engine.roles),
+            admin: Arc::clone(&self.engine.admin),
             target,
             host,
             lacks_login: self.secrets.superuser.is_some() && self.keyring.superuser.is_none(),

@@ -192,7 +192,7 @@ pub(crate) fn expect_host(node: &Target, found: Option<HostId>, host: HostId) ->
 /// The changes that only CQL can make: to roles, to replication and to a node's table of peers.
 #[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
-pub trait Roles: Send + Sync {
+pub trait Admin: Send + Sync {
     /// Makes sure that [`Target::superuser`] logs in, and that the `cassandra` role cannot. It can be run again after
     /// an interruption at any point.
     async fn secure(&self, node: &Target) -> Result<(), NodeError>;
@@ -204,7 +204,8 @@ pub trait Roles: Send + Sync {
     async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError>;
 }
 
-/// Reads launchers.
+/// Reads launchers. Like their state, it is shared only between Ringwright's own crates.
+#[doc(hidden)]
 #[async_trait]
 pub trait Launchers: Send + Sync {
     /// What the launcher beside this node reports.

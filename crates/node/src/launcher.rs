@@ -9,6 +9,7 @@ use crate::{
 };
 
 /// Reads launchers over HTTP.
+#[doc(hidden)]
 pub struct LauncherClient(Box<dyn Transport>);
 
 impl LauncherClient {

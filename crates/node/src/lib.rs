@@ -1,7 +1,7 @@
 //! Clients that read and command Apache Cassandra nodes. Nothing here knows about Kubernetes.
 //!
-//! [`NodeClient`] is the management interface, [`Roles`] the little that only CQL can change, and [`Launchers`] reads
-//! the process that starts Cassandra. One client serves any number of nodes and reuses its connections.
+//! [`NodeClient`] is the management interface, and [`Admin`] the little that only CQL can change. One client serves any
+//! number of nodes and reuses its connections.
 //!
 //! | Feature | Gives |
 //! |---|---|
@@ -9,9 +9,9 @@
 //! | `management_api` | `management_api::ManagementApi`, for k8ssandra's server |
 //! | `sidecar` | `sidecar::Icarus`, for Instaclustr's sidecar |
 //! | `cql` | `cql::WithCql`, which fills the gaps of those two, and `Cql` |
-//! | `launcher` | `LauncherClient` |
+//! | `launcher` | The engine's client for the launcher, which is no part of the stable interface |
 //! | `http` | `Transport`, with `Http` and `Dialled`. The backends and `launcher` turn it on. |
-//! | `mock` | `mockall` mocks of [`NodeClient`] and [`Roles`]. It is the only one that is off by default. |
+//! | `mock` | `mockall` mocks of [`NodeClient`] and [`Admin`]. It is the only one that is off by default. |
 //!
 //! ```no_run
 //! # #[cfg(all(feature = "sidecar", feature = "cql"))]
@@ -55,11 +55,11 @@ mod tls;
 
 /// Goes on every implementation of this crate's traits.
 pub use async_trait::async_trait;
-pub use client::{Capabilities, Credentials, Job, Launchers, NodeClient, Roles, Target};
+pub use client::{Admin, Capabilities, Credentials, Job, Launchers, NodeClient, Target};
 #[cfg(feature = "mock")]
-pub use client::{MockNodeClient, MockRoles};
+pub use client::{MockAdmin, MockNodeClient};
 #[cfg(feature = "cql")]
-pub use cql::roles::Cql;
+pub use cql::admin::Cql;
 pub use dial::{Dial, Stream, Tcp};
 #[cfg(feature = "http")]
 pub use dialled::Dialled;

@@ -56,9 +56,7 @@ pub(crate) struct PodKeys {
 
 /// An invalid spec can hold any text, and the name goes into a URL.
 async fn read_named(kube: &Kube, name: &str) -> Result<Option<Secret>, Error> {
-    let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'));
-    if is_name { kube.get(name).await } else { Ok(None) }
+    if names::is_object_name(name) { kube.get(name).await } else { Ok(None) }
 }
 
 fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {

@@ -3,12 +3,12 @@
 //! This speaks the little of the native protocol that it needs. A driver would discover the whole ring for each node,
 //! accept replies of any size, and log in again by itself to whichever pod has an address next.
 
+pub(crate) mod admin;
 mod gaps;
 mod heartbeats;
 mod overview;
 mod peers;
 mod ring;
-pub(crate) mod roles;
 mod rows;
 mod sessions;
 mod wire;
