@@ -11,7 +11,7 @@ use crate::{
     connection::Connection,
     exit::Stop,
     keyspace::Keyspace,
-    manifests::dns_label,
+    names::dns_label,
     state::State,
     validate::{load, size_warning},
 };

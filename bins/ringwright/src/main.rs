@@ -8,6 +8,7 @@ mod exit;
 mod inert;
 mod keyspace;
 mod manifests;
+mod names;
 mod plan;
 mod run;
 mod state;

@@ -6,6 +6,8 @@ use anyhow::Result;
 use ringwright_api::names;
 use serde_json::{Value, json};
 
+use crate::names::dns_label;
+
 pub const DEFAULT_IMAGE: &str = concat!("ringwright:", env!("CARGO_PKG_VERSION"));
 const NAME: &str = "ringwright";
 const OWN_NAMESPACE: &str = "ringwright-system";
@@ -33,13 +35,6 @@ pub struct Args {
     /// How many replicas to run. One works, and the others stand by.
     #[arg(long, default_value_t = 1)]
     replicas: u8,
-}
-
-/// Checks the name of a namespace, or one of the same form.
-pub fn dns_label(text: &str) -> Result<String, &'static str> {
-    ringwright_api::names::is_dns_label(text)
-        .then(|| text.to_owned())
-        .ok_or("use up to 63 lower-case letters and digits, with hyphens only between them")
 }
 
 /// The name also goes into the pod's arguments, where Kubernetes would expand `$(NAME)`.

@@ -15,7 +15,7 @@ use ringwright_engine::{
 };
 use tokio::sync::watch;
 
-use crate::manifests::{DEFAULT_IMAGE, dns_label};
+use crate::{manifests::DEFAULT_IMAGE, names::dns_label};
 
 #[derive(clap::Args)]
 pub struct Args {

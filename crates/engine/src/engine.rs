@@ -10,7 +10,7 @@ use k8s_openapi::{NamespaceResourceScope, api::core::v1::PodTemplateSpec};
 use kube::{Client, Resource, ResourceExt, api::ApiResource};
 use prometheus_client::registry::Registry;
 use ringwright_api::{CassandraCluster, CassandraClusterSpec, CassandraClusterStatus, DEFAULT_CONTROLLER};
-use ringwright_node::{Admin, Cql, Http, LauncherClient, Launchers, NodeClient};
+use ringwright_node::{CqlAdmin, Http, LauncherClient, Launchers, NodeClient, cql::Cql};
 use ringwright_planner::RackId;
 
 use crate::{
@@ -30,7 +30,7 @@ pub struct Engine {
     pub(crate) client: Client,
     pub(crate) launcher_image: String,
     pub(crate) backends: Backends,
-    pub(crate) admin: Arc<dyn Admin>,
+    pub(crate) admin: Arc<dyn CqlAdmin>,
     pub(crate) launchers: Arc<dyn Launchers>,
     pub(crate) metrics: Metrics,
     pub(crate) pod_hook: Option<Box<PodHook>>,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError};
 
 use k8s_openapi::api::core::v1::Secret;
-use ringwright_node::{Admin, Job, NodeClient, NodeError, Operation, Scope, Target};
+use ringwright_node::{CqlAdmin, Job, NodeClient, NodeError, Operation, Scope, Target};
 use ringwright_planner::{
     HostId, Name, SYSTEM_AUTH,
     observation::{Peer, PeerState},
@@ -15,7 +15,7 @@ use crate::{calls::JobName, objects::Kube};
 /// Everything that one call needs.
 pub(crate) struct Errand {
     pub nodes: Arc<dyn NodeClient>,
-    pub admin: Arc<dyn Admin>,
+    pub admin: Arc<dyn CqlAdmin>,
     pub target: Target,
     pub host: HostId,
     /// Whether the nodes ask for a password, and we have none.
@@ -148,14 +148,14 @@ impl Errand {
 
 #[cfg(test)]
 mod tests {
-    use ringwright_node::{MockAdmin, MockNodeClient};
+    use ringwright_node::{MockCqlAdmin, MockNodeClient};
 
     use super::*;
 
     fn errand(nodes: MockNodeClient) -> Errand {
         Errand {
             nodes: Arc::new(nodes),
-            admin: Arc::new(MockAdmin::new()),
+            admin: Arc::new(MockCqlAdmin::new()),
             target: Target::new([127, 0, 0, 1].into()),
             host: HostId::from_u128(1),
             lacks_login: false,
@@ -200,7 +200,7 @@ mod tests {
     async fn someone_elses_node_gets_the_password_in_plain_text_only_if_the_spec_allows_that() {
         let (replication, gateway) = (ringwright_planner::Replication::Simple(1), [127, 0, 0, 2].into());
         for may_send_plain in [false, true] {
-            let (mut nodes, mut admin) = (MockNodeClient::new(), MockAdmin::new());
+            let (mut nodes, mut admin) = (MockNodeClient::new(), MockCqlAdmin::new());
             nodes.expect_confirm().returning(|_, _| Ok(()));
             nodes.expect_ring().returning(|_| Ok(Default::default()));
             nodes.expect_keyspaces().return_const(Ok([(SYSTEM_AUTH.into(), replication.clone())].into()));

@@ -102,8 +102,6 @@ impl Target {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
-    /// The node's own operation mode, as opposed to one inferred from gossip.
-    pub operation_mode: bool,
     /// Which peers the node's own failure detector hears from, as opposed to liveness inferred from heartbeats.
     pub peer_liveness: bool,
     /// The keyspaces and their replication.
@@ -192,7 +190,7 @@ pub(crate) fn expect_host(node: &Target, found: Option<HostId>, host: HostId) ->
 /// The changes that only CQL can make: to roles, to replication and to a node's table of peers.
 #[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
-pub trait Admin: Send + Sync {
+pub trait CqlAdmin: Send + Sync {
     /// Makes sure that [`Target::superuser`] logs in, and that the `cassandra` role cannot. It can be run again after
     /// an interruption at any point.
     async fn secure(&self, node: &Target) -> Result<(), NodeError>;

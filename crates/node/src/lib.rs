@@ -1,6 +1,6 @@
 //! Clients that read and command Apache Cassandra nodes. Nothing here knows about Kubernetes.
 //!
-//! [`NodeClient`] is the management interface, and [`Admin`] the little that only CQL can change. One client serves any
+//! [`NodeClient`] is the management interface, and [`CqlAdmin`] the little that only CQL can change. One client serves any
 //! number of nodes and reuses its connections.
 //!
 //! | Feature | Gives |
@@ -8,10 +8,10 @@
 //! | `jolokia` | `jolokia::Jolokia`, which can do everything |
 //! | `management_api` | `management_api::ManagementApi`, for k8ssandra's server |
 //! | `sidecar` | `sidecar::Icarus`, for Instaclustr's sidecar |
-//! | `cql` | `cql::WithCql`, which fills the gaps of those two, and `Cql` |
+//! | `cql` | `cql::WithCql`, which fills the gaps of those two, and `cql::Cql`, the [`CqlAdmin`] |
 //! | `launcher` | The engine's client for the launcher, which is no part of the stable interface |
 //! | `http` | `Transport`, with `Http` and `Dialled`. The backends and `launcher` turn it on. |
-//! | `mock` | `mockall` mocks of [`NodeClient`] and [`Admin`]. It is the only one that is off by default. |
+//! | `mock` | `mockall` mocks of [`NodeClient`] and [`CqlAdmin`]. It is the only one that is off by default. |
 //!
 //! ```no_run
 //! # #[cfg(all(feature = "sidecar", feature = "cql"))]
@@ -55,11 +55,9 @@ mod tls;
 
 /// Goes on every implementation of this crate's traits.
 pub use async_trait::async_trait;
-pub use client::{Admin, Capabilities, Credentials, Job, Launchers, NodeClient, Target};
+pub use client::{Capabilities, CqlAdmin, Credentials, Job, Launchers, NodeClient, Target};
 #[cfg(feature = "mock")]
-pub use client::{MockAdmin, MockNodeClient};
-#[cfg(feature = "cql")]
-pub use cql::admin::Cql;
+pub use client::{MockCqlAdmin, MockNodeClient};
 pub use dial::{Dial, Stream, Tcp};
 #[cfg(feature = "http")]
 pub use dialled::Dialled;

@@ -16,7 +16,7 @@ fn with_headroom(bytes: u64) -> u64 {
     bytes.saturating_add(bytes / 4)
 }
 
-fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     let unit = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| bytes >> bits > 0);
     match unit {
         Some((bits, unit)) => format!("{bytes} bytes ({:.1} {unit})", bytes as f64 / (1_u64 << bits) as f64),

@@ -6,15 +6,10 @@ use anyhow::anyhow;
 use kube::{Api, Client, api::ListParams};
 use ringwright_api::CassandraCluster;
 
-use crate::{exit::Stop, manifests::dns_label};
+use crate::exit::Stop;
 
 /// The client has no read time-out of its own.
 pub const API_DEADLINE: Duration = Duration::from_secs(20);
-
-/// Checks a cluster's name, which goes into a URL.
-pub fn name(text: &str) -> Result<String, &'static str> {
-    text.split('.').try_for_each(|part| dns_label(part).map(drop)).map(|()| text.to_owned())
-}
 
 pub async fn get(client: &Client, namespace: &str, name: &str) -> Result<CassandraCluster, Stop> {
     answer(Api::namespaced(client.clone(), namespace).get(name)).await?.map_err(|error| match error {

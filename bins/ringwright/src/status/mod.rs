@@ -11,16 +11,16 @@ use serde_json::json;
 use self::sheet::Sheet;
 use crate::{
     change::Output,
-    connection::{Connection, clusters},
+    connection::Connection,
     exit::{Outcome, Stop, print},
     inert,
-    manifests::dns_label,
+    names::dns_label,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The CassandraCluster. The default is every one in the namespace.
-    #[arg(value_parser = clusters::name)]
+    #[arg(value_parser = crate::names::cluster)]
     cluster: Option<String>,
     /// Its namespace. The default is the kubeconfig's.
     #[arg(long, short, value_parser = dns_label)]

@@ -11,7 +11,7 @@ use ringwright_api::{CassandraCluster, CassandraTask, CassandraTaskSpec, TaskOpe
 use crate::{
     connection::{Connection, clusters},
     exit::{Outcome, Stop, print},
-    manifests::dns_label,
+    names::dns_label,
 };
 
 /// The argument that sets each field of the task.
@@ -37,7 +37,7 @@ pub struct Args {
     /// restart, removenode or replace.
     operation: TaskOperation,
     /// The CassandraCluster.
-    #[arg(value_parser = clusters::name)]
+    #[arg(value_parser = crate::names::cluster)]
     cluster: String,
     /// Its namespace. The default is the kubeconfig's.
     #[arg(long, short, value_parser = dns_label)]

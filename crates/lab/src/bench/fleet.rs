@@ -16,6 +16,7 @@ use kube::{
 
 use super::{
     figures::{Figures, percentile},
+    lifecycle::add_keyspace,
     ours::Ours,
     process::{Process, total},
 };
@@ -36,7 +37,9 @@ pub async fn measure(figures: &mut Figures) -> Result<()> {
     let (client, operator) = (rig.plane.client(), Process::start(&rig, "ringwright")?);
     let create = async |_| {
         let mut ours = Ours::new(&client).await?;
-        ours.resize(SIZE).await.map(|()| ours)
+        ours.resize(SIZE).await?;
+        add_keyspace(&ours.kubelet);
+        anyhow::Ok(ours)
     };
     let start = Instant::now();
     let mut fleet: Vec<_> =

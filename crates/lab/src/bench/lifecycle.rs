@@ -50,9 +50,12 @@ pub trait Contender {
 
 /// Gives every contender the same nodes.
 pub fn prepare(kubelet: &Kubelet) {
-    let mut nodes = kubelet.cassandra.nodes();
-    nodes.move_ticks = Some(MOVE.div_duration_f64(TICK).round() as u32);
-    nodes.define_keyspace("app".into(), Replication::per_datacenter([(DATACENTER, 3)]));
+    kubelet.cassandra.nodes().move_ticks = Some(MOVE.div_duration_f64(TICK).round() as u32);
+}
+
+/// As a user would, once the cluster is there. So its creation needs no cleanup of the user's data.
+pub fn add_keyspace(kubelet: &Kubelet) {
+    kubelet.cassandra.nodes().define_keyspace("app".into(), Replication::per_datacenter([(DATACENTER, 3)]));
 }
 
 pub async fn measure(peer: Option<&peer::Release>, figures: &mut Figures) -> Result<()> {
@@ -93,6 +96,9 @@ async fn time(mut contender: impl Contender, suffix: &str, figures: &mut Figures
         let seconds = start.elapsed().as_secs_f64();
         figures.record(format!("{name}{suffix}_s"), seconds);
         times.push(seconds);
+        if workload == Workload::Create {
+            add_keyspace(contender.kubelet());
+        }
     }
     Ok(times)
 }

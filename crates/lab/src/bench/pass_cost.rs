@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::{
     figures::Figures,
-    lifecycle::{PATIENCE, RACKS},
+    lifecycle::{PATIENCE, RACKS, add_keyspace},
     ours::Ours,
     process::Process,
 };
@@ -34,6 +34,7 @@ pub async fn measure(figures: &mut Figures) -> Result<()> {
     let mut ours = Ours::new(&rig.plane.client()).await?;
     let founder = Process::start(&rig, "founder")?;
     ours.resize(3).await?;
+    add_keyspace(&ours.kubelet);
     drop(founder);
 
     let (small, large) =

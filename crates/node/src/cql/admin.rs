@@ -10,7 +10,7 @@ use super::{
     sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
-use crate::{Admin, Credentials, NodeError, Target};
+use crate::{CqlAdmin, Credentials, NodeError, Target};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A little over the time for which Cassandra remembers, by default, a role's password or absence.
@@ -106,7 +106,7 @@ async fn set_login(mut session: Connection, used: &Credentials, superuser: &Cred
 }
 
 #[async_trait]
-impl Admin for Cql {
+impl CqlAdmin for Cql {
     async fn secure(&self, node: &Target) -> Result<(), NodeError> {
         let superuser = node.superuser.as_ref().ok_or_else(|| NodeError::not_sent(node.address, "no superuser"))?;
         // The default role goes first: a login that fails for want of a role is cached, and would fail the next one.

@@ -3,7 +3,7 @@
 //! This speaks the little of the native protocol that it needs. A driver would discover the whole ring for each node,
 //! accept replies of any size, and log in again by itself to whichever pod has an address next.
 
-pub(crate) mod admin;
+mod admin;
 mod gaps;
 mod heartbeats;
 mod overview;
@@ -13,6 +13,7 @@ mod rows;
 mod sessions;
 mod wire;
 
+pub use admin::Cql;
 pub use gaps::WithCql;
 use ringwright_planner::launch::CQL_PORT;
 

@@ -75,7 +75,7 @@ impl Jolokia {
 #[async_trait]
 impl NodeClient for Jolokia {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { operation_mode: true, peer_liveness: true, keyspaces: true, operations: OperationKind::ALL }
+        Capabilities { peer_liveness: true, keyspaces: true, operations: OperationKind::ALL }
     }
 
     async fn status(&self, node: &Target) -> Result<NodeStatus, NodeError> {

@@ -146,7 +146,7 @@ impl NodeClient for ManagementApi {
             Snapshot,
             ClearSnapshot,
         ];
-        Capabilities { operation_mode: false, peer_liveness: true, keyspaces: true, operations }
+        Capabilities { peer_liveness: true, keyspaces: true, operations }
     }
 
     async fn status(&self, node: &Target) -> Result<NodeStatus, NodeError> {

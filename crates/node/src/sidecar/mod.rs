@@ -99,7 +99,7 @@ impl NodeClient for Icarus {
     fn capabilities(&self) -> Capabilities {
         use OperationKind::*;
         let operations = &[Decommission, Cleanup, Rebuild, UpgradeSstables, Flush, Scrub];
-        Capabilities { operation_mode: true, peer_liveness: false, keyspaces: false, operations }
+        Capabilities { peer_liveness: false, keyspaces: false, operations }
     }
 
     /// Leaves out the host ID, which takes as long to find as the ring.

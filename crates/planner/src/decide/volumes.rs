@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use super::{Flow, Pass, wait};
-use crate::{BlockReason, Name, RackId, observation::ClaimView, step::Action};
+use crate::{BlockReason, Name, RackId, capacity::size, observation::ClaimView, step::Action};
 
 impl Pass<'_> {
     /// Whether a new claim in `rack` would differ from what the spec asks for.
@@ -22,7 +22,7 @@ impl Pass<'_> {
             return Some("change in anything but size".to_owned());
         }
         let shrinks = |(name, bytes): &(&Name, &u64)| wanted.volumes.get(*name).is_some_and(|wanted| wanted < *bytes);
-        view.volumes.iter().find(shrinks).map(|(name, bytes)| format!("shrink (`{name}` has {bytes} bytes)"))
+        view.volumes.iter().find(shrinks).map(|(name, bytes)| format!("shrink (`{name}` has {})", size(*bytes)))
     }
 
     pub(super) fn check_storage(&mut self) {
@@ -48,7 +48,7 @@ impl Pass<'_> {
             for (slot, claim) in claims.filter(|(_, claim)| is_bound(claim)) {
                 let Some(&bytes) = wanted.volumes.get(&claim.volume) else { continue };
                 if claim.requested < bytes {
-                    let reason = format!("volume `{}` of {slot} grows to {bytes} bytes", claim.volume);
+                    let reason = format!("volume `{}` of {slot} grows to {}", claim.volume, size(bytes));
                     return self.act(reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes });
                 }
                 if claim.capacity < Some(bytes) {
