@@ -23,6 +23,10 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::exit::{Outcome, Stop};
 
+/// The C library's allocator keeps for good whatever the busiest moment needed.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kubernetes operator for Apache Cassandra.
 #[derive(Parser)]
 #[command(
@@ -50,7 +54,8 @@ enum Command {
     Completions(completions::Args),
 }
 
-#[tokio::main]
+// The default is a thread for each of the worker's cores, and each thread has a heap of its own.
+#[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

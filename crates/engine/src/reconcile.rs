@@ -7,7 +7,7 @@ use std::{
 
 use futures::FutureExt;
 use ringwright_api::{CassandraClusterStatus, MAX_LIVE_NODES};
-use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, Step, decide};
+use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, Step, decide, step::Action};
 
 use crate::{
     Engine, Error,
@@ -54,7 +54,8 @@ pub(crate) async fn reconcile(
     memory: &Memory,
 ) -> Result<Ended, Error> {
     let (start, key, before) = (Instant::now(), cluster.key(), cluster.status.clone());
-    let pass = AssertUnwindSafe(look_and_act(engine, cluster, objects, &memory.calls)).catch_unwind();
+    // Boxed, or every cluster's loop would hold the room for a pass while it rests.
+    let pass = AssertUnwindSafe(Box::pin(look_and_act(engine, cluster, objects, &memory.calls))).catch_unwind();
     let outcome = match tokio::time::timeout(PASS_DEADLINE, pass).await {
         Ok(Ok(Err(error @ Error::Outdated(_)))) => {
             tracing::debug!(%error, "looking again");
@@ -160,7 +161,7 @@ impl<'a> Pass<'a> {
         let (mut blocked, tasks_wait) = (decision.blocked, decision.tasks_wait);
         let mut shown = true;
         let (pace, activity) = match decision.next {
-            Next::Act(step) => match self.take(&step, &seen).await {
+            Next::Act(step) => match self.take_with_sequel(&step, &seen).await {
                 Ok(pace) => {
                     // Bookkeeping is followed at once by something more telling, unless the status has become untrue.
                     shown = !status::can_wait(self.cluster, &step);
@@ -192,6 +193,20 @@ impl<'a> Pass<'a> {
             return Ok(pace);
         }
         Ok(if self.attend_to_tasks(&seen, tasks_wait.as_deref()).await? { Pace::Wrote } else { pace })
+    }
+
+    /// The roster and the budget only copy the ledger, so they follow a change of it with no new look at the nodes.
+    async fn take_with_sequel(&mut self, step: &Step, seen: &Observation) -> Result<Pace, Error> {
+        let may_have_sequel = step.action.is_none() && self.is_current();
+        let pace = self.take(step, seen).await?;
+        let is_copy = |next: &Step| {
+            next.ledger == step.ledger
+                && matches!(next.action, Some(Action::PublishRoster(_) | Action::SetBudget { .. }))
+        };
+        match may_have_sequel.then(|| decide(&self.goal, self.ledger(), seen).next) {
+            Some(Next::Act(next)) if is_copy(&next) => self.take(&next, seen).await,
+            _ => Ok(pace),
+        }
     }
 
     async fn take(&mut self, step: &Step, seen: &Observation) -> Result<Pace, Error> {

@@ -110,7 +110,8 @@ impl Peer {
     }
 
     async fn apply(&self, kind: GroupVersionKind, name: &str, spec: Value) -> Result<()> {
-        let object = json!({"apiVersion": kind.api_version(), "kind": kind.kind, "spec": spec});
+        let object =
+            json!({"apiVersion": kind.api_version(), "kind": kind.kind, "metadata": {"name": name}, "spec": spec});
         self.api(&kind).patch(name, &PatchParams::apply("bench"), &Patch::Apply(object)).await?;
         Ok(())
     }

@@ -134,7 +134,7 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
     let finish = async |job| loop {
         match result(job) {
             Some(result) => return result,
-            None => tokio::time::sleep(Duration::from_millis(10)).await,
+            None => tokio::time::sleep(Duration::from_millis(2)).await,
         }
     };
     let text = |index: usize| arguments[index].as_str().unwrap_or_default();

@@ -75,10 +75,7 @@ impl Operator {
     pub fn start(&self) -> Result<()> {
         let log = File::options().create(true).append(true).open(&self.log)?;
         let mut command = Command::new(operator_binary()?);
-        command
-            .args(["run", "--namespace", &self.namespace])
-            .env("KUBECONFIG", &self.kubeconfig)
-            .env("TOKIO_WORKER_THREADS", "1");
+        command.args(["run", "--namespace", &self.namespace]).env("KUBECONFIG", &self.kubeconfig);
         let child = command
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)

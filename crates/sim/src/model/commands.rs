@@ -40,7 +40,8 @@ impl Nodes {
                 Some(phase @ (Phase::Normal | Phase::LeaveFailed)),
             ) => {
                 let is_long = matches!(call, Call::Run { operation: Operation::Repair { .. }, .. });
-                self.enter(slot, phase, Some(if is_long { STREAM_TICKS + 1 } else { 1 }));
+                let ticks = if is_long { STREAM_TICKS + 1 } else { 1 };
+                self.enter(slot, phase, Some(if self.move_ticks.is_some() { 0 } else { ticks }));
                 None
             }
             (Call::Replicate { keyspace, from, members, to, .. }, Some(Phase::Normal | Phase::LeaveFailed)) => {

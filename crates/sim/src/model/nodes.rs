@@ -121,7 +121,7 @@ pub struct Nodes {
     /// Why Cassandra would not start, until the container runs again.
     pub(crate) refusals: BTreeMap<Slot, &'static str>,
     pub(crate) tick: Duration,
-    /// How many ticks a whole start, join or departure takes, if not just the few that its phases need.
+    /// For the benchmark: how many ticks a whole start, join or departure takes. Other work then takes none.
     pub move_ticks: Option<u32>,
     /// Until then, every rack but the first hears gossip as late as it can.
     pub(crate) slow_gossip_until: Timestamp,
