@@ -18,10 +18,10 @@ use tracing::Instrument;
 
 use crate::{
     Engine,
-    cache::{Cache, Key, is_same_version, scoped, watch_config},
-    objects::Objects,
+    cache::{Cache, Key, scoped, watch_config},
     pace::{self, Memory, Pace, Share},
     reconcile::reconcile,
+    shelves::{Parsed, Shelves},
     status, tasks,
 };
 
@@ -57,7 +57,8 @@ impl Loops<'_> {
         };
         match (cluster.ok().filter(ours).map(kept), self.resources.get(&key)) {
             (None, _) => drop(self.resources.remove(&key)),
-            (Some(cluster), Some(running)) if is_same_version(&**running.borrow(), &*cluster) => {}
+            // A broken watch lists every resource again.
+            (Some(cluster), Some(running)) if running.borrow().metadata == cluster.metadata => {}
             (Some(cluster), Some(running)) => drop(running.send_replace(cluster)),
             (Some(cluster), None) => {
                 let delay =
@@ -106,7 +107,7 @@ async fn serve(
     engine: Arc<Engine>,
     key: Key,
     mut resource: watch::Receiver<Arc<CassandraCluster>>,
-    mut cached: watch::Receiver<Arc<Objects>>,
+    mut cached: watch::Receiver<Arc<Shelves>>,
     delay: Duration,
 ) {
     tokio::select! {
@@ -114,18 +115,21 @@ async fn serve(
         _ = cached.changed() => {}
         () = tokio::time::sleep(delay) => {}
     }
-    let (memory, mut share) = (Memory::new(), Share::of(&engine.nodes));
+    let (memory, mut share, mut parsed) = (Memory::new(), Share::of(&engine.nodes), Parsed::default());
     while resource.has_changed().is_ok() {
-        let (cluster, objects) = (Arc::clone(&resource.borrow_and_update()), Arc::clone(&cached.borrow_and_update()));
-        let pace = match reconcile(&engine, (*cluster).clone().into(), &objects, &memory).await {
+        let (cluster, shelves) = (Arc::clone(&resource.borrow_and_update()), Arc::clone(&cached.borrow_and_update()));
+        let pass = async { reconcile(&engine, (*cluster).clone().into(), parsed.update(shelves)?, &memory).await };
+        let pace = match pass.await {
             Ok(ended) => ended.pace,
             Err(error) => {
                 tracing::warn!(error = &error as &dyn std::error::Error, "the pass failed");
                 Pace::Blocked
             }
         };
-        share.set(objects.pods.len());
-        drop(objects);
+        share.set(parsed.objects.pods.len());
+        if pace == Pace::Idle {
+            parsed = Parsed::default();
+        }
         if pace == Pace::Wrote {
             // Until the cache shows the write, the next pass could only try it again and be refused.
             let _ = tokio::time::timeout(Duration::from_millis(500), cached.changed()).await;

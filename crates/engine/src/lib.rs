@@ -20,6 +20,7 @@ mod pace;
 mod reconcile;
 mod render;
 mod secrets;
+mod shelves;
 mod status;
 mod store;
 mod subject;

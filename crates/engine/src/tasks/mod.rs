@@ -7,15 +7,16 @@ mod status;
 use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
-use ringwright_api::{CassandraCluster, CassandraTask, CassandraTaskStatus, names::Names};
+use ringwright_api::{CassandraCluster, CassandraSchedule, CassandraTask, CassandraTaskStatus, names::Names};
 use ringwright_node::OperationKind;
 use ringwright_planner::Observation;
 
 use crate::{
     Engine, Error,
     cache::Cache,
-    objects::{Kube, Objects},
+    objects::{ByName, Kube},
     reconcile::Pass,
+    shelves::Shelves,
 };
 
 const ORPHAN_POLL: Duration = Duration::from_secs(3);
@@ -75,24 +76,23 @@ impl<'a> Pass<'a> {
 pub(crate) async fn tell_orphans(engine: &Engine, cache: &Cache) {
     loop {
         tokio::time::sleep(ORPHAN_POLL).await;
-        for ((namespace, name), objects) in cache.unattended() {
+        for ((namespace, name), shelves) in cache.unattended() {
             let kube = Kube { client: engine.client.clone(), names: Names::new(&namespace, &name) };
-            if let Err(error) = tell(&kube, &objects).await {
+            if let Err(error) = tell(&kube, shelves).await {
                 tracing::debug!(%error, namespace, name, "cannot tell the tasks of an absent cluster");
             }
         }
     }
 }
 
-async fn tell(kube: &Kube, objects: &Objects) -> Result<(), Error> {
+async fn tell(kube: &Kube, shelves: Arc<Shelves>) -> Result<(), Error> {
+    let (tasks, schedules): (ByName<CassandraTask>, ByName<CassandraSchedule>) = (shelves.all()?, shelves.all()?);
     let name = kube.names.resource();
     let message = format!("there is no CassandraCluster {name} in this namespace; create it, or correct the name");
-    let tasks = objects
-        .tasks
+    let tasks = tasks
         .values()
         .filter(|task| !task.has_ended() && task.status.as_ref().is_none_or(|status| status.message != message));
-    let schedules =
-        objects.schedules.values().filter(|one| one.status.as_ref().is_none_or(|status| status.message != message));
+    let schedules = schedules.values().filter(|one| one.status.as_ref().is_none_or(|status| status.message != message));
     if tasks.clone().next().is_none() && schedules.clone().next().is_none() {
         return Ok(());
     }
