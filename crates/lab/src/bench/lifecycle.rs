@@ -58,17 +58,18 @@ pub fn add_keyspace(kubelet: &Kubelet) {
     kubelet.cassandra.nodes().define_keyspace("app".into(), Replication::per_datacenter([(DATACENTER, 3)]));
 }
 
-pub async fn measure(peer: Option<&peer::Release>, figures: &mut Figures) -> Result<()> {
+pub async fn measure(with_ours: bool, peer: Option<&peer::Release>, figures: &mut Figures) -> Result<()> {
     eprintln!("== lifecycle: create 30 nodes, restart them, and shrink to 24");
     let rig = Rig::start("bench-lifecycle").await?;
     let client = rig.plane.client();
-    let floor = time(Floor::new(&client).await?, "_floor", figures).await?;
-
-    let operator = Process::start(&rig, "ringwright")?;
-    let ours = time(Ours::new(&client).await?, "", figures).await?;
-    drop(operator);
-    for (((_, name), ours), floor) in Workload::ALL.iter().zip(&ours).zip(floor) {
-        figures.record(format!("{name}_over_floor"), ours / floor);
+    let mut ours = Vec::new();
+    if with_ours {
+        let floor = time(Floor::new(&client).await?, "_floor", figures).await?;
+        let _operator = Process::start(&rig, "ringwright")?;
+        ours = time(Ours::new(&client).await?, "", figures).await?;
+        for (((_, name), ours), floor) in Workload::ALL.iter().zip(&ours).zip(floor) {
+            figures.record(format!("{name}_over_floor"), ours / floor);
+        }
     }
 
     let Some(peer) = peer else { return Ok(()) };

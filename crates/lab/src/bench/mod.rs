@@ -25,6 +25,8 @@ const OPEN_FILES: u64 = 8192;
 enum Part {
     /// Create, shrink and restart one cluster.
     Lifecycle,
+    /// The same by the operator that --peer names.
+    Peer,
     /// 100 clusters of 10 nodes.
     Fleet,
     /// One cluster of 100 nodes, and then of 1,000.
@@ -60,7 +62,8 @@ impl Args {
         let includes = |part| self.only.is_empty() || self.only.contains(&part);
         let peer = self.peer.as_ref().zip(self.peer_crds.as_ref());
         let peer = peer.map(|(binary, crds)| peer::Release::read(binary, crds)).transpose()?;
-        ensure!(peer.is_none() || includes(Part::Lifecycle), "--peer is measured only in the part `lifecycle`");
+        ensure!(peer.is_some() || !self.only.contains(&Part::Peer), "--only peer needs --peer and --peer-crds");
+        ensure!(peer.is_none() || includes(Part::Peer), "--peer is given, but --only leaves out `peer`");
         allow_open_files()?;
 
         let mut figures = Figures::default();
@@ -71,8 +74,8 @@ impl Args {
             if includes(Part::PassCost) {
                 pass_cost::measure(&mut figures).await?;
             }
-            if includes(Part::Lifecycle) {
-                lifecycle::measure(peer.as_ref(), &mut figures).await?;
+            if includes(Part::Lifecycle) || peer.is_some() {
+                lifecycle::measure(includes(Part::Lifecycle), peer.as_ref(), &mut figures).await?;
             }
             Ok(())
         })?;

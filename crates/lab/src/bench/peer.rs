@@ -139,7 +139,8 @@ impl Contender for Peer {
             "resources": {"requests": {"storage": "512Mi"}}});
         let spec = json!({
             "clusterName": "shop", "serverType": "cassandra", "serverVersion": "5.0.9", "size": workload.size(),
-            "racks": RACKS.map(|rack| json!({"name": rack})),
+            // Its CRD wants names of two letters or more.
+            "racks": RACKS.map(|rack| json!({"name": format!("rack-{rack}")})),
             "storageConfig": {"cassandraDataVolumeClaimSpec": claim},
         });
         self.has_cluster = true;
