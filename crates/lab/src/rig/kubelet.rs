@@ -80,9 +80,9 @@ impl Kubelet {
             cassandra: Arc::clone(&cassandra),
             running: BTreeMap::new(),
             volumes: BTreeMap::new(),
-            draining: BTreeMap::new(),
         };
         let (pods, claims) = (worker.pods.clone(), worker.claims.clone());
+        tasks.spawn(confirm_deletions(worker.api(), pods.clone()));
         tasks.spawn(worker.run());
         Self { cassandra, pods, claims, tasks }
     }
@@ -154,6 +154,21 @@ fn pod_status(pod: &Pod, since: jiff::Timestamp, ready: bool) -> Value {
     })
 }
 
+/// Apart from the worker, which ends at the first broken invariant: a deletion that the user asks for breaks one.
+async fn confirm_deletions(api: Api<Pod>, pods: reflector::Store<Pod>) -> Result<()> {
+    let mut first_seen = BTreeMap::new();
+    loop {
+        tokio::time::sleep(TICK * 2).await;
+        for pod in pods.state().iter().filter(|pod| pod.metadata.deletion_timestamp.is_some()) {
+            if first_seen.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
+                let same = Preconditions { uid: pod.uid(), resource_version: None };
+                let at_once = DeleteParams::default().grace_period(0).preconditions(same);
+                unless_gone(api.delete(&pod.name_any(), &at_once).await)?;
+            }
+        }
+    }
+}
+
 fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
     match outcome {
         Err(kube::Error::Api(error)) if matches!(error.code, 404 | 409 | 422) => Ok(()),
@@ -179,8 +194,6 @@ struct Worker {
     running: BTreeMap<Slot, Running>,
     /// The UID of the data claim that each volume belongs to.
     volumes: BTreeMap<Slot, Option<String>>,
-    /// When each deleted pod was first seen so, by its UID.
-    draining: BTreeMap<Option<String>, Instant>,
 }
 
 impl Worker {
@@ -215,8 +228,7 @@ impl Worker {
         let is_moving = self.advance(&pods)?;
         self.report_readiness(&pods).await?;
         self.bind_claims().await?;
-        self.confirm_deletions().await?;
-        Ok(is_moving || !self.draining.is_empty())
+        Ok(is_moving)
     }
 
     fn advance(&self, pods: &BTreeMap<Slot, Arc<Pod>>) -> Result<bool> {
@@ -238,20 +250,6 @@ impl Worker {
 
     fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
-    }
-
-    async fn confirm_deletions(&mut self) -> Result<()> {
-        let mut deleted = self.pods.state();
-        deleted.retain(|pod| pod.metadata.deletion_timestamp.is_some());
-        self.draining.retain(|uid, _| deleted.iter().any(|pod| pod.uid() == *uid));
-        for pod in deleted {
-            if self.draining.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
-                let same = Preconditions { uid: pod.uid(), resource_version: None };
-                let at_once = DeleteParams::default().grace_period(0).preconditions(same);
-                unless_gone(self.api::<Pod>().delete(&pod.name_any(), &at_once).await)?;
-            }
-        }
-        Ok(())
     }
 
     /// The disruption budget counts the pods that are ready.

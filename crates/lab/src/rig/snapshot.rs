@@ -25,7 +25,8 @@ pub type Snapshot = BTreeMap<String, String>;
 /// Counters of how often something was written or tried, and Kubernetes' own bookkeeping.
 const UNCOMPARED: [&str; 4] = ["resourceVersion", "managedFields", "generation", "lastCall"];
 /// These differ from run to run, but must be set in both or in neither.
-const BLANKED: [&str; 14] = [
+const BLANKED: [&str; 15] = [
+    "containerID",
     "logins.json",
     "ca.crt",
     "tls.crt",
