@@ -118,12 +118,14 @@ async fn serve(
     let (memory, mut share, mut parsed) = (Memory::new(), Share::of(&engine.nodes), Parsed::default());
     while resource.has_changed().is_ok() {
         let (cluster, shelves) = (Arc::clone(&resource.borrow_and_update()), Arc::clone(&cached.borrow_and_update()));
-        let pass = async { reconcile(&engine, (*cluster).clone().into(), parsed.update(shelves)?, &memory).await };
-        let pace = match pass.await {
-            Ok(ended) => ended.pace,
+        let pass = async {
+            reconcile(&engine, (*cluster).clone().into(), parsed.update(Arc::clone(&shelves))?, &memory).await
+        };
+        let (pace, changed) = match pass.await {
+            Ok(ended) => (ended.pace, ended.changed),
             Err(error) => {
                 tracing::warn!(error = &error as &dyn std::error::Error, "the pass failed");
-                Pace::Blocked
+                (Pace::Blocked, Vec::new())
             }
         };
         share.set(parsed.objects.pods.len());
@@ -131,10 +133,13 @@ async fn serve(
             parsed = Parsed::default();
         }
         if pace == Pace::Wrote {
-            // Until the cache shows the write, the next pass could only try it again and be refused.
-            let _ = tokio::time::timeout(Duration::from_millis(500), cached.changed()).await;
+            // Until the cache shows the writes, the next pass could only try them again and be refused.
+            let shown = cached.wait_for(|now| now.shows(&changed, &shelves));
+            let _ = tokio::time::timeout(Duration::from_millis(500), shown).await;
         }
-        let pause = if pace == Pace::Idle { share.idle_poll() } else { memory.pause(pace) };
+        // Held during the pause, it would be copied at the next event.
+        drop(shelves);
+        let pause = memory.pause(pace, share.idle_poll());
         if pause.is_zero() {
             continue;
         }

@@ -163,7 +163,7 @@ impl Engine {
         if let Some(rest) = memory.rest(generation) {
             return Ok(Reconciled { status: None, requeue_after: rest });
         }
-        let kube = Kube { client: self.client.clone(), names: subject.names() };
+        let kube = Kube::new(self.client.clone(), subject.names());
         let (mut objects, policies) = futures::try_join!(kube.objects(), kube.list())?;
         objects.policies = policies;
         let ended = reconcile(self, subject, &objects, &memory).await?;
@@ -171,7 +171,7 @@ impl Engine {
             memory.note_block(generation);
         }
         let status = ended.status.filter(|new| Some(new) != status.as_ref());
-        Ok(Reconciled { status, requeue_after: memory.pause(ended.pace) })
+        Ok(Reconciled { status, requeue_after: memory.pause(ended.pace, Memory::IDLE_POLL) })
     }
 
     fn memory(&self, key: Key, uid: String) -> Arc<Memory> {

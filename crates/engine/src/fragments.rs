@@ -10,5 +10,5 @@ use crate::{Error, objects::Kube};
 /// # Errors
 /// If the API server cannot be read.
 pub async fn fragments(client: Client, cluster: &CassandraCluster) -> Result<Fragments, Error> {
-    Kube { client, names: cluster.names() }.fragments(cluster).await
+    Kube::new(client, cluster.names()).fragments(cluster).await
 }

@@ -32,7 +32,7 @@ pub(crate) async fn look(
     cluster: &CassandraCluster,
     questions: Option<&mut crate::overview::Questions>,
 ) -> Result<(Option<Ledger>, Observation), Error> {
-    let kube = Kube { client, names: cluster.names() };
+    let kube = Kube::new(client, cluster.names());
     let (stored, objects) = futures::try_join!(store::read(&kube), kube.objects())?;
     let ledger = stored.map(|stored| stored.ledger);
     let secrets = Secrets::read_to_inspect(&kube, cluster, &objects).await?;

@@ -148,7 +148,12 @@ mod tests {
             let condition = json!({"type": "Blocked", "status": blocked, "reason": "DiskSpace", "message": "",
                 "lastTransitionTime": "2026-01-01T00:00:00Z"});
             let status = serde_json::from_value(json!({"conditions": [condition]})).unwrap();
-            let ended = Ended { pace: Pace::Idle, status: Some(status), expiries: Some(vec![("cassandra", 7)]) };
+            let ended = Ended {
+                pace: Pace::Idle,
+                status: Some(status),
+                expiries: Some(vec![("cassandra", 7)]),
+                changed: Vec::new(),
+            };
             metrics.count_pass(key.clone(), None, Some(&ended), Duration::ZERO);
         };
         pass("True");

@@ -1,6 +1,11 @@
 //! One cluster's Kubernetes objects, and the guarded ways to write them.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt::Debug,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use k8s_openapi::{
     NamespaceResourceScope,
@@ -26,6 +31,8 @@ use serde_json::{Value, json};
 use crate::{Error, error::During};
 
 pub(crate) type ByName<K> = BTreeMap<String, Arc<K>>;
+/// A kind and a name.
+pub(crate) type ObjectName = (Cow<'static, str>, String);
 
 /// The objects that carry a cluster's label, and the tasks and schedules that name it.
 #[derive(Clone, Debug, Default)]
@@ -71,6 +78,7 @@ impl<K> Object for K where
 pub(crate) struct Kube {
     pub client: Client,
     pub names: Names,
+    changed: Arc<Mutex<Vec<ObjectName>>>,
 }
 
 fn title<K: Object>(name: &str) -> String {
@@ -82,6 +90,19 @@ pub(crate) fn preconditions(seen: &impl Object) -> Preconditions {
 }
 
 impl Kube {
+    pub fn new(client: Client, names: Names) -> Self {
+        Self { client, names, changed: Arc::default() }
+    }
+
+    /// What has been patched or deleted through this.
+    pub fn changed(&self) -> Vec<ObjectName> {
+        self.changed.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn note_change<K: Object>(&self, name: &str) {
+        self.changed.lock().unwrap_or_else(PoisonError::into_inner).push((K::kind(&()), name.to_owned()));
+    }
+
     pub fn api<K: Object>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), self.names.namespace())
     }
@@ -149,7 +170,7 @@ impl Kube {
         patch["metadata"]["resourceVersion"] = json!(seen.resource_version());
         let name = seen.name_any();
         let patched = self.api::<K>().patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await;
-        patched.map(drop).during(format!("update {}", title::<K>(&name)))
+        patched.map(|_| self.note_change::<K>(&name)).during(format!("update {}", title::<K>(&name)))
     }
 
     /// Fails on any object but the one that was `seen`, as it was seen.
@@ -160,7 +181,7 @@ impl Kube {
     pub async fn delete_with<K: Object>(&self, seen: &K, params: DeleteParams) -> Result<(), Error> {
         let name = seen.name_any();
         let deleted = self.api::<K>().delete(&name, &params.preconditions(preconditions(seen))).await;
-        deleted.map(drop).during(format!("delete {}", title::<K>(&name)))
+        deleted.map(|_| self.note_change::<K>(&name)).during(format!("delete {}", title::<K>(&name)))
     }
 
     /// Fails if the object has changed since the version that it names.

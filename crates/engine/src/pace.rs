@@ -98,7 +98,7 @@ impl Memory {
     }
 
     /// How long to wait after a pass that ended at this `pace`.
-    pub fn pause(&self, pace: Pace) -> Duration {
+    pub fn pause(&self, pace: Pace, idle_poll: Duration) -> Duration {
         let quiet_for = self.last_progress.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
         match pace {
             Pace::Recorded | Pace::Wrote => {
@@ -108,7 +108,7 @@ impl Memory {
             // Quick while something has just moved, and slow during a stream that takes hours.
             Pace::Waiting => (quiet_for / 8).clamp(Self::QUICKEST_POLL, Self::SLOWEST_POLL),
             Pace::Blocked => Self::BLOCKED_POLL,
-            Pace::Idle => Self::IDLE_POLL,
+            Pace::Idle => idle_poll,
         }
     }
 }

@@ -7,13 +7,13 @@ use std::{
 
 use futures::FutureExt;
 use ringwright_api::{CassandraClusterStatus, MAX_LIVE_NODES};
-use ringwright_planner::{Block, BlockReason, Goal, Ledger, Next, Observation, Step, decide, step::Action};
+use ringwright_planner::{Block, BlockReason, Decision, Goal, Ledger, Next, Observation, Step, decide};
 
 use crate::{
     Engine, Error,
     ask::Asker,
     calls::Calls,
-    objects::{Kube, Objects},
+    objects::{Kube, ObjectName, Objects},
     observe,
     pace::{Memory, Pace},
     secrets::{Keyring, Need, Secrets},
@@ -24,6 +24,8 @@ use crate::{
 
 /// The client has no read time-out of its own.
 const PASS_DEADLINE: Duration = Duration::from_secs(120);
+/// More than follow any one look, so that a pass ends whatever the planner says.
+const MOST_SEQUELS: usize = 12;
 
 /// What a pass has found out.
 pub(crate) struct Ended {
@@ -31,6 +33,8 @@ pub(crate) struct Ended {
     pub status: Option<CassandraClusterStatus>,
     /// When each certificate expires, in seconds, if the pass came as far as reading them.
     pub expiries: Option<Vec<(&'static str, i64)>>,
+    /// The objects that it patched or deleted.
+    pub changed: Vec<ObjectName>,
 }
 
 /// What a pass has read.
@@ -59,7 +63,7 @@ pub(crate) async fn reconcile(
     let outcome = match tokio::time::timeout(PASS_DEADLINE, pass).await {
         Ok(Ok(Err(error @ Error::Outdated(_)))) => {
             tracing::debug!(%error, "looking again");
-            Ok(Ended { pace: Pace::Waiting, status: None, expiries: None })
+            Ok(Ended { pace: Pace::Waiting, status: None, expiries: None, changed: Vec::new() })
         }
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err(Error::Internal("the pass panicked".to_owned())),
@@ -70,16 +74,16 @@ pub(crate) async fn reconcile(
 }
 
 async fn look_and_act(engine: &Engine, mut cluster: Subject, objects: &Objects, calls: &Calls) -> Result<Ended, Error> {
-    let kube = Kube { client: engine.client.clone(), names: cluster.names() };
+    let kube = Kube::new(engine.client.clone(), cluster.names());
     match Pass::read(engine, &kube, &mut cluster, objects, calls).await {
         Ok(mut pass) => {
             let pace = pass.run().await?;
-            Ok(Ended { pace, expiries: Some(pass.secrets.expiries()), status: pass.status })
+            Ok(Ended { pace, expiries: Some(pass.secrets.expiries()), status: pass.status, changed: kube.changed() })
         }
         Err(Error::Blocked(block)) => {
             let status = status::project(&cluster, None, &Activity::Halted, &[block], SystemTime::now().into());
             status::publish(engine, &kube, &cluster, &status).await?;
-            Ok(Ended { pace: Pace::Blocked, status: Some(status), expiries: None })
+            Ok(Ended { pace: Pace::Blocked, status: Some(status), expiries: None, changed: Vec::new() })
         }
         Err(error) => Err(error),
     }
@@ -152,20 +156,15 @@ impl<'a> Pass<'a> {
         if self.has_written(renewed)? {
             return Ok(Pace::Wrote);
         }
-        let mut decision = decide(&self.goal, self.ledger(), &seen);
-        if decision.next == Next::Survey {
-            self.asker().survey(&mut seen).await;
-            decision = decide(&self.goal, self.ledger(), &seen);
-        }
+        let decision = self.decide(&mut seen).await;
 
         let (mut blocked, tasks_wait) = (decision.blocked, decision.tasks_wait);
         let mut shown = true;
         let (pace, activity) = match decision.next {
-            Next::Act(step) => match self.take_with_sequel(&step, &seen).await {
-                Ok(pace) => {
-                    // Bookkeeping is followed at once by something more telling, unless the status has become untrue.
-                    shown = !status::can_wait(self.cluster, &step);
-                    (pace, Activity::Stepping(step.reason))
+            Next::Act(step) => match self.take_with_sequels(*step, &mut seen).await {
+                Ok((pace, telling)) => {
+                    shown = telling.is_some();
+                    (pace, Activity::Stepping(telling.unwrap_or_default()))
                 }
                 Err(Error::Blocked(block)) => {
                     blocked.insert(0, block);
@@ -195,17 +194,35 @@ impl<'a> Pass<'a> {
         Ok(if self.attend_to_tasks(&seen, tasks_wait.as_deref()).await? { Pace::Wrote } else { pace })
     }
 
-    /// The roster and the budget only copy the ledger, so they follow a change of it with no new look at the nodes.
-    async fn take_with_sequel(&mut self, step: &Step, seen: &Observation) -> Result<Pace, Error> {
-        let may_have_sequel = step.action.is_none() && self.is_current();
-        let pace = self.take(step, seen).await?;
-        let is_copy = |next: &Step| {
-            next.ledger == step.ledger
-                && matches!(next.action, Some(Action::PublishRoster(_) | Action::SetBudget { .. }))
-        };
-        match may_have_sequel.then(|| decide(&self.goal, self.ledger(), seen).next) {
-            Some(Next::Act(next)) if is_copy(&next) => self.take(&next, seen).await,
-            _ => Ok(pace),
+    async fn decide(&self, seen: &mut Observation) -> Decision {
+        let decision = decide(&self.goal, self.ledger(), seen);
+        if decision.next != Next::Survey {
+            return decision;
+        }
+        self.asker().survey(seen).await;
+        decide(&self.goal, self.ledger(), seen)
+    }
+
+    /// Takes `step`, and those that may follow it with no new look. Returns the last reason that the status should give.
+    async fn take_with_sequels(
+        &mut self,
+        mut step: Step,
+        seen: &mut Observation,
+    ) -> Result<(Pace, Option<String>), Error> {
+        // A new generation first needs its Secrets and Services, which the next pass makes.
+        let mut sequels = if self.is_current() { MOST_SEQUELS } else { 0 };
+        let (mut has_written, mut telling) = (false, None);
+        loop {
+            has_written |= self.take(&step, seen).await? == Pace::Wrote;
+            // Bookkeeping is followed at once by something more telling, unless the status has become untrue.
+            if !status::can_wait(self.cluster, &step) {
+                telling = Some(step.reason.clone());
+            }
+            let next = if sequels > 0 && seen.follow(&step) { Some(self.decide(seen).await.next) } else { None };
+            match next {
+                Some(Next::Act(next)) if next.may_be_sequel => (step, sequels) = (*next, sequels - 1),
+                _ => return Ok((if has_written { Pace::Wrote } else { Pace::Recorded }, telling)),
+            }
         }
     }
 

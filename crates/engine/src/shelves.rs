@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use crate::{
     Error,
-    objects::{ByName, Object, Objects},
+    objects::{ByName, Object, ObjectName, Objects},
 };
 
 /// By kind, and then by name.
@@ -37,6 +37,17 @@ impl Shelves {
         self.shelf::<K>().extract_if(.., |name, _| is_gone(name)).count() > 0
     }
 
+    /// Whether anything is new since `earlier`, and none of the `changed` objects is still as it was there.
+    pub fn shows(&self, changed: &[ObjectName], earlier: &Self) -> bool {
+        let is_old =
+            |(kind, name): &ObjectName| earlier.text(kind, name).is_some_and(|old| self.text(kind, name) == Some(old));
+        self.0 != earlier.0 && !changed.iter().any(is_old)
+    }
+
+    fn text(&self, kind: &str, name: &str) -> Option<&Arc<str>> {
+        self.0.get(kind)?.get(name)
+    }
+
     pub fn all<K: Object>(&self) -> Result<ByName<K>, Error> {
         self.parse(&Self::default(), &ByName::new())
     }
@@ -45,7 +56,7 @@ impl Shelves {
     fn parse<K: Object>(&self, earlier: &Self, known: &ByName<K>) -> Result<ByName<K>, Error> {
         let kind = K::kind(&());
         let one = |(name, text): (&String, &Arc<str>)| {
-            let is_same = earlier.0.get(&*kind).and_then(|shelf| shelf.get(name)) == Some(text);
+            let is_same = earlier.text(&kind, name) == Some(text);
             let parsed = match known.get(name).filter(|_| is_same) {
                 Some(object) => Ok(Arc::clone(object)),
                 None => serde_json::from_str(text),
@@ -110,6 +121,22 @@ mod tests {
         assert!(Arc::ptr_eq(&before.pods["same"], &after.pods["same"]));
         assert_eq!(*after.pods["edited"], object("edited", "2"));
         assert_eq!((after.pods.len(), after.config_maps.len()), (2, 1));
+    }
+
+    #[test]
+    fn writes_are_shown_once_the_last_of_them_is() {
+        let mut earlier = Shelves::default();
+        for name in ["edited", "deleted"] {
+            earlier.put::<Pod>(&object(name, "1"));
+        }
+        let changed = [("Pod", "edited"), ("Pod", "deleted"), ("Secret", "never cached")];
+        let changed = changed.map(|(kind, name)| (kind.into(), name.to_owned()));
+        let mut now = earlier.clone();
+        assert!(!now.shows(&[], &earlier));
+        now.put::<Pod>(&object("edited", "2"));
+        assert!(now.shows(&[], &earlier) && !now.shows(&changed, &earlier));
+        now.remove::<Pod>(|name| name == "deleted");
+        assert!(now.shows(&changed, &earlier));
     }
 
     #[test]

@@ -30,6 +30,7 @@ pub mod operation;
 pub mod overview;
 mod replication;
 mod report;
+mod sequel;
 #[doc(hidden)]
 pub mod step;
 pub mod task;

@@ -59,6 +59,10 @@ pub struct Step {
     /// Whether it is a task's step, and says nothing about how near the cluster is to its spec.
     #[doc(hidden)]
     pub for_task: bool,
+    /// Whether it may follow another step with no new look. It then only copies the ledger, records an intent that
+    /// can be taken back, or starts a cleanup. It never starts, stops or decommissions a node.
+    #[doc(hidden)]
+    pub may_be_sequel: bool,
 }
 
 /// One Kubernetes write or one node call. Writes name the version of the object that was seen.

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, fmt};
 
-use ringwright_planner::{Block, BlockReason, Ledger, Next, Step, step::Action};
+use ringwright_planner::{Block, BlockReason, Decision, Ledger, Next, Observation, Step, step::Action};
 
 use crate::{
     Coverage, Fault, Injection, Invariant, PlannedStep, Scenario, StepKind, World, fault::Blindness,
@@ -77,6 +77,8 @@ pub struct Sim {
     pub(crate) hurried: bool,
     /// Actions that deposed leaders are about to send, and at which pass.
     late: Vec<(usize, Kube, Action)>,
+    /// The last look, brought up to date with the step taken on it. The world goes on meanwhile.
+    last_look: Option<(Kube, Observation)>,
     pub(crate) faults: Vec<Injection>,
     outcome: Outcome,
     trace: VecDeque<String>,
@@ -96,6 +98,7 @@ impl Sim {
             past: VecDeque::new(),
             hurried: false,
             late: Vec::new(),
+            last_look: None,
             faults: Vec::new(),
             outcome: Outcome::default(),
             trace: VecDeque::new(),
@@ -184,17 +187,33 @@ impl Sim {
             .try_for_each(|(name, holds)| holds(&self.world).map_err(|why| (Invariant::Custom(name.clone()), why)))
     }
 
-    fn pass(&mut self) -> Verdict {
-        let number = self.outcome.passes.len();
-        let mut view = self.world.kube.clone();
-        if !self.hurried {
-            self.past.truncate(PAST_VIEWS - 1);
-            self.past.push_front(view.clone());
+    fn decide(&self, view: &Kube, seen: &Observation) -> Decision {
+        (self.scenario.planner)(&view.goal, view.ledger.as_ref().map(|ledger| &*ledger.value), seen)
+    }
+
+    /// Like the engine, it takes a new look unless the last one gives a sequel.
+    fn look_and_decide(&mut self) -> (Kube, Observation, Decision) {
+        if let Some((view, seen)) = self.last_look.take() {
+            let decision = self.decide(&view, &seen);
+            if matches!(&decision.next, Next::Act(step) if step.may_be_sequel) {
+                return (view, seen, decision);
+            }
         }
+        let mut view = self.world.kube.clone();
         self.blindness.iter().for_each(|blind| blind.distort_objects(&mut view));
         let mut seen = self.world.observe(&view, &self.memory);
         self.blindness.iter().for_each(|blind| blind.distort_answers(&mut seen));
-        let decision = (self.scenario.planner)(&view.goal, view.ledger.as_ref().map(|ledger| &*ledger.value), &seen);
+        let decision = self.decide(&view, &seen);
+        (view, seen, decision)
+    }
+
+    fn pass(&mut self) -> Verdict {
+        let number = self.outcome.passes.len();
+        if !self.hurried {
+            self.past.truncate(PAST_VIEWS - 1);
+            self.past.push_front(self.world.kube.clone());
+        }
+        let (view, mut seen, decision) = self.look_and_decide();
         let kind = StepKind::of(&decision.next, &self.world);
         let due: Vec<_> =
             self.faults.iter().filter(|one| one.pass == number && kind.admits(one.fault)).copied().collect();
@@ -208,7 +227,17 @@ impl Sim {
         self.outcome.blocked = decision.blocked;
         self.waiting_for = None;
         let acted = match decision.next {
-            Next::Act(step) => self.take(view, *step, &due, kind),
+            Next::Act(step) => {
+                let kept = (!self.hurried && seen.follow(&step)).then(|| view.clone());
+                let acted = self.take(view, *step, &due, kind);
+                let has_died =
+                    due.iter().any(|one| matches!(one.fault, Fault::Crash | Fault::CrashMidStep | Fault::LateStep));
+                self.last_look = kept.filter(|_| acted && !has_died).map(|mut view| {
+                    view.ledger.clone_from(&self.world.kube.ledger);
+                    (view, seen)
+                });
+                acted
+            }
             Next::Wait(reason) => self.waiting_for.replace(reason).is_some(),
             _ => false,
         };

@@ -77,7 +77,7 @@ pub(crate) async fn tell_orphans(engine: &Engine, cache: &Cache) {
     loop {
         tokio::time::sleep(ORPHAN_POLL).await;
         for ((namespace, name), shelves) in cache.unattended() {
-            let kube = Kube { client: engine.client.clone(), names: Names::new(&namespace, &name) };
+            let kube = Kube::new(engine.client.clone(), Names::new(&namespace, &name));
             if let Err(error) = tell(&kube, shelves).await {
                 tracing::debug!(%error, namespace, name, "cannot tell the tasks of an absent cluster");
             }

@@ -1,8 +1,6 @@
 //! The workloads with no operator: a script that knows the steps, checks nothing and records nothing.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
     core::v1::{PersistentVolumeClaim, Pod},
@@ -15,7 +13,7 @@ use ringwright_planner::{RackId, Slot, launch::MANAGEMENT_API_PORT};
 use ringwright_sim::model::Phase;
 use serde_json::json;
 
-use super::lifecycle::{Contender, DATACENTER, PATIENCE, RACKS, Workload, prepare};
+use super::lifecycle::{Contender, DATACENTER, RACKS, Workload, prepare, watch};
 use crate::{
     handle::new_namespace,
     rig::kubelet::{DATACENTER_LABEL, Kubelet, RACK_LABEL, is_ready},
@@ -53,17 +51,8 @@ impl Floor {
         })
     }
 
-    /// Looks only at what the kubelet has in memory, so it can look often.
     async fn until<T>(&mut self, probe: impl Fn(&Kubelet) -> Option<T>) -> Result<T> {
-        let start = Instant::now();
-        loop {
-            if let Some(value) = probe(&self.kubelet) {
-                return Ok(value);
-            }
-            self.kubelet.check()?;
-            ensure!(start.elapsed() < PATIENCE, "the floor's script is stuck");
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
+        watch(&mut self.kubelet, "the floor's script", probe).await
     }
 
     async fn pod(&mut self, slot: &Slot, holds: impl Fn(&Pod) -> bool) -> Result<std::sync::Arc<Pod>> {

@@ -89,11 +89,8 @@ async fn time(mut contender: impl Contender, suffix: &str, figures: &mut Figures
         let outdated: Vec<_> = pods.iter().filter(|_| workload == Workload::Restart).map(|pod| pod.uid()).collect();
         let start = Instant::now();
         contender.perform(workload).await?;
-        while !is_done(contender.kubelet(), workload.size() as usize, &outdated) {
-            contender.kubelet().check()?;
-            ensure!(start.elapsed() < PATIENCE, "gave up on {name}{suffix}");
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
+        let done = |kubelet: &Kubelet| is_done(kubelet, workload.size() as usize, &outdated).then_some(());
+        watch(contender.kubelet(), &format!("{name}{suffix}"), done).await?;
         let seconds = start.elapsed().as_secs_f64();
         figures.record(format!("{name}{suffix}_s"), seconds);
         times.push(seconds);
@@ -102,6 +99,19 @@ async fn time(mut contender: impl Contender, suffix: &str, figures: &mut Figures
         }
     }
     Ok(times)
+}
+
+/// Waits for something that the kubelet has in memory, so it can look often.
+pub async fn watch<T>(kubelet: &mut Kubelet, what: &str, probe: impl Fn(&Kubelet) -> Option<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe(kubelet) {
+            return Ok(value);
+        }
+        kubelet.check()?;
+        ensure!(start.elapsed() < PATIENCE, "gave up on {what}");
+        tokio::time::sleep(Duration::from_millis(3)).await;
+    }
 }
 
 fn is_done(kubelet: &Kubelet, size: usize, outdated: &[Option<String>]) -> bool {

@@ -26,7 +26,9 @@ use crate::{
     rig::{kubelet::is_ready, operator::Rig},
 };
 
-const PASSES: u32 = 40;
+const PASSES: u32 = 20;
+/// Long enough for the operator to close its connections, as it does between two polls of a settled cluster.
+const REST: Duration = Duration::from_secs(1);
 
 pub async fn measure(figures: &mut Figures) -> Result<()> {
     eprintln!("== pass cost: one cluster of 100 nodes, and then of 1,000");
@@ -72,8 +74,9 @@ async fn provoke(ours: &Ours, operator: &Process, passes: u32) -> Result<()> {
         let touch = json!({"metadata": {"annotations": {"pass": before.to_string()}}});
         services.patch(&name, &PatchParams::default(), &Patch::Merge(touch)).await?;
         // Reading the metrics costs the operator time too, so it must not happen much more often than a pass.
-        tokio::time::sleep(Duration::from_millis(200)).await;
+        tokio::time::sleep(REST).await;
         until("a pass", PATIENCE, async || Ok((operator.passes().await? > before).then_some(()))).await?;
+        tokio::time::sleep(REST).await;
     }
     Ok(())
 }

@@ -9,7 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::{
-    api::core::v1::ConfigMap, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::{ConfigMap, Pod},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
     Api, Client, ResourceExt,
@@ -29,6 +30,7 @@ const AS_IN_A_POD: &str = r#"dir=/var/run/secrets/kubernetes.io/serviceaccount
 mount -t tmpfs tmpfs /var/run && mkdir -p $dir && echo "$WATCH_NAMESPACE" > $dir/namespace && exec "$@""#;
 /// After a node's start it does nothing for 20 s, which should not count against the next workload.
 const COOL_DOWN: Duration = Duration::from_secs(25);
+const NODE_STATE: &str = "cassandra.datastax.com/node-state";
 
 /// A binary and its CRDs.
 pub struct Release {
@@ -148,13 +150,24 @@ impl Contender for Peer {
     }
 
     async fn rest(&mut self) -> Result<()> {
-        tokio::time::sleep(COOL_DOWN).await;
+        let (api, mut nudges) = (self.api(&datacenter()), 0);
         let settled = until("the peer to settle", PATIENCE, async || {
             self.process.ensure_running()?;
-            let found = self.api(&datacenter()).get_opt(DATACENTER).await?;
+            let is_unlabelled = |pod: &Pod| pod.labels().get(NODE_STATE).is_none_or(|state| state != "Started");
+            // After a restart it labels one pod a pass, and backs off ever longer. That is no part of the next workload.
+            if self.kubelet.pods.find(is_unlabelled).is_some() {
+                nudges += 1;
+                let nudge = Patch::Merge(json!({"metadata": {"annotations": {"nudge": nudges.to_string()}}}));
+                api.patch(DATACENTER, &PatchParams::default(), &nudge).await?;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                return Ok(None);
+            }
+            let found = api.get_opt(DATACENTER).await?;
             let is_ready = found.is_some_and(|found| found.data["status"]["cassandraOperatorProgress"] == "Ready");
             Ok((is_ready || !self.has_cluster).then_some(()))
         });
-        settled.await.with_context(|| log_tail(&self.log))
+        settled.await.with_context(|| log_tail(&self.log))?;
+        tokio::time::sleep(COOL_DOWN).await;
+        Ok(())
     }
 }

@@ -17,6 +17,7 @@ const CLOCK_TICK: Duration = Duration::from_millis(10);
 pub struct Process {
     pid: u32,
     metrics: SocketAddr,
+    http: reqwest::Client,
     _daemon: Daemons,
 }
 
@@ -27,7 +28,7 @@ impl Process {
         command.args(["run", "--listen", &metrics.to_string()]).env("KUBECONFIG", rig.plane.kubeconfig());
         let mut daemon = Daemons::default();
         let pid = daemon.spawn(&mut command, rig.logs.join(name).with_extension("log"))?;
-        Ok(Self { pid, metrics, _daemon: daemon })
+        Ok(Self { pid, metrics, http: reqwest::Client::builder().no_proxy().build()?, _daemon: daemon })
     }
 
     fn read(&self, file: &str) -> Result<String> {
@@ -50,7 +51,7 @@ impl Process {
 
     /// How many passes have ended, with any outcome.
     pub async fn passes(&self) -> Result<f64> {
-        let request = reqwest::Client::builder().no_proxy().build()?.get(format!("http://{}/metrics", self.metrics));
+        let request = self.http.get(format!("http://{}/metrics", self.metrics));
         Ok(total(&request.send().await?.text().await?, "ringwright_passes_total", |_| true))
     }
 }

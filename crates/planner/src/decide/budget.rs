@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{Flow, Pass, wait};
+use super::{Flow, Pass, sequel, wait};
 use crate::{observation::BudgetView, step::Action};
 
 impl Pass<'_> {
@@ -38,7 +38,7 @@ impl Pass<'_> {
         if self.ledger.guarded || self.members.is_empty() {
             return Continue(());
         }
-        self.record("ranges are about to move, so evictions will be refused", |ledger| ledger.guarded = true)
+        sequel(self.record("ranges are about to move, so evictions will be refused", |ledger| ledger.guarded = true))
     }
 
     pub(super) fn await_allowance(&self) -> Flow {

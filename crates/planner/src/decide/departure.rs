@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{Flow, Pass, health::trouble, wait};
+use super::{Flow, Pass, health::trouble, sequel, wait};
 use crate::{
     Block, BlockReason, HostId, Ledger, Slot, Uid,
     capacity::Forecast,
@@ -68,7 +68,9 @@ impl<'a> Pass<'a> {
             }
             _ => return Continue(()),
         };
+        let only_marks = matches!(grant, Grant::Leave { .. });
         match self.ticket(slot, grant) {
+            Some(ticket) if only_marks => sequel(self.act(reason, ticket)),
             Some(ticket) => self.act(reason, ticket),
             None => wait(reason),
         }
@@ -177,7 +179,8 @@ impl<'a> Pass<'a> {
         // A departure that we only adopted may be from the middle of its rack; then the pod stays, on new claims.
         let is_last = self.pods_needed(&rack) <= slot.ordinal;
         if is_last && self.seen.racks.get(&rack).is_some_and(|view| view.replicas == slot.ordinal + 1) {
-            return self.act(format!("removing the pod of {slot}"), Action::ScaleRack { rack, replicas: slot.ordinal });
+            let fewer = Action::ScaleRack { rack, replicas: slot.ordinal };
+            return sequel(self.act(format!("removing the pod of {slot}"), fewer));
         }
         if let Some(spare) = never_started.filter(|_| is_last) {
             let unrecorded =
@@ -188,7 +191,9 @@ impl<'a> Pass<'a> {
             }
         }
         self.delete_discarded()?;
-        self.record(format!("{slot} is gone"), Ledger::end_change)
+        let gone = self.record(format!("{slot} is gone"), Ledger::end_change);
+        // Unused claims are known only from a look, which should be as late as can be.
+        if never_started.is_some() { gone } else { sequel(gone) }
     }
 
     /// Discarded claims that still exist.
@@ -205,7 +210,7 @@ impl<'a> Pass<'a> {
         match due.find_map(|(slot, claim)| Discarded::prove(self.ledger, slot, claim)) {
             Some(proof) => {
                 let reason = format!("the ring needs nothing that is on the volumes of {}", proof.slot());
-                self.act(reason, Action::DeleteClaim(proof))
+                sequel(self.act(reason, Action::DeleteClaim(proof)))
             }
             None => Continue(()),
         }

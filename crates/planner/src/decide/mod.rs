@@ -65,7 +65,14 @@ fn accept(goal: &Goal, ledger: &Ledger) -> Next {
 
 fn step(ledger: Ledger, action: Option<Action>, reason: impl Into<String>) -> Next {
     let milestones = action.as_ref().map(Action::milestones).unwrap_or_default();
-    Next::Act(Box::new(Step { ledger, action, reason: reason.into(), milestones, for_task: false }))
+    Next::Act(Box::new(Step {
+        ledger,
+        action,
+        reason: reason.into(),
+        milestones,
+        for_task: false,
+        may_be_sequel: false,
+    }))
 }
 
 /// Names a step whose action alone does not say what it is.
@@ -79,6 +86,14 @@ fn named<'s>(mut flow: Flow, milestone: Milestone, slots: impl IntoIterator<Item
 fn for_task(mut flow: Flow) -> Flow {
     if let Break(Next::Act(step)) = &mut flow {
         step.for_task = true;
+    }
+    flow
+}
+
+/// See [`Step::may_be_sequel`].
+fn sequel(mut flow: Flow) -> Flow {
+    if let Break(Next::Act(step)) = &mut flow {
+        step.may_be_sequel = true;
     }
     flow
 }
@@ -165,13 +180,13 @@ impl<'a> Pass<'a> {
         self.note_members()?;
         self.note_call_results()?;
         for_task(self.note_tasks())?;
-        self.publish_roster()?;
+        sequel(self.publish_roster())?;
         self.hurry_pods()?;
         self.stay_stopped()?;
         self.keep_pods()?;
-        self.keep_budget()?;
+        sequel(self.keep_budget())?;
         self.adopt()?;
-        self.confirm_members()?;
+        sequel(self.confirm_members())?;
         self.mend_pods()?;
 
         self.change_or_rescue(&target)?;
@@ -185,12 +200,12 @@ impl<'a> Pass<'a> {
         self.replicate_auth(&target)?;
         self.forget_peers()?;
         self.trim_racks()?;
-        self.grow(&target)?;
+        sequel(self.grow(&target))?;
         self.extend_keyspaces(&target)?;
         self.rebuild()?;
-        self.clean_up()?;
+        sequel(self.clean_up())?;
         self.repair()?;
-        self.shrink(&target)?;
+        sequel(self.shrink(&target))?;
         self.upgrade()?;
         self.advance_encryption()?;
         self.roll_out()?;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow::Continue};
 
-use super::{Flow, Pass, named, rollout::holds_deleted_claim, wait};
+use super::{Flow, Pass, named, rollout::holds_deleted_claim, sequel, wait};
 use crate::{
     Block, BlockReason, RackId, Slot,
     launch::Volume,
@@ -67,7 +67,9 @@ impl<'a> Pass<'a> {
                 _ => Action::ApplyRack { rack: rack.clone(), replicas },
             };
             let idle = members_of(self.ledger, rack).filter(|slot| !self.seen.pods.contains_key(slot));
-            return named(self.act(format!("rack {rack} needs {replicas} pod(s)"), action), Milestone::Start, idle);
+            let is_for_joiner = is_joining && matches!(action, Action::ScaleRack { .. });
+            let flow = named(self.act(format!("rack {rack} needs {replicas} pod(s)"), action), Milestone::Start, idle);
+            return if is_for_joiner { sequel(flow) } else { flow };
         }
         Continue(())
     }
