@@ -149,6 +149,17 @@ impl<'a> Pass<'a> {
         }
 
         let mut seen = observe::objects(&self.kube.names, self.objects, SystemTime::now().into());
+        // Taking up a new generation depends on no node, and all else waits for it.
+        if self.stored.is_some()
+            && !self.is_current()
+            && let Next::Act(step) = decide(&self.goal, self.ledger(), &seen).next
+        {
+            match self.take(&step, &seen).await {
+                // The whole pass meets this again, and reports it.
+                Err(Error::Blocked(_)) => {}
+                outcome => return outcome,
+            }
+        }
         // Read before the nodes, so that what a finished call did is already there to be seen.
         seen.calls = self.calls.states();
         self.asker().ask(&mut seen, self.ledger()).await;
@@ -209,7 +220,7 @@ impl<'a> Pass<'a> {
         mut step: Step,
         seen: &mut Observation,
     ) -> Result<(Pace, Option<String>), Error> {
-        // A new generation first needs its Secrets and Services, which the next pass makes.
+        // A new cluster first needs its Secrets and Services, which the next pass makes.
         let mut sequels = if self.is_current() { MOST_SEQUELS } else { 0 };
         let (mut has_written, mut telling) = (false, None);
         loop {
