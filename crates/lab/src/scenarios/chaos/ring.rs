@@ -36,6 +36,10 @@ pub struct Ring<'a> {
 pub async fn run(cluster: &mut Handle, surveyor: &Surveyor, journal: &Journal, random: Rng) -> Result<()> {
     let mut ring = Ring { cluster, surveyor, journal, wiped: None };
     for round in schedule::rounds(random) {
+        if round.awaits_mending {
+            ring.patiently("every member to be up", async || Ok(surveyor.is_whole(ring.cluster).await?.then_some(())))
+                .await?;
+        }
         ring.edit(round.edit).await?;
         sleep(round.pause).await;
         match round.fault {

@@ -40,6 +40,8 @@ pub enum ControlFault {
 /// An edit, and the fault that meets it after a pause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Round {
+    /// Whether it waits until no member is down. If none did, one replacement could take all the faults of a run.
+    pub awaits_mending: bool,
     pub edit: Edit,
     pub pause: Duration,
     pub fault: RingFault,
@@ -103,10 +105,11 @@ pub fn rounds(mut random: Rng) -> impl Iterator<Item = Round> {
     let faults = dealt(random.fork(), |random| {
         [RingFault::KillMidStream, RingFault::Evict, RingFault::CutOff(seconds(random, 10..=70)), RingFault::Wipe]
     });
-    edits(random.fork()).zip(faults).map(move |(edit, fault)| {
+    let mendings = dealt(random.fork(), |_| [true, true, false]);
+    edits(random.fork()).zip(faults).zip(mendings).map(move |((edit, fault), awaits_mending)| {
         // A stream sets its own moment.
         let pause = if fault == RingFault::KillMidStream { Duration::ZERO } else { seconds(&mut random, 0..=30) };
-        Round { edit, pause, fault, pick: random.u32(..) }
+        Round { awaits_mending, edit, pause, fault, pick: random.u32(..) }
     })
 }
 

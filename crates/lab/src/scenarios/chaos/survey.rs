@@ -65,6 +65,12 @@ impl Surveyor {
         Ok(spare(nodes, &self.racks.borrow()))
     }
 
+    /// Whether no member is down, so that any node could be spared.
+    pub async fn is_whole(&self, cluster: &Handle) -> Result<bool> {
+        let spared = self.spare(cluster).await?;
+        Ok(spared.iter().any(|node| node.rack != spared[0].rack))
+    }
+
     async fn look_at(&self, pod: &Pod) -> Node {
         let silent = Node {
             pod: pod.name_any(),
