@@ -56,6 +56,14 @@ impl Errand {
                 }
                 Ok(())
             }
+            Call::Run { operation: Operation::Assassinate(victim), .. } => {
+                self.nodes.confirm(&self.target, self.host).await?;
+                // Sent late, this could strike a node that has started at that address since.
+                if self.nodes.ring(&self.target).await?.peers.iter().any(|peer| peer.address == victim) {
+                    return Err(self.outdated());
+                }
+                self.nodes.run(&self.target, &Operation::Assassinate(victim)).await
+            }
             Call::Run { operation, resume } => self.work(operation, resume).await,
             Call::SecureLogins => {
                 self.prepare_login().await?;
@@ -210,6 +218,20 @@ mod tests {
             let call = Call::Replicate { keyspace: SYSTEM_AUTH.into(), from, members: 0, to, gateway: Some(gateway) };
             let errand = Errand { admin: Arc::new(admin), may_send_plain, ..errand(nodes) };
             assert_eq!(errand.run(call).await.is_ok(), may_send_plain);
+        }
+    }
+
+    #[tokio::test]
+    async fn an_address_is_assassinated_only_by_a_member_that_knows_nobody_there() {
+        let (victim, other) = ([127, 0, 0, 2].into(), [127, 0, 0, 3].into());
+        for (known, is_sent) in [(victim, false), (other, true)] {
+            let mut nodes = MockNodeClient::new();
+            nodes.expect_confirm().once().returning(|_, _| Ok(()));
+            let peer = Peer::new(HostId::from_u128(2), known, PeerState::Normal, true, true);
+            nodes.expect_ring().return_const(Ok([peer].into_iter().collect()));
+            nodes.expect_run().times(usize::from(is_sent)).return_const(Ok(()));
+            let call = Call::Run { operation: Operation::Assassinate(victim), resume: None };
+            assert_eq!(errand(nodes).run(call).await.is_ok(), is_sent);
         }
     }
 

@@ -87,6 +87,12 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::interrupted::run()),
     },
     Scenario {
+        name: "dead-joiner",
+        place: Place::Lab,
+        about: "a joiner dies while a member is frozen, so that the members never forget it by themselves",
+        run: |_| Box::pin(scenarios::dead_joiner::run()),
+    },
+    Scenario {
         name: "backends",
         place: Place::Lab,
         about: "grow and shrink through each backend, and through Jolokia on Cassandra 4.1",

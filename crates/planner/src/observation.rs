@@ -197,6 +197,13 @@ impl Ring {
         self.peers.iter().any(|peer| peer.host == host && peer.owner)
     }
 
+    /// A host whose first try at joining was assassinated has left only that address.
+    pub(crate) fn has_left(&self, host: HostId) -> bool {
+        let entries = || self.peers.iter().filter(|peer| peer.host == host);
+        entries().any(|peer| peer.state == PeerState::Left)
+            && entries().all(|peer| peer.state == PeerState::Left || !peer.owner)
+    }
+
     pub(crate) fn shows(&self, host: HostId, state: PeerState) -> bool {
         self.peers.iter().any(|peer| peer.host == host && peer.state == state)
     }

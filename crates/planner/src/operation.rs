@@ -1,5 +1,7 @@
 //! Work that a node can be asked to do, in terms that every backend shares.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{HostId, Name, step::Milestone};
@@ -39,6 +41,8 @@ pub enum Operation {
     },
     /// Drop a dead member from the ring, and copy its ranges from the other replicas.
     RemoveNode(HostId),
+    /// Announce that the node at this address has left. Nothing is copied, so it must own no tokens.
+    Assassinate(IpAddr),
     /// Drop the data that the node no longer owns.
     Cleanup(Scope),
     /// Run a full repair of the ranges that the node holds.
@@ -118,6 +122,7 @@ macro_rules! operation_kinds {
 operation_kinds! {
     Decommission,
     RemoveNode,
+    Assassinate,
     Cleanup,
     Repair,
     Rebuild,

@@ -193,6 +193,8 @@ pub enum Milestone {
     Replace,
     /// A dead member is dropped from the ring.
     RemoveNode,
+    /// A member ends the gossip about a node that died while it was joining.
+    Assassinate,
     /// A node copies a keyspace from another datacenter.
     Rebuild,
     /// A node rewrites its old files.

@@ -275,6 +275,10 @@ impl World {
             | BlockReason::LastReplica
             | BlockReason::DataLost
             | BlockReason::DepartureUnconfirmed => has_lost_data,
+            BlockReason::UnknownMember if block.message.contains("assassinate") => {
+                !self.nodes.echoed.is_empty()
+                    && goal.unsupported.contains(&ringwright_planner::operation::OperationKind::Assassinate)
+            }
             BlockReason::UnknownMember => ring
                 .owners()
                 .any(|(host, entry)| self.nodes.sites.get(&entry.slot).is_none_or(|site| site.disk.host != Some(host))),

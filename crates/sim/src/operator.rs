@@ -47,7 +47,7 @@ impl World {
             if let Some(site) = site.filter(|site| site.process.as_ref().is_some_and(answers)) {
                 (pod.launcher, pod.node) = (self.nodes.launcher_state(site), self.nodes.status(site));
                 // A rack's nodes hear gossip together.
-                rack_view.take_if(|(rack, _)| *rack != slot.rack);
+                rack_view.take_if(|(rack, _)| *rack != slot.rack || !self.nodes.echoed.is_empty());
                 let (_, ring) = rack_view.get_or_insert_with(|| (slot.rack.clone(), self.nodes.view(slot)));
                 pod.ring = pod.node.as_ref().and_then(|_| ring.clone());
             }

@@ -155,6 +155,9 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
         "removeNode" => {
             finish(run(Operation::RemoveNode(text(0).parse().map_err(|_| "no host ID")?))).await.map(|()| Value::Null)
         }
+        "assassinateEndpoint" => {
+            finish(run(Operation::Assassinate(text(0).parse().map_err(|_| "no address")?))).await.map(|()| Value::Null)
+        }
         "rebuild" => finish(run(Operation::Rebuild { source: text(0).into(), keyspace: text(1).into() }))
             .await
             .map(|()| Value::Null),

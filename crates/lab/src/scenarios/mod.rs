@@ -4,6 +4,7 @@ pub mod backends;
 pub mod chaos;
 pub mod cold_start;
 pub mod datacenters;
+pub mod dead_joiner;
 pub mod delete_and_restore;
 pub mod demo;
 pub mod down_to_one;

@@ -27,6 +27,7 @@ use crate::{
 const STORAGE: &str = "org.apache.cassandra.db:type=StorageService";
 const COMPACTIONS: &str = "org.apache.cassandra.db:type=CompactionManager";
 const FAILURE_DETECTOR: &str = "org.apache.cassandra.net:type=FailureDetector";
+const GOSSIPER: &str = "org.apache.cassandra.net:type=Gossiper";
 const STREAMS: &str = "org.apache.cassandra.net:type=StreamManager";
 const LOAD: &str = "org.apache.cassandra.metrics:type=Storage,name=Load";
 

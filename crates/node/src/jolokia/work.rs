@@ -1,11 +1,11 @@
-//! Operations, as calls of StorageService. All but a repair block until they are done.
+//! Operations, as calls of MBeans. All but a repair block until they are done.
 
 use std::time::Duration;
 
 use ringwright_planner::Name;
 use serde_json::{Value, json};
 
-use super::Jolokia;
+use super::{GOSSIPER, Jolokia, wire::exec};
 use crate::{
     Job, NodeError, Operation, Scope, Target,
     http::READ_DEADLINE,
@@ -36,6 +36,11 @@ impl Jolokia {
                 (format!("rebuild({TEXT},{TEXT},{TEXT},{TEXT})"), json!([source, keyspace, null, null]))
             }
             Operation::RemoveNode(host) => (format!("removeNode({TEXT})"), json!([host])),
+            Operation::Assassinate(address) => {
+                let request = exec(GOSSIPER, &format!("assassinateEndpoint({TEXT})"), json!([address]));
+                let [reply] = self.ask(node, [request], WORK_DEADLINE).await?;
+                return reply.map(|_| None);
+            }
             Operation::Flush(scope) => return self.flush(node, scope).await.map(|()| None),
             Operation::Compact(Scope { keyspace, tables, .. }) => {
                 (format!("forceKeyspaceCompaction(boolean,{TEXT},{TEXTS})"), json!([false, keyspace, tables]))

@@ -86,5 +86,9 @@ pub(super) fn ring(endpoints: &[Endpoint]) -> Result<Ring, String> {
         let alive = is_true(endpoint.is_alive.as_ref());
         Ok(Peer::new(host, address, state, owner, alive).in_datacenter(endpoint.dc.clone()))
     };
-    endpoints.iter().map(peer).collect::<Result<_, _>>().map(text::ring)
+    // An address that was assassinated where nothing was known of it.
+    let is_nobody = |endpoint: &Endpoint| {
+        endpoint.host_id.is_none() && endpoint.status().map(text::peer_state) == Some(PeerState::Left)
+    };
+    endpoints.iter().filter(|endpoint| !is_nobody(endpoint)).map(peer).collect::<Result<_, _>>().map(text::ring)
 }

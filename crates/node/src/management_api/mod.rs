@@ -135,6 +135,7 @@ impl NodeClient for ManagementApi {
         use OperationKind::*;
         let operations = &[
             Decommission,
+            Assassinate,
             Cleanup,
             Repair,
             Rebuild,

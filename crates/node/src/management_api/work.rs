@@ -63,6 +63,10 @@ impl ManagementApi {
                 let path = format!("{SNAPSHOTS}?snapshotNames={}{keyspaces}", encode(tag));
                 return accepted(node, self.call(node, "DELETE", &path, None).await?).map(|_| None);
             }
+            Operation::Assassinate(address) => {
+                let path = format!("/api/v0/ops/node/assassinate?address={}", encode(&address.to_string()));
+                return accepted(node, self.call(node, "POST", &path, None).await?).map(|_| None);
+            }
             Operation::Cleanup(scope) => {
                 // A cleanup rewrites files only, and the last writes to a range that has moved are still in memory.
                 self.flush(node, scope).await?;

@@ -196,6 +196,7 @@ async fn it_refuses_exactly_the_work_that_it_does_not_claim(backend: Backend) {
     let operations = [
         Operation::Decommission { force: false },
         Operation::RemoveNode(HostId::from_u128(1)),
+        Operation::Assassinate([127, 0, 0, 9].into()),
         Operation::Cleanup(scope()),
         Operation::Repair { scope: scope(), primary: true },
         Operation::Rebuild { source: "dc2".into(), keyspace: "shop".into() },

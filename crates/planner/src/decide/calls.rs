@@ -28,6 +28,7 @@ impl<'a> Pass<'a> {
             Work::SecureLogins => "the setting of the superuser's login".into(),
             Work::RetryJoin => "the join".into(),
             Work::RetryReplacement => "the replacement".into(),
+            Work::Banish(address) => format!("the assassination of the dead joiner at {address}"),
             Work::Remove(host) => on("removal of", host),
             Work::Repair(host) => on("repair of", host),
             Work::ForgetPeers(host) => on("check of the table of peers on", host),
@@ -190,6 +191,7 @@ pub(super) fn complete(ledger: &mut Ledger, work: &Work) {
             task_node(ledger, work).into_iter().for_each(|node| (node.done, node.failures) = (node.done + 1, 0))
         }
         Work::Decommission(_)
+        | Work::Banish(_)
         | Work::Remove(_)
         | Work::ReplicateAuth
         | Work::Replicate(_)

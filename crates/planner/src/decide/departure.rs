@@ -20,7 +20,7 @@ impl<'a> Pass<'a> {
         let node = pod.and_then(|pod| pod.node.as_ref()).filter(|node| node.host == Some(host));
         let views = self.views(Some(slot));
         let announced = node.is_some_and(|node| node.mode == Mode::Decommissioned)
-            || views.iter().any(|(_, ring)| ring.shows(host, PeerState::Left));
+            || views.iter().any(|(_, ring)| ring.has_left(host));
         let state = |sent, left| Some(Change::Departure { slot: slot.clone(), host, sent, left });
 
         if left {

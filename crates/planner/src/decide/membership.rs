@@ -1,6 +1,6 @@
 //! Keeps the ledger's members, their volumes' markers and the real ring in step.
 
-use std::{ops::ControlFlow::Continue, sync::Arc};
+use std::{collections::BTreeSet, ops::ControlFlow::Continue, sync::Arc};
 
 use super::{Flow, Known, Pass, recovery};
 use crate::{
@@ -138,11 +138,11 @@ impl<'a> Pass<'a> {
 
     fn adopt_departure(&self) -> Flow {
         let views = self.views(None);
-        let gone: Vec<_> =
-            views.iter().flat_map(|(_, ring)| &ring.peers).filter(|peer| peer.state == PeerState::Left).collect();
+        let peers = views.iter().flat_map(|(_, ring)| &ring.peers);
+        let named: BTreeSet<_> = peers.filter(|peer| peer.state == PeerState::Left).map(|peer| peer.host).collect();
         for Known { slot, member, node, .. } in &self.members {
             let host = member.host;
-            let left = gone.iter().any(|peer| peer.host == host);
+            let left = named.contains(&host) && views.iter().any(|(_, ring)| ring.has_left(host));
             if left || node.is_some_and(|node| matches!(node.mode, Mode::Leaving | Mode::Decommissioned)) {
                 return self.record(format!("{slot} is leaving without having been told to by us"), |ledger| {
                     ledger.change = Some(Change::Departure { slot: (*slot).clone(), host, sent: true, left });

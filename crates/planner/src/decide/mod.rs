@@ -4,6 +4,7 @@ mod auth;
 mod budget;
 mod calls;
 mod datacenters;
+mod dead_joiners;
 mod departure;
 mod encryption;
 mod health;
@@ -188,6 +189,7 @@ impl<'a> Pass<'a> {
         self.adopt()?;
         sequel(self.confirm_members())?;
         self.mend_pods()?;
+        self.banish_dead_joiners()?;
 
         self.change_or_rescue(&target)?;
         self.delete_discarded()?;

@@ -146,6 +146,9 @@ impl<'a> Pass<'a> {
         // Only a launcher that answers from that address proves that the pod has it.
         let address =
             pod.address.filter(|_| pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_none()))?;
+        if self.ledger.barred_addresses.contains(&address) && self.newcomers().any(|other| other == slot) {
+            return Some("has the address of a node that did not finish joining, and needs another".to_owned());
+        }
         let member = self.members.iter().find(|known| known.slot != slot && known.member.address == Some(address));
         let joiner =
             self.ledger.joiner().filter(|joiner| *joiner != slot && self.ledger.joiner_addresses.contains(&address));

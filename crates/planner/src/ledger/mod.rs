@@ -52,6 +52,10 @@ pub struct Ledger {
     pub change: Option<Change>,
     /// The addresses that the joining node has been allowed to use. It may own tokens at any of them.
     pub(crate) joiner_addresses: Vec<IpAddr>,
+    /// Addresses of dead joiners that may have been assassinated. No newcomer starts at one until the change and the
+    /// rescue have ended.
+    #[serde(default)]
+    pub(crate) barred_addresses: Vec<IpAddr>,
     /// The dead member that is being removed or replaced. This goes before `change`, which it may be holding up.
     #[doc(hidden)]
     pub rescue: Option<Rescue>,
@@ -176,6 +180,7 @@ impl Ledger {
             members: BTreeMap::new(),
             change: None,
             joiner_addresses: Vec::new(),
+            barred_addresses: Vec::new(),
             rescue: None,
             guarded: false,
             restarts: Vec::new(),
@@ -331,13 +336,22 @@ impl Ledger {
         self.change = None;
         self.joiner_addresses.clear();
         self.forget(&Work::RetryJoin);
-        self.guarded &= self.rescue.is_some();
+        self.relax();
     }
 
     pub(crate) fn end_rescue(&mut self) {
         self.rescue = None;
         self.attempts.retain(|attempt| !matches!(attempt.work, Work::Remove(_) | Work::RetryReplacement));
-        self.guarded &= self.change.is_some();
+        self.relax();
+    }
+
+    /// Drops what holds only while a change or a rescue is in flight.
+    fn relax(&mut self) {
+        if self.change.is_none() && self.rescue.is_none() {
+            self.guarded = false;
+            self.barred_addresses.clear();
+            self.attempts.retain(|attempt| !matches!(attempt.work, Work::Banish(_)));
+        }
     }
 
     pub(crate) fn discard(&mut self, claim: Uid) {

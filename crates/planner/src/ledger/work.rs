@@ -1,5 +1,7 @@
 //! Node calls, as the ledger remembers them.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{HostId, Name, Timestamp, Uid};
@@ -23,6 +25,8 @@ pub enum Work {
     RetryJoin,
     /// Starting a replacement again after its streaming failed.
     RetryReplacement,
+    /// Ending the gossip about a node that died at this address while it was joining.
+    Banish(IpAddr),
     /// Dropping this dead host from the ring.
     Remove(HostId),
     /// Repairing every keyspace on this member.
@@ -59,6 +63,7 @@ impl Work {
             | Self::SecureLogins
             | Self::RetryJoin
             | Self::RetryReplacement
+            | Self::Banish(_)
             | Self::Replicate(_) => None,
         }
     }

@@ -9,8 +9,6 @@ use crate::Invariant;
 
 const CRASH_TICKS: u32 = 2;
 pub(super) const STREAM_TICKS: u32 = 2;
-/// How long peers remember a node that died while it was joining.
-const FORGET_TICKS: u32 = 8;
 
 impl Nodes {
     /// A join has a tick of starting before it streams, and a departure one of announcing afterwards.
@@ -30,6 +28,7 @@ impl Nodes {
         let (Some(host), address) = (disk.host, process.address) else { return };
         // Gossip is keyed by address, so what was known of an earlier holder is overwritten.
         self.ring.entries.retain(|other, entry| *other == host || entry.address != address || entry.is_owner());
+        self.echoed.remove(&address);
         self.ring.entries.insert(host, Entry { slot: slot.clone(), address, state, alive: true, heard: self.now });
         self.gossip_changed = true;
     }
@@ -72,17 +71,6 @@ impl Nodes {
 
     pub(super) fn all_owners_alive(&self) -> bool {
         self.ring.owners().all(|(_, entry)| entry.alive)
-    }
-
-    pub(super) fn forget_dead_joiners(&mut self) -> bool {
-        let is_dead_joiner = |entry: &Entry| entry.state == PeerState::Joining && !entry.alive;
-        if !self.ring.entries.values().any(is_dead_joiner) {
-            return false;
-        }
-        let (before, now, patience) = (self.ring.entries.len(), self.now, self.tick * FORGET_TICKS);
-        self.ring.entries.retain(|_, entry| !is_dead_joiner(entry) || now < entry.heard.after(patience));
-        self.gossip_changed |= self.ring.entries.len() != before;
-        true
     }
 
     pub(super) fn end_phase(&mut self, slot: &Slot) {
@@ -159,6 +147,7 @@ impl Nodes {
                     self.moved_unseen.insert(address);
                 }
                 self.announce(slot, PeerState::Normal);
+                self.relearn_dead_joiners();
                 self.enter(slot, Phase::Normal, None);
             }
             Start::Replace { address, seeds } => self.start_replacing(slot, *address, seeds)?,

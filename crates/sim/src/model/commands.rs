@@ -29,6 +29,7 @@ impl Nodes {
             (Call::Decommission { force }, Some(Phase::Normal | Phase::LeaveFailed)) => {
                 self.decommission(slot, *force).err().map(Err)
             }
+            (Call::Run { operation: Operation::Assassinate(address), .. }, _) => Some(self.assassinate(slot, *address)),
             (Call::Run { resume: Some(name), .. }, _) if let Ok(job) = name.parse() => return job,
             (
                 Call::Cleanup(_)

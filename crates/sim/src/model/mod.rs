@@ -5,6 +5,7 @@
 
 mod cassandra;
 mod commands;
+mod dead_joiners;
 pub(crate) mod kube;
 mod nodes;
 mod rescue;

@@ -125,6 +125,8 @@ pub struct Nodes {
     pub move_ticks: Option<u32>,
     /// Until then, every rack but the first hears gossip as late as it can.
     pub(crate) slow_gossip_until: Timestamp,
+    /// The addresses of dead joiners that the members keep telling each other of.
+    pub(crate) echoed: BTreeSet<IpAddr>,
     /// How many of the next cleanups fail.
     pub(crate) failing_cleanups: u32,
     /// Nodes on which the work of tasks fails, and how many more times.
@@ -165,6 +167,7 @@ impl Nodes {
             tick,
             move_ticks: None,
             slow_gossip_until: Timestamp(0),
+            echoed: BTreeSet::new(),
             failing_cleanups: 0,
             failing_work: BTreeMap::new(),
             work_done: Vec::new(),
@@ -332,7 +335,7 @@ impl Nodes {
         let is_prompt = self.sites.keys().next().is_some_and(|first| first.rack == slot.rack);
         let lag = if is_prompt { Duration::ZERO } else { self.lag() };
         let heard = self.gossip.iter().rev().find(|(since, _)| since.after(lag) <= self.now);
-        heard.or(self.gossip.front()).map(|(_, ring)| Arc::clone(ring))
+        heard.or(self.gossip.front()).map(|(_, ring)| self.without_quarantined(slot, Arc::clone(ring)))
     }
 
     pub fn launcher_state(&self, Site { disk, process }: &Site) -> Option<LauncherState> {
