@@ -43,7 +43,10 @@ impl<'a> Pass<'a> {
         let (work, is_barred) = (Work::Banish(address), self.ledger.barred_addresses.contains(&address));
         let news = format!("the members keep telling each other of a node at {address} that did not finish joining");
         if is_barred && self.goal.unsupported.contains(&OperationKind::Assassinate) {
-            self.block(BlockReason::UnknownMember, format!("{news}; run `nodetool assassinate {address}` on one"));
+            self.block(
+                BlockReason::UnknownMember,
+                format!("{news}; run `nodetool assassinate {address}` on any member"),
+            );
             return Continue(());
         }
         // A member that still knows it would stop gossiping for a ring delay, and announce that its host ID has left.
