@@ -38,8 +38,9 @@ pub async fn run() -> Result<()> {
     drop(sleeper);
 
     ensure!(cluster.ready().await?.size == Some(4), "the join did not finish");
-    let steps = evidence::steps_taken(&cluster.namespace, since)?;
-    ensure!(steps.iter().any(|step| step.starts_with("assassinate")), "the members forgot by themselves: {steps:?}");
+    let log = evidence::cassandra_log(&cluster.namespace)?;
+    let assassinations = log.iter().filter(|(_, _, line)| line.contains("Finished assassinating")).count();
+    ensure!(assassinations > 0, "the members forgot the joiner by themselves, so nothing was shown");
     hands::ensure_whole_ring(&cluster).await?;
 
     println!("   restarting {SLEEPER} and shrinking, with the assassinated address still in gossip");
