@@ -54,6 +54,17 @@ fn nothing_is_assassinated_if_the_members_forget_by_themselves() -> Test {
 }
 
 #[test]
+fn a_joiner_that_is_killed_does_not_stream_while_its_address_is_in_quarantine() -> Test {
+    for seed in 0..20 {
+        let mut sim = resize(3, 4).start();
+        sim.run_until(is(PeerState::Joining, 3))?;
+        sim.inject(Fault::ContainerCrash, seed);
+        settles_at(&mut sim, 4)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn no_further_fault_makes_an_assassination_unsafe() -> Test {
     let (scenario, mut assassinations) = (resize(3, 4), 0);
     for (seed, delay) in (0..).zip(0..40) {

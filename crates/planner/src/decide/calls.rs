@@ -26,7 +26,7 @@ impl<'a> Pass<'a> {
             Work::RepairAuth(host) => on("repair of system_auth on", host),
             Work::ReplicateAuth => "the change to the replication of system_auth".into(),
             Work::SecureLogins => "the setting of the superuser's login".into(),
-            Work::RetryJoin => "the join".into(),
+            Work::RetryJoin | Work::Quarantine => "the join".into(),
             Work::RetryReplacement => "the replacement".into(),
             Work::Banish(address) => format!("the assassination of the dead joiner at {address}"),
             Work::Remove(host) => on("removal of", host),
@@ -192,6 +192,7 @@ pub(super) fn complete(ledger: &mut Ledger, work: &Work) {
         }
         Work::Decommission(_)
         | Work::Banish(_)
+        | Work::Quarantine
         | Work::Remove(_)
         | Work::ReplicateAuth
         | Work::Replicate(_)

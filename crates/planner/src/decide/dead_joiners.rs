@@ -1,13 +1,13 @@
-//! Ends the gossip about a node that died while it was joining, if the members cannot.
+//! Sees to it that the members have forgotten a node that died while it was joining, before it tries again.
 //!
 //! Each member forgets such a node by its own timer, and then refuses news of it for a much shorter time. If the timers
 //! are out of step, say after a restart, the members teach it to each other for ever, and nothing can join.
 
 use std::{net::IpAddr, ops::ControlFlow::Continue, time::Duration};
 
-use super::{Flow, Known, Pass};
+use super::{Flow, Known, Pass, wait};
 use crate::{
-    BlockReason,
+    BlockReason, Slot,
     ledger::{Rescue, Work},
     observation::PeerState,
     operation::{Operation, OperationKind},
@@ -16,6 +16,8 @@ use crate::{
 
 /// Members whose timers are in step all forget within this time.
 const GRACE: Duration = Duration::from_secs(30);
+/// Cassandra's default. Members ignore a forgotten address for two of these, and a joiner waits one before it streams.
+const RING_DELAY: Duration = Duration::from_secs(30);
 
 impl<'a> Pass<'a> {
     pub(super) fn banish_dead_joiners(&mut self) -> Flow {
@@ -25,10 +27,25 @@ impl<'a> Pass<'a> {
         };
         for &address in self.ledger.joiner_addresses.iter().chain(replacements) {
             if self.seen.surveyed && self.holds_dead_joiner(address) {
+                if self.ledger.attempt(&Work::Quarantine).is_some() {
+                    let reason =
+                        format!("the node at {address} that did not finish joining is not forgotten after all");
+                    return self.record(reason, |ledger| ledger.forget(&Work::Quarantine));
+                }
                 self.banish(address)?;
             }
         }
         Continue(())
+    }
+
+    /// A node that streamed while the members still ignored its address would miss the writes of that time.
+    pub(super) fn await_quarantine(&self, slot: &Slot) -> Flow {
+        let reason = format!("{slot} tries again once the quarantine of its last try is over");
+        match self.ledger.attempt(&Work::Quarantine) {
+            None => self.record(reason, |ledger| _ = self.note_attempt(ledger, Work::Quarantine)),
+            Some(forgotten) if self.seen.now < forgotten.at.after(RING_DELAY) => wait(reason),
+            Some(_) => Continue(()),
+        }
     }
 
     /// Whether some member knows a node at `address`, and all that do know it as a silent joiner.

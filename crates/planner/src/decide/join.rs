@@ -52,7 +52,8 @@ impl<'a> Pass<'a> {
         if !resumed && pod.ticket.is_some() {
             self.await_news(slot)?;
         }
-        self.admit(slot, resumed, target)
+        let is_retry = resumed || pod.ticket.is_some() || self.ledger.joiner_addresses.len() > 1;
+        self.admit(slot, resumed, is_retry, target)
     }
 
     /// The node may have joined just before its volume was emptied. If so the members soon say, and it is not started again.
@@ -97,7 +98,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Records the ticket, and then gives it.
-    fn admit(&mut self, slot: &'a Slot, resumed: bool, target: &Shape) -> Flow {
+    fn admit(&mut self, slot: &'a Slot, resumed: bool, is_retry: bool, target: &Shape) -> Flow {
         // If it finished joining before it stopped, it is a replica that is down, and must not wait for anything.
         let finished = resumed
             && self.stranger().is_some_and(|peer| {
@@ -107,6 +108,9 @@ impl<'a> Pass<'a> {
             self.await_cool_down(slot)?;
             self.await_calls()?;
             self.await_health(None)?;
+            if is_retry && !self.members.is_empty() {
+                self.await_quarantine(slot)?;
+            }
             self.guard()?;
         }
         let allocation_factor = allocation_factor(&self.shape, target, &slot.rack);
@@ -125,6 +129,7 @@ impl<'a> Pass<'a> {
         let Some(ticket) = self.ticket(slot, grant) else { return wait(format!("{slot} is starting")) };
         self.record_and_act(reason, ticket, |ledger| {
             mark_ticketed(&mut ledger.change);
+            ledger.forget(&Work::Quarantine);
             ledger.last_start = Some(self.seen.now);
         })
     }

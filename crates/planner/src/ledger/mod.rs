@@ -336,6 +336,7 @@ impl Ledger {
         self.change = None;
         self.joiner_addresses.clear();
         self.forget(&Work::RetryJoin);
+        self.forget(&Work::Quarantine);
         self.relax();
     }
 

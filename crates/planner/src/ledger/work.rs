@@ -27,6 +27,8 @@ pub enum Work {
     RetryReplacement,
     /// Ending the gossip about a node that died at this address while it was joining.
     Banish(IpAddr),
+    /// Waiting, with no call, until the members listen again to the addresses of a joiner's earlier tries.
+    Quarantine,
     /// Dropping this dead host from the ring.
     Remove(HostId),
     /// Repairing every keyspace on this member.
@@ -64,6 +66,7 @@ impl Work {
             | Self::RetryJoin
             | Self::RetryReplacement
             | Self::Banish(_)
+            | Self::Quarantine
             | Self::Replicate(_) => None,
         }
     }

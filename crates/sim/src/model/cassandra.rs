@@ -158,6 +158,10 @@ impl Nodes {
                 let reached = !self.foreign.is_empty()
                     || peers().any(|entry| entry.alive && entry.is_owner() && seeds.contains(&entry.address));
                 (reached && !moving && self.all_owners_alive()).then_some(())?;
+                if self.quarantined.get(&address).is_some_and(|until| self.now <= *until) {
+                    let what = format!("{slot} streams while the members ignore it, and send it no writes");
+                    self.accidents.push((Invariant::HandOver, what));
+                }
                 self.announce(slot, PeerState::Joining);
                 self.enter(slot, Phase::Bootstrapping, Some(self.stream_ticks()));
             }

@@ -36,9 +36,11 @@ impl Nodes {
             self.echoed.clear();
         }
         let (before, now, patience) = (self.ring.entries.len(), self.now, self.tick * FORGET_TICKS);
-        self.ring.entries.retain(|_, entry| {
-            !is_dead_joiner(entry) || now < entry.heard.after(patience) || self.echoed.contains(&entry.address)
-        });
+        let is_due = |_: &_, entry: &mut Entry| {
+            is_dead_joiner(entry) && now >= entry.heard.after(patience) && !self.echoed.contains(&entry.address)
+        };
+        let until = now.after(self.tick * QUARANTINE_TICKS);
+        self.quarantined.extend(self.ring.entries.extract_if(.., is_due).map(|(_, entry)| (entry.address, until)));
         self.gossip_changed |= self.ring.entries.len() != before;
         self.ring.entries.values().any(|entry| is_dead_joiner(entry) && !self.echoed.contains(&entry.address))
     }

@@ -127,6 +127,8 @@ pub struct Nodes {
     pub(crate) slow_gossip_until: Timestamp,
     /// The addresses of dead joiners that the members keep telling each other of.
     pub(crate) echoed: BTreeSet<IpAddr>,
+    /// The addresses of forgotten joiners, and until when the members ignore gossip about them.
+    pub(super) quarantined: BTreeMap<IpAddr, Timestamp>,
     /// How many of the next cleanups fail.
     pub(crate) failing_cleanups: u32,
     /// Nodes on which the work of tasks fails, and how many more times.
@@ -168,6 +170,7 @@ impl Nodes {
             move_ticks: None,
             slow_gossip_until: Timestamp(0),
             echoed: BTreeSet::new(),
+            quarantined: BTreeMap::new(),
             failing_cleanups: 0,
             failing_work: BTreeMap::new(),
             work_done: Vec::new(),
