@@ -92,3 +92,22 @@ pub(super) fn ring(endpoints: &[Endpoint]) -> Result<Ring, String> {
     };
     endpoints.iter().filter(|endpoint| !is_nobody(endpoint)).map(peer).collect::<Result<_, _>>().map(text::ring)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_address_with_no_host_is_passed_over_only_if_it_has_left() -> Result<(), serde_json::Error> {
+        let host = HostId::from_u128(1);
+        let own = json!({"ENDPOINT_IP": "127.0.0.1", "HOST_ID": host, "STATUS": "NORMAL,1", "IS_LOCAL": "true"});
+        for (status, peers) in [("LEFT,5,1798190731000", Some(1)), ("NORMAL,5", None)] {
+            let other = json!({"ENDPOINT_IP": "127.0.0.2", "STATUS": status});
+            let endpoints: Vec<Endpoint> = serde_json::from_value(json!([own, other]))?;
+            assert_eq!(ring(&endpoints).ok().map(|ring| ring.peers.len()), peers, "{status}");
+        }
+        Ok(())
+    }
+}
