@@ -48,6 +48,8 @@ fn builder(node: IpAddr, credentials: &Credentials, datacenter: Option<&str>) ->
         .known_node_addr(SocketAddr::new(node, CQL_PORT))
         .user(credentials.username(), credentials.expose_password())
         .connection_timeout(Duration::from_secs(20))
+        // By default that is 60 s, in which a small ring can move to new addresses altogether.
+        .cluster_metadata_refresh_interval(Duration::from_secs(10))
         .default_execution_profile_handle(profile.build().into_handle())
 }
 
