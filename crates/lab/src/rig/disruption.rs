@@ -200,8 +200,9 @@ pub async fn run(disruption: Disruption, sample: bool) -> Result<()> {
         }
         Disruption::StaleView => ("stale-reads", &[phases::RESIZES, phases::TASKS, phases::SECURITY][..]),
     };
-    let rig = Rig::start(name).await?;
     for phases in lists {
+        // Each list has a control plane of its own, because etcd keeps every revision and so grows with each run.
+        let rig = Rig::start(name).await?;
         disrupt(&rig, disruption, phases, sample).await?;
     }
     Ok(())
