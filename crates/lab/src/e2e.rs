@@ -41,7 +41,7 @@ const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "stale-reads",
         place: Place::Rig,
-        about: "resizes and tasks, with an old view of the API server after each",
+        about: "resizes, tasks and changes of security, with an old view of the API server after each write and node command",
         run: |options| Box::pin(rig::disruption::run(Disruption::StaleView, options.sample)),
     },
     Scenario {
