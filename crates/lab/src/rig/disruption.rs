@@ -24,6 +24,23 @@ const PARALLEL_RUNS: usize = 5;
 const SAMPLE_STRIDE: usize = 23;
 /// Long enough for a new process to start, list everything, and try to act on what it sees.
 const STALE_FOR: Duration = Duration::from_millis(1500);
+/// Names the lists to run, with commas between them. The default is all.
+const CHOICE: &str = "RINGWRIGHT_CHANGES";
+
+/// Changes that one cluster goes through in turn.
+struct List {
+    name: &'static str,
+    phases: &'static [Phase],
+    with_stale_views: bool,
+}
+
+const LISTS: [List; 5] = [
+    List { name: "resizes", phases: phases::RESIZES, with_stale_views: true },
+    List { name: "tasks", phases: phases::TASKS, with_stale_views: true },
+    List { name: "operations", phases: phases::OPERATIONS, with_stale_views: false },
+    List { name: "waves", phases: phases::WAVES, with_stale_views: false },
+    List { name: "security", phases: phases::SECURITY, with_stale_views: true },
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Disruption {
@@ -193,14 +210,32 @@ async fn finish(
     Ok(Ending { state, writes, commands, disrupted })
 }
 
-pub async fn run(disruption: Disruption, sample: bool) -> Result<()> {
-    let (name, lists) = match disruption {
-        Disruption::Crash => {
-            ("crash-points", &[phases::RESIZES, phases::TASKS, phases::OPERATIONS, phases::WAVES, phases::SECURITY][..])
+impl Disruption {
+    /// The lists that `choice` names, or all of this disruption's if it is empty.
+    fn lists(self, choice: &str) -> Result<Vec<&'static [Phase]>> {
+        let own = || LISTS.iter().filter(|list| self == Self::Crash || list.with_stale_views);
+        if choice.is_empty() {
+            return Ok(own().map(|list| list.phases).collect());
         }
-        Disruption::StaleView => ("stale-reads", &[phases::RESIZES, phases::TASKS, phases::SECURITY][..]),
+        let known = own().map(|list| list.name).collect::<Vec<_>>().join(", ");
+        let named = |name| {
+            let found = own().find(|list| list.name == name).map(|list| list.phases);
+            found.with_context(|| format!("{CHOICE} names `{name}`; the lists are {known}"))
+        };
+        choice.split(',').map(named).collect()
+    }
+}
+
+pub async fn run(disruption: Disruption, sample: bool) -> Result<()> {
+    let name = match disruption {
+        Disruption::Crash => "crash-points",
+        Disruption::StaleView => "stale-reads",
     };
-    for phases in lists {
+    let choice = std::env::var(CHOICE).unwrap_or_default();
+    if !choice.is_empty() {
+        println!("   only {choice}, as {CHOICE} asks");
+    }
+    for phases in disruption.lists(&choice)? {
         // Each list has a control plane of its own, because etcd keeps every revision and so grows with each run.
         let rig = Rig::start(name).await?;
         disrupt(&rig, disruption, phases, sample).await?;
@@ -253,4 +288,18 @@ async fn disrupt(rig: &Rig, disruption: Disruption, phases: &[Phase], sample: bo
         ensure!(disrupted > 0, "nothing was disrupted");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_chosen_by_name() {
+        assert_eq!(Disruption::Crash.lists("").unwrap().len(), 5);
+        assert_eq!(Disruption::StaleView.lists("").unwrap(), [phases::RESIZES, phases::TASKS, phases::SECURITY]);
+        assert_eq!(Disruption::Crash.lists("waves,tasks").unwrap(), [phases::WAVES, phases::TASKS]);
+        let error = Disruption::StaleView.lists("waves").unwrap_err().to_string();
+        assert_eq!(error, "RINGWRIGHT_CHANGES names `waves`; the lists are resizes, tasks, security");
+    }
 }
