@@ -15,7 +15,10 @@ use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::core::v1::{ConfigMap, Container, PersistentVolumeClaim, Pod, Secret},
+    api::{
+        core::v1::{ConfigMap, Container, PersistentVolumeClaim, Pod, Secret},
+        policy::v1::PodDisruptionBudget,
+    },
     jiff,
 };
 use kube::{
@@ -37,7 +40,7 @@ use super::{
     cql, jolokia, management_api,
 };
 
-/// A pod that went at once could be back before the budget's controller had seen it go, and would count as evicted.
+/// How long a pod takes to stop, at the least.
 const DRAIN: Duration = Duration::from_millis(400);
 /// The labels that place a pod which is not Ringwright's. They are cass-operator's.
 pub const DATACENTER_LABEL: &str = "cassandra.datastax.com/datacenter";
@@ -82,7 +85,7 @@ impl Kubelet {
             volumes: BTreeMap::new(),
         };
         let (pods, claims) = (worker.pods.clone(), worker.claims.clone());
-        tasks.spawn(confirm_deletions(worker.api(), pods.clone()));
+        tasks.spawn(confirm_deletions(worker.api(), worker.api(), pods.clone()));
         tasks.spawn(worker.run());
         Self { cassandra, pods, claims, tasks }
     }
@@ -155,18 +158,31 @@ fn pod_status(pod: &Pod, since: jiff::Timestamp, ready: bool) -> Value {
 }
 
 /// Apart from the worker, which ends at the first broken invariant: a deletion that the user asks for breaks one.
-async fn confirm_deletions(api: Api<Pod>, pods: reflector::Store<Pod>) -> Result<()> {
+async fn confirm_deletions(
+    api: Api<Pod>,
+    budgets: Api<PodDisruptionBudget>,
+    pods: reflector::Store<Pod>,
+) -> Result<()> {
     let mut first_seen = BTreeMap::new();
     loop {
         tokio::time::sleep(TICK * 2).await;
         for pod in pods.state().iter().filter(|pod| pod.metadata.deletion_timestamp.is_some()) {
-            if first_seen.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN {
+            let has_stopped = first_seen.entry(pod.uid()).or_insert_with(Instant::now).elapsed() > DRAIN;
+            if has_stopped && !is_eviction_unseen(&budgets, pod).await? {
                 let same = Preconditions { uid: pod.uid(), resource_version: None };
                 let at_once = DeleteParams::default().grace_period(0).preconditions(same);
                 unless_gone(api.delete(&pod.name_any(), &at_once).await)?;
             }
         }
     }
+}
+
+/// Budgets list evicted pods by name until their controller sees them go. Our pods are back within a second, and one
+/// that a busy controller had missed would count as evicted for two minutes.
+async fn is_eviction_unseen(budgets: &Api<PodDisruptionBudget>, pod: &Pod) -> Result<bool> {
+    let budgets = budgets.list(&Default::default()).await?;
+    let mut evicted = budgets.iter().filter_map(|budget| budget.status.as_ref()?.disrupted_pods.as_ref());
+    Ok(evicted.any(|pods| pods.contains_key(&pod.name_any())))
 }
 
 fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
