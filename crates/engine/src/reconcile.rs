@@ -122,7 +122,7 @@ impl<'a> Pass<'a> {
         goal.new_password = !keyring.earlier_superusers.is_empty();
 
         let mut pass = Self { engine, kube, cluster, objects, calls, goal, stored, secrets, keyring, status: None };
-        pass.add_tasks();
+        pass.add_tasks().await?;
         Ok(pass)
     }
 

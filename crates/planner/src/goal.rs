@@ -39,6 +39,7 @@ pub struct Goal {
     /// Names or addresses of nodes in a ring that someone else runs.
     pub extra_seeds: Vec<String>,
     /// The tasks that have not been reported as finished, in the order of their queue.
+    /// One that has begun and is left out is cancelled.
     pub tasks: Vec<Task>,
     /// What the backend cannot do.
     pub unsupported: Vec<OperationKind>,

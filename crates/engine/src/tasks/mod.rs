@@ -6,7 +6,7 @@ mod status;
 
 use std::{sync::Arc, time::Duration};
 
-use kube::ResourceExt;
+use kube::{Api, ResourceExt, core::DeserializeGuard};
 use ringwright_api::{CassandraCluster, CassandraSchedule, CassandraTask, CassandraTaskStatus, names::Names};
 use ringwright_node::OperationKind;
 use ringwright_planner::Observation;
@@ -14,6 +14,7 @@ use ringwright_planner::Observation;
 use crate::{
     Engine, Error,
     cache::Cache,
+    error::During,
     objects::{ByName, Kube},
     reconcile::Pass,
     shelves::Shelves,
@@ -28,14 +29,33 @@ fn in_order<'a>(tasks: impl Iterator<Item = &'a Arc<CassandraTask>>) -> Vec<&'a 
     tasks
 }
 
+fn queue_of<'a>(tasks: impl Iterator<Item = &'a Arc<CassandraTask>>) -> Vec<&'a CassandraTask> {
+    in_order(tasks.filter(|task| !task.has_ended() && task.metadata.deletion_timestamp.is_none()))
+}
+
 impl<'a> Pass<'a> {
     fn queue(&self) -> Vec<&'a CassandraTask> {
-        in_order(
-            self.objects.tasks.values().filter(|task| !task.has_ended() && task.metadata.deletion_timestamp.is_none()),
-        )
+        queue_of(self.objects.tasks.values())
     }
 
-    pub fn add_tasks(&mut self) {
+    /// The tasks that the ledger has begun and the cache lacks, but that do exist. The planner would cancel them.
+    async fn hidden_tasks(&self) -> Result<Vec<Arc<CassandraTask>>, Error> {
+        let is = |task: &CassandraTask, id: &str| task.metadata.uid.as_deref() == Some(id);
+        let begun = self.ledger().into_iter().flat_map(|ledger| &ledger.tasks).map(|run| run.id.to_string());
+        let missing: Vec<_> = begun.filter(|id| !self.objects.tasks.values().any(|task| is(task, id))).collect();
+        // Another operator's cluster has no tasks, and their CRD may not be installed.
+        if missing.is_empty() || self.cluster.foreign.is_some() {
+            return Ok(Vec::new());
+        }
+        let api =
+            Api::<DeserializeGuard<CassandraTask>>::namespaced(self.kube.client.clone(), self.kube.names.namespace());
+        let all = api.list(&Default::default()).await.during("list the tasks".to_owned())?;
+        let readable = all.into_iter().filter_map(|guard| guard.0.ok());
+        Ok(readable.filter(|task| missing.iter().any(|id| is(task, id))).map(Arc::new).collect())
+    }
+
+    pub async fn add_tasks(&mut self) -> Result<(), Error> {
+        let hidden = self.hidden_tasks().await?;
         // During a change of backend, only what both can do.
         let backends = self.keyring.pods.values().map(|pod| pod.backend).chain([self.cluster.spec.backend()]);
         let lacking = |kind: OperationKind| {
@@ -44,7 +64,7 @@ impl<'a> Pass<'a> {
             })
         };
         self.goal.unsupported = OperationKind::ALL.iter().copied().filter(|kind| lacking(*kind).is_some()).collect();
-        for resource in self.queue() {
+        for resource in queue_of(self.objects.tasks.values().chain(&hidden)) {
             let mut task = resource.request(self.cluster);
             let unsupported = task.chore.operation().and_then(|kind| Some((kind, lacking(kind)?)));
             let unsupported =
@@ -52,6 +72,7 @@ impl<'a> Pass<'a> {
             task.refusal = task.refusal.or(unsupported);
             self.goal.tasks.push(task);
         }
+        Ok(())
     }
 
     /// Returns whether a task was created or reported as ended, so that there is more to do at once.

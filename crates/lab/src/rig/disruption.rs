@@ -22,8 +22,12 @@ use crate::handle::{Handle, until};
 
 const PARALLEL_RUNS: usize = 5;
 const SAMPLE_STRIDE: usize = 23;
+/// Here a task has just begun, and the old view is from before it was created.
+const FIRST_SAMPLE: usize = 4;
 /// Long enough for a new process to start, list everything, and try to act on what it sees.
 const STALE_FOR: Duration = Duration::from_millis(1500);
+/// Long enough for a pass that has the present ledger and old tasks, which the simulator cannot show.
+const TASKS_LAG: Duration = Duration::from_secs(1);
 /// Names the lists to run, with commas between them. The default is all.
 const CHOICE: &str = "RINGWRIGHT_CHANGES";
 
@@ -100,6 +104,8 @@ impl Run {
         }
         if self.disruption == Disruption::StaleView {
             tokio::time::sleep(STALE_FOR).await;
+            proxy.thaw_all_but("cassandratasks");
+            tokio::time::sleep(TASKS_LAG).await;
             proxy.thaw();
         }
         Ok(())
@@ -267,7 +273,7 @@ async fn disrupt(rig: &Rig, disruption: Disruption, phases: &[Phase], sample: bo
         .max()
         .unwrap_or(0);
     let exhausted = std::cell::Cell::new(false);
-    let points = (if sample { SAMPLE_STRIDE / 3 } else { 1 }..longest * 2)
+    let points = (if sample { FIRST_SAMPLE } else { 1 }..longest * 2)
         .step_by(if sample { SAMPLE_STRIDE } else { 1 })
         .take_while(|at| *at <= longest || !exhausted.get());
     let runs = futures::stream::iter(points)

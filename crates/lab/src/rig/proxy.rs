@@ -60,6 +60,18 @@ enum View {
     /// Watches are held while the moment is looked up, so that none runs ahead of it.
     Freezing,
     At(Moment),
+    /// Live, except that the watches of the kind with this plural are held.
+    Lagging(&'static str),
+}
+
+impl View {
+    fn delivers(self, watch_path: &str) -> bool {
+        match self {
+            Self::Live => true,
+            Self::Lagging(plural) => watch_path.rsplit('/').next() != Some(plural),
+            Self::Freezing | Self::At(_) => false,
+        }
+    }
 }
 
 /// Serves plain HTTP on loopback until dropped.
@@ -114,6 +126,11 @@ impl Proxy {
         let moment = self.now().await;
         self.view.send_replace(moment.as_ref().map_or(before, |moment| View::At(*moment)));
         moment
+    }
+
+    /// Returns to the present, but holds back the events of the kind with this `plural` until [`Proxy::thaw`].
+    pub fn thaw_all_but(&self, plural: &'static str) {
+        self.view.send_replace(View::Lagging(plural));
     }
 
     /// Returns to the present, and delivers the events that were held back.
@@ -183,11 +200,12 @@ impl Upstream {
     }
 
     async fn watch(self, request: Parts) -> Result<Response> {
+        let path = request.uri.path().to_owned();
         let (reply, events) = self.send(request, Bytes::new()).await?.into_parts();
         let events = events.into_data_stream().then(move |chunk| {
-            let mut view = self.view.clone();
+            let (mut view, path) = (self.view.clone(), path.clone());
             async move {
-                view.wait_for(|view| *view == View::Live).await.map_err(axum::Error::new)?;
+                view.wait_for(|view| view.delivers(&path)).await.map_err(axum::Error::new)?;
                 chunk
             }
         });
