@@ -109,7 +109,7 @@ impl Sim {
         self.world.stir();
     }
 
-    /// Empties the volume in `slot`.
+    /// Empties the data volume in `slot`. A volume named `commitlog` keeps its files.
     pub fn wipe(&mut self, slot: &Slot) {
         self.world.wipe(slot);
     }

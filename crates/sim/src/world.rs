@@ -9,7 +9,7 @@ use std::{
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
-    launch::DATA_VOLUME,
+    launch::{DATA_VOLUME, Volume},
     observation::{ClaimView, PeerState, PodView, RackView},
     operation::Operation,
     task::{Chore, Task, TaskRun},
@@ -188,7 +188,12 @@ impl World {
 
     pub(crate) fn wipe(&mut self, slot: &Slot) {
         self.write_off(slot);
+        let has_run = self.nodes.sites.get(slot).is_some_and(|site| site.disk.volume != Volume::Empty);
         self.nodes.wipe(slot, self.volume_bytes(&slot.rack));
+        let keeps_log = has_run && self.kube.claims.get(slot).is_some_and(|claims| holds_commit_log(claims));
+        if let Some(site) = self.nodes.sites.get_mut(slot).filter(|_| keeps_log) {
+            site.disk.volume = Volume::OnlyCommitLog;
+        }
     }
 
     pub(crate) fn write_off(&mut self, slot: &Slot) {
@@ -284,6 +289,10 @@ impl World {
                 self.nodes.destroy_volume(&slot);
                 self.stranded.remove(&slot);
             } else {
+                let site = self.nodes.sites.get_mut(&slot).filter(|site| site.disk.volume == Volume::OnlyCommitLog);
+                if let Some(site) = site.filter(|_| !holds_commit_log(&kept)) {
+                    site.disk.volume = Volume::Empty;
+                }
                 claims.insert(slot, kept);
             }
             self.kube.clock += 1;
@@ -316,14 +325,21 @@ impl World {
 
     fn create_pod(&mut self, slot: &Slot, set: &RackView) {
         let serial = self.kube.clock;
-        if !self.kube.claims.contains_key(slot) {
-            let claims = fresh_claims(slot, &format!("claim-{serial}"), &set.volumes);
+        let present = self.kube.claims.get(slot).cloned().unwrap_or_default();
+        let fresh = fresh_claims(slot, &format!("claim-{serial}"), &set.volumes);
+        let kept = |new: &ClaimView| present.iter().find(|old| old.volume == new.volume);
+        if fresh.iter().any(|new| kept(new).is_none()) {
+            let claims = fresh.iter().map(|new| kept(new).unwrap_or(new).clone()).collect();
             Arc::make_mut(&mut self.kube.claims).insert(slot.clone(), claims);
         }
         let mut pod = PodView::default();
         (pod.uid, pod.revision) = (Uid::new(format!("pod-{serial}")), set.revision.clone());
         self.kube.put_pod(slot, pod);
     }
+}
+
+fn holds_commit_log(claims: &[ClaimView]) -> bool {
+    claims.iter().any(|claim| &*claim.volume == "commitlog")
 }
 
 /// One bound claim for each volume, that of the data first.

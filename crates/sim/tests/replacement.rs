@@ -4,9 +4,10 @@ mod common;
 
 use common::*;
 use ringwright_sim::{
-    Sim,
+    Scenario, Sim,
     planner::{
-        BlockReason, HostId, Replication, Slot,
+        BlockReason, Goal, HostId, Ledger, Observation, Replication, Slot, decide,
+        launch::Volume,
         observation::PeerState,
         task::{Chore, Task},
     },
@@ -27,6 +28,45 @@ fn a_seed_with_an_empty_disk_is_replaced_and_then_repaired() -> Test {
     sim.wipe(&pod(0));
     assert_eq!(steps(&settles_at(&mut sim, 3)?), ["restart dc1-a-0", "replace dc1-a-0", "repair dc1-a-0"]);
     assert!(host(&sim, &pod(0)) != old && sim.world().claim(&pod(0)).cloned() == claim);
+    Ok(())
+}
+
+fn with_commit_logs() -> Scenario {
+    let mut goal = sized(3);
+    for rack in goal.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut()) {
+        rack.volumes.insert("commitlog".into(), 1 << 30);
+    }
+    running(goal)
+}
+
+#[test]
+fn an_old_commit_log_goes_even_if_a_stopping_pod_reported_it() -> Test {
+    // The model's pods stop at once, while a real launcher answers for a moment more.
+    let stopping = |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
+        let mut seen = seen.clone();
+        for pod in seen.pods.values_mut().filter(|_| ledger.is_some_and(|ledger| ledger.rescue.is_none())) {
+            pod.terminating |= pod.launcher.as_ref().is_some_and(|launcher| launcher.volume == Volume::OnlyCommitLog);
+        }
+        decide(goal, ledger, &seen)
+    };
+    for scenario in [with_commit_logs(), with_commit_logs().with_planner(stopping)] {
+        let mut sim = scenario.start();
+        let claim = sim.world().claim(&pod(0)).cloned();
+        sim.wipe(&pod(0));
+        let outcome = settles_at(&mut sim, 3)?;
+        assert_eq!((count(&outcome, "replace"), count(&outcome, "deleteVolume")), (1, 1));
+        assert_eq!(sim.world().claim(&pod(0)).cloned(), claim);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_replacement_that_loses_its_data_gets_a_new_commit_log_too() -> Test {
+    let mut sim = with_commit_logs().start();
+    sim.wipe(&pod(0));
+    sim.run_until(is(PeerState::Joining, 0))?;
+    sim.wipe(&pod(0));
+    assert_eq!(count(&settles_at(&mut sim, 3)?, "deleteVolume"), 2);
     Ok(())
 }
 

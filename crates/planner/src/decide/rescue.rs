@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::{Flow, Known, Pass, health::trouble, wait};
 use crate::{
     Block, BlockReason, HostId, Next, Slot,
-    launch::{DATA_VOLUME, Volume},
+    launch::Volume,
     ledger::{Change, Rescue},
     observation::{Mode, Peer, PeerState, Ring},
     replication::last_copy,
@@ -168,7 +168,6 @@ impl<'a> Pass<'a> {
         let Some(known) = self.member(host).filter(|known| !self.has_left(known)) else { return Continue(()) };
         let (slot, member, claims, is_emptied) = (known.slot, known.member, known.claims, known.is_emptied());
         let serves = known.node.is_some_and(|node| node.serving);
-        let has_old_log = self.launcher(slot).is_some_and(|(_, launcher)| launcher.volume == Volume::OnlyCommitLog);
         if let Err(block) = self.check_copies(slot, host)? {
             self.refuse(block);
             return Continue(());
@@ -194,8 +193,7 @@ impl<'a> Pass<'a> {
                 ledger.end_change();
             }
             // An empty data volume is used as it is. It may be a mount that is missing, over a disk that is not.
-            let is_spent = |volume: &str| requested || (has_old_log && volume != DATA_VOLUME);
-            claims.iter().filter(|claim| is_spent(&claim.volume)).for_each(|claim| ledger.discard(claim.uid.clone()));
+            claims.iter().filter(|_| requested).for_each(|claim| ledger.discard(claim.uid.clone()));
             member.claims.values().filter(|_| requested).for_each(|claim| ledger.discard(claim.clone()));
             let (slot, address) = (slot.clone(), member.address);
             ledger.rescue = Some(Rescue::Replacement { slot, host, address, reserved: Vec::new() });
