@@ -4,6 +4,7 @@
 
 pub mod bench;
 mod cache;
+mod choice;
 mod command;
 mod control_plane;
 pub mod e2e;

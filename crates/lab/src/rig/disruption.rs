@@ -219,16 +219,9 @@ async fn finish(
 impl Disruption {
     /// The lists that `choice` names, or all of this disruption's if it is empty.
     fn lists(self, choice: &str) -> Result<Vec<&'static [Phase]>> {
-        let own = || LISTS.iter().filter(|list| self == Self::Crash || list.with_stale_views);
-        if choice.is_empty() {
-            return Ok(own().map(|list| list.phases).collect());
-        }
-        let known = own().map(|list| list.name).collect::<Vec<_>>().join(", ");
-        let named = |name| {
-            let found = own().find(|list| list.name == name).map(|list| list.phases);
-            found.with_context(|| format!("{CHOICE} names `{name}`; the lists are {known}"))
-        };
-        choice.split(',').map(named).collect()
+        let own = LISTS.iter().filter(|list| self == Self::Crash || list.with_stale_views);
+        let lists = crate::choice::chosen(CHOICE, choice, own.clone(), |list| list.name)?;
+        Ok(lists.unwrap_or_else(|| own.collect()).iter().map(|list| list.phases).collect())
     }
 }
 
@@ -306,6 +299,6 @@ mod tests {
         assert_eq!(Disruption::StaleView.lists("").unwrap(), [phases::RESIZES, phases::TASKS, phases::SECURITY]);
         assert_eq!(Disruption::Crash.lists("waves,tasks").unwrap(), [phases::WAVES, phases::TASKS]);
         let error = Disruption::StaleView.lists("waves").unwrap_err().to_string();
-        assert_eq!(error, "RINGWRIGHT_CHANGES names `waves`; the lists are resizes, tasks, security");
+        assert_eq!(error, "RINGWRIGHT_CHANGES names `waves`, which is none of resizes, tasks, security");
     }
 }

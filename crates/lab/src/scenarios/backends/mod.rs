@@ -57,14 +57,10 @@ const PARTS: [Part; 5] = [
 /// The parts to run, and those whose server is missing. One that was asked for by name is never left out.
 fn parts() -> Result<(Vec<&'static Part>, Vec<&'static Part>)> {
     let choice = std::env::var(CHOICE).unwrap_or_default();
-    if choice.is_empty() {
-        return Ok(PARTS.iter().partition(|part| part.server.is_none_or(|server| server.source().is_some())));
-    }
-    let named = |name| {
-        let known = || format!("{CHOICE} names `{name}`; the parts are {}", PARTS.map(|part| part.name).join(", "));
-        PARTS.iter().find(|part| part.name == name).with_context(known)
-    };
-    Ok((choice.split(',').map(named).collect::<Result<_>>()?, Vec::new()))
+    Ok(match crate::choice::chosen(CHOICE, &choice, PARTS.iter(), |part| part.name)? {
+        Some(parts) => (parts, Vec::new()),
+        None => PARTS.iter().partition(|part| part.server.is_none_or(|server| server.source().is_some())),
+    })
 }
 
 /// Builds the images, before the lab is entered.
