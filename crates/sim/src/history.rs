@@ -6,7 +6,7 @@ use ringwright_planner::{
     task::{Chore, Task},
 };
 
-use crate::{Failure, Fault, Injection, Outcome, Scenario};
+use crate::{Failure, Fault, Injection, Outcome, Scenario, world::COMMIT_LOG_VOLUME};
 
 /// A scenario and its faults, all of which follow from one seed.
 #[derive(Clone, Debug)]
@@ -79,6 +79,13 @@ fn vary(random: &mut Rng, from: &mut Goal, to: &mut Goal, factors: &mut Vec<(&st
     per_node
 }
 
+/// On a volume of its own, a commit log outlives a wiped disk.
+fn add_commit_logs(goal: &mut Goal) {
+    for rack in goal.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut()) {
+        rack.volumes.insert(COMMIT_LOG_VOLUME.into(), 1 << 30);
+    }
+}
+
 impl History {
     /// The history for this seed: one or two datacenters of up to four racks, and up to a dozen nodes.
     pub fn random(seed: u64) -> Self {
@@ -97,6 +104,9 @@ impl History {
         }
         let passes = 20 + 22 * usize::try_from(from.size().abs_diff(to.size())).unwrap_or(0);
         let passes = passes + vary(random, &mut from, &mut to, &mut factors);
+        if seed % 3 == 2 {
+            [&mut from, &mut to].into_iter().for_each(add_commit_logs);
+        }
         let (scenario, passes) = match random.u8(..5) {
             0 => (Scenario::new(to.clone()), 24 * usize::try_from(to.size()).unwrap_or(0)),
             _ => (Scenario::new(to).starting_from(from).with_load(1 << 30), passes),

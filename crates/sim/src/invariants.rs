@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use ringwright_planner::{Block, BlockReason, Name, Replication, SYSTEM_AUTH, Slot, launch::Start};
+use ringwright_planner::{
+    Block, BlockReason, Name, Replication, SYSTEM_AUTH, Slot,
+    launch::{Start, Volume},
+    ledger::Change,
+};
 
 use crate::{
     World,
@@ -285,11 +289,11 @@ impl World {
             BlockReason::OperationFailing => {
                 self.nodes.failing_cleanups > 0 || ring.owners().any(|(_, entry)| !entry.alive)
             }
-            BlockReason::ForeignVolume => {
-                self.nodes.sites.values().any(|site| {
-                    !site.disk.bootstrapped && site.disk.volume != ringwright_planner::launch::Volume::Empty
-                })
-            }
+            BlockReason::ForeignVolume => self.nodes.sites.iter().any(|(slot, site)| match site.disk.volume {
+                Volume::Empty => false,
+                Volume::OnlyCommitLog => !self.has_claimed(slot),
+                _ => !site.disk.bootstrapped,
+            }),
             BlockReason::ImmutableField => {
                 let pinned = self.kube.ledger.as_ref().and_then(|ledger| ledger.value.cluster.as_ref());
                 pinned.is_some_and(|cluster| *cluster.pins != goal.pins) || self.has_unwanted_rack()
@@ -318,9 +322,17 @@ impl World {
         })
     }
 
+    /// Whether the ledger says that whatever has run in `slot` was this cluster's.
+    fn has_claimed(&self, slot: &Slot) -> bool {
+        self.kube.ledger.as_ref().map(|ledger| &ledger.value).is_some_and(|ledger| {
+            let is_joiner = matches!(&ledger.change, Some(Change::Join { slot: at, ticketed: true, .. }) if at == slot);
+            is_joiner || ledger.replacement() == Some(slot)
+        })
+    }
+
     fn is_mid_departure(&self, datacenter: &Name) -> bool {
         let change = self.kube.ledger.as_ref().and_then(|ledger| ledger.value.change.as_ref());
-        matches!(change, Some(ringwright_planner::ledger::Change::Departure { slot, .. }) if slot.rack.datacenter == *datacenter && self.nodes.ring.nodes_in(datacenter) > 0)
+        matches!(change, Some(Change::Departure { slot, .. }) if slot.rack.datacenter == *datacenter && self.nodes.ring.nodes_in(datacenter) > 0)
     }
 
     fn has_unwanted_rack(&self) -> bool {

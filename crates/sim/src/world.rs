@@ -338,8 +338,11 @@ impl World {
     }
 }
 
+/// The name that the resource gives this volume. The planner needs to know only that of the data.
+pub(crate) const COMMIT_LOG_VOLUME: &str = "commitlog";
+
 fn holds_commit_log(claims: &[ClaimView]) -> bool {
-    claims.iter().any(|claim| &*claim.volume == "commitlog")
+    claims.iter().any(|claim| &*claim.volume == COMMIT_LOG_VOLUME)
 }
 
 /// One bound claim for each volume, that of the data first.

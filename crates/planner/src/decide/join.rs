@@ -5,7 +5,7 @@ use std::{ops::ControlFlow::Continue, time::Duration};
 use super::{Flow, Pass, auth::wanted_factor, health::trouble, wait};
 use crate::{
     Block, BlockReason, HostId, Keyspaces, Replication, SYSTEM_AUTH, Slot, Uid,
-    launch::{Grant, Role, Volume},
+    launch::{DATA_VOLUME, Grant, Role, Volume},
     ledger::{Change, Member, Work},
     observation::{Mode, PeerState, PodView},
     replication::{Reach, user_keyspaces},
@@ -33,6 +33,10 @@ impl<'a> Pass<'a> {
         }
         if resumed && launcher.started.is_some() {
             return self.follow_join(slot, pod);
+        }
+        // Before a ticket, a commit log can only be somebody else's.
+        if ticketed && launcher.volume == Volume::OnlyCommitLog {
+            self.discard_commit_log(slot)?;
         }
         if !resumed && launcher.volume != Volume::Empty {
             return self.await_empty_volume(slot, pod);
@@ -82,6 +86,20 @@ impl<'a> Pass<'a> {
             )),
             None => wait(format!("waiting for {slot}: {}", trouble(pod))),
         }
+    }
+
+    /// It would be replayed into the new node. The other further volumes go with it, but not the data volume.
+    pub(super) fn discard_commit_log(&self, slot: &Slot) -> Flow {
+        let further: Vec<_> = self.claims(slot).iter().filter(|claim| &*claim.volume != DATA_VOLUME).collect();
+        if further.is_empty() {
+            return Continue(());
+        }
+        if further.iter().all(|claim| self.ledger.discarded.contains(&claim.uid)) {
+            return wait(format!("waiting for the old commit log of {slot} to go"));
+        }
+        self.record(format!("the commit log of {slot} has outlived its data"), |ledger| {
+            further.iter().for_each(|claim| ledger.discard(claim.uid.clone()));
+        })
     }
 
     pub(super) fn await_empty_volume(&mut self, slot: &Slot, pod: &PodView) -> Flow {

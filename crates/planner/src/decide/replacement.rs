@@ -5,7 +5,7 @@ use std::{net::IpAddr, ops::ControlFlow::Continue};
 use super::{Flow, Pass, wait};
 use crate::{
     Block, BlockReason, HostId, Ledger, Slot,
-    launch::{DATA_VOLUME, Grant, Role, Volume},
+    launch::{Grant, Role, Volume},
     ledger::{Member, Rescue, Work, remember},
     observation::{Mode, Peer, PeerState, PodView},
 };
@@ -49,17 +49,6 @@ impl<'a> Pass<'a> {
             });
         }
         self.admit_replacement(slot, marked.unwrap_or(dead), marked.is_some(), reserved)
-    }
-
-    /// It would be replayed into the new node. The other further volumes go with it, but not the data volume.
-    fn discard_commit_log(&self, slot: &Slot) -> Flow {
-        let further: Vec<_> = self.claims(slot).iter().filter(|claim| &*claim.volume != DATA_VOLUME).collect();
-        if further.is_empty() {
-            return Continue(());
-        }
-        self.record(format!("the commit log of {slot} has outlived its data"), |ledger| {
-            further.iter().for_each(|claim| ledger.discard(claim.uid.clone()));
-        })
     }
 
     fn admit_replacement(&mut self, slot: &'a Slot, dead: HostId, resumed: bool, reserved: &[IpAddr]) -> Flow {

@@ -193,8 +193,10 @@ impl<'a> Pass<'a> {
                 ledger.end_change();
             }
             // An empty data volume is used as it is. It may be a mount that is missing, over a disk that is not.
-            claims.iter().filter(|_| requested).for_each(|claim| ledger.discard(claim.uid.clone()));
-            member.claims.values().filter(|_| requested).for_each(|claim| ledger.discard(claim.clone()));
+            if requested {
+                let seen = claims.iter().map(|claim| &claim.uid);
+                seen.chain(member.claims.values()).for_each(|claim| ledger.discard(claim.clone()));
+            }
             let (slot, address) = (slot.clone(), member.address);
             ledger.rescue = Some(Rescue::Replacement { slot, host, address, reserved: Vec::new() });
         })
