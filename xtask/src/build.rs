@@ -89,12 +89,12 @@ impl Binaries {
             Profile::Release => ("build --release --locked", "--package ringwright"),
         };
         run(&mut cargo(&format!("{build} {what}")))?;
-        // The launcher runs in images whose C library is not ours. Naming a target keeps the flag from build scripts.
-        let flags = format!("CARGO_TARGET_{}_RUSTFLAGS", binaries.host.to_uppercase().replace(['-', '.'], "_"));
-        let mut launcher = cargo(&format!("{build} --package ringwright-launcher --target"));
-        launcher.arg(&binaries.host).env(flags, "-C target-feature=+crt-static");
-        // Either would take the place of the flag above.
-        run(launcher.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS"))?;
+        // The launcher runs in images whose C library is not ours, and a static glibc would still load theirs.
+        let target = binaries.launcher_target();
+        let mut launcher = cargo(&format!("{build} --package ringwright-launcher --target {target}"));
+        run(&mut launcher).with_context(|| {
+            format!("the launcher needs `rustup target add {target}` and musl-gcc, which Debian has in musl-tools")
+        })?;
         Ok(binaries)
     }
 
@@ -121,8 +121,12 @@ impl Binaries {
         self.target.join(self.profile.folder()).join("ringwright")
     }
 
+    fn launcher_target(&self) -> String {
+        self.host.replace("-gnu", "-musl")
+    }
+
     pub fn launcher(&self) -> PathBuf {
-        self.target.join(&self.host).join(self.profile.folder()).join("ringwright-launcher")
+        self.target.join(self.launcher_target()).join(self.profile.folder()).join("ringwright-launcher")
     }
 
     pub fn lab(&self) -> Command {

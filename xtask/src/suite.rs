@@ -19,7 +19,10 @@ pub fn run(require_lab: bool) -> Result<()> {
     step("tests", &mut cargo("test --workspace"))?;
 
     let binaries = Binaries::build()?;
-    step("rig scenarios", binaries.lab().args(["e2e", "resource", "crash-points", "stale-reads", "--sample"]))?;
+    step(
+        "rig scenarios",
+        binaries.lab().args(["e2e", "resource", "refusals", "same-names", "crash-points", "stale-reads", "--sample"]),
+    )?;
     if binaries.lab().args(["lab", "check"]).status()?.success() {
         return step("lab scenario", binaries.lab().args(["e2e", "scale"]));
     }

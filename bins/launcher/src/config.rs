@@ -1,21 +1,29 @@
 //! The text of Cassandra's configuration files.
 
-use std::{collections::BTreeMap, net::SocketAddr};
+use std::{
+    collections::BTreeMap,
+    fs,
+    net::{Ipv4Addr, SocketAddr},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ringwright_planner::{
-    Encryption, Pins,
-    launch::{JOLOKIA_PORT, Start, mounts},
+    Encryption,
+    launch::{INTERNODE_PORT, Identity, JOLOKIA_PORT, Start, TLS_KEYS, mounts},
 };
 use serde_json::{Map, Value, json};
 
 use crate::{
     keystore::{self, Keystore},
     pod::Pod,
+    volume,
 };
 
-const STORAGE_PORT: u16 = 7000;
-
+/// Cassandra's own default.
+const MOST_AUDIT_BYTES: u64 = 16 << 30;
+const AUDIT: &str = "audit_logging_options";
 const PROMETHEUS_RULES: &str = include_str!("prometheus.yaml");
 
 pub const LOGBACK: &str = r#"<configuration>
@@ -26,15 +34,28 @@ pub const LOGBACK: &str = r#"<configuration>
 </configuration>
 "#;
 
-/// Every file of the configuration directory but Jolokia's. The user's replace our defaults, but never those that
-/// safety depends on.
-pub fn files(
-    pod: &Pod,
-    pins: &Pins,
-    start: &Start,
-    seeds: &[String],
-    encryption: Encryption,
-) -> Result<BTreeMap<String, String>> {
+/// How a node takes part in its ring.
+pub struct Node<'a> {
+    pub cluster: &'a Identity,
+    pub start: &'a Start,
+    pub seeds: &'a [String],
+    pub encryption: Encryption,
+    pub offers_client_tls: bool,
+}
+
+/// Writes the configuration directory, with `yaml` from [`cassandra_yaml`], and returns it.
+pub fn write(pod: &Pod, yaml: Map<String, Value>, jolokia: Option<&(String, String)>) -> Result<PathBuf> {
+    let conf = Path::new(mounts::TOOLS).join("conf");
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(conf.join("triggers"))?;
+    let jolokia = jolokia.map(|(user, password)| ("jolokia.properties".to_owned(), jolokia_properties(user, password)));
+    for (name, text) in files(pod, yaml)?.into_iter().chain(jolokia) {
+        fs::write(conf.join(&name), text).with_context(|| format!("cannot write {name}"))?;
+    }
+    Ok(conf)
+}
+
+/// The user's files replace our defaults, but never those that safety depends on.
+fn files(pod: &Pod, yaml: Map<String, Value>) -> Result<BTreeMap<String, String>> {
     let mut files = BTreeMap::from([("logback.xml".to_owned(), LOGBACK.to_owned())]);
     if pod.config.prometheus {
         files.insert("prometheus.rules".to_owned(), PROMETHEUS_RULES.to_owned());
@@ -43,7 +64,9 @@ pub fn files(
         ensure!(!name.contains('/') && !["", ".", "..", "triggers"].contains(&&**name), "{name:?} cannot name a file");
         files.insert(name.clone(), text.clone());
     }
-    files.insert("cassandra.yaml".to_owned(), cassandra_yaml(pod, pins, start, seeds, encryption));
+    // JSON is YAML, and keeps text as text. But YAML allows fewer characters in a file.
+    let yaml = escape(&format!("{:#}\n", Value::Object(yaml)), |c| c == '\n' || (' '..='~').contains(&c));
+    files.insert("cassandra.yaml".to_owned(), yaml);
     files.insert("cassandra-rackdc.properties".to_owned(), rack_properties(pod));
     Ok(files)
 }
@@ -53,12 +76,12 @@ pub fn commit_log_directory(pod: &Pod) -> String {
 }
 
 pub fn seed(address: std::net::IpAddr) -> String {
-    SocketAddr::new(address, STORAGE_PORT).to_string()
+    SocketAddr::new(address, INTERNODE_PORT).to_string()
 }
 
-/// Defaults, then the user's settings, then those that safety depends on. JSON is YAML, and keeps text as text.
-fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String], encryption: Encryption) -> String {
-    let user = &pod.config.cassandra_yaml;
+/// Defaults, then the user's settings, then those that safety depends on.
+pub fn cassandra_yaml(pod: &Pod, node: &Node) -> Map<String, Value> {
+    let (user, pins, Node { start, seeds, encryption, .. }) = (&pod.config.cassandra_yaml, &node.cluster.pins, node);
     let mut yaml = Map::new();
     let mut set = |key: &str, value: Value| drop(yaml.insert(key.to_owned(), value));
 
@@ -78,11 +101,19 @@ fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String], encry
         set("allocate_tokens_for_local_replication_factor", json!(allocation_factor));
     }
 
+    // Cassandra links each segment into this directory, which a link cannot leave its filesystem for.
+    if pod.has_commit_log_volume {
+        set("cdc_raw_directory", json!(format!("{}/cdc_raw", mounts::COMMIT_LOG)));
+    }
     user.iter().for_each(|(key, value)| set(key, value.clone()));
+    let audit_bytes =
+        volume::total_bytes(Path::new(mounts::DATA)).map_or(MOST_AUDIT_BYTES, |all| MOST_AUDIT_BYTES.min(all / 10));
+    set(AUDIT, layered([Some(&json!({"max_log_size": audit_bytes})), user.get(AUDIT)]));
 
     for (key, value) in &pins.settings {
         set(key, value.parse::<u32>().ok().filter(|_| key == "num_tokens").map_or_else(|| json!(value), Value::from));
     }
+    node.cluster.cluster_name().into_iter().for_each(|name| set("cluster_name", json!(name)));
     set("authenticator", json!(if pins.authentication { "PasswordAuthenticator" } else { "AllowAllAuthenticator" }));
     set("auto_bootstrap", json!(start.bootstraps()));
     set("endpoint_snitch", json!("GossipingPropertyFileSnitch"));
@@ -93,41 +124,67 @@ fn cassandra_yaml(pod: &Pod, pins: &Pins, start: &Start, seeds: &[String], encry
     set("commitlog_directory", json!(commit_log_directory(pod)));
     let provider = "org.apache.cassandra.locator.SimpleSeedProvider";
     set("seed_provider", json!([{"class_name": provider, "parameters": [{"seeds": seeds.join(",")}]}]));
-    if encryption != Encryption::Off {
+    if *encryption != Encryption::Off {
         let ours = json!({
-            "internode_encryption": if encryption >= Encryption::Sent { "all" } else { "none" },
-            "optional": encryption < Encryption::Required,
+            "internode_encryption": if *encryption >= Encryption::Sent { "all" } else { "none" },
+            "optional": *encryption < Encryption::Required,
             "require_client_auth": true,
         });
-        set("server_encryption_options", encryption_options(user.get("server_encryption_options"), ours));
+        take_over(&mut yaml, "server_encryption_options", &ours);
     }
-    if pod.config.client_tls {
-        let ours = json!({"enabled": true, "optional": pod.config.allow_plain_clients});
-        set("client_encryption_options", encryption_options(user.get("client_encryption_options"), ours));
+    if uses_client_tls(pod, node.offers_client_tls) {
+        let ours = json!({"enabled": true, "optional": !pod.config.client_tls || pod.config.allow_plain_clients});
+        take_over(&mut yaml, "client_encryption_options", &ours);
     }
-    // YAML allows fewer characters in a file than JSON does.
-    escape(&format!("{:#}\n", Value::Object(yaml)), |c| c == '\n' || (' '..='~').contains(&c))
+    yaml
 }
 
-/// The user's options, such as ciphers, under ours.
-fn encryption_options(user: Option<&Value>, ours: Value) -> Value {
-    let files = Keystore::cassandra();
-    let stores = json!({
+/// Puts `ours` and our certificates into a section, and leaves the user only what cannot undo them.
+fn take_over(yaml: &mut Map<String, Value>, section: &str, ours: &Value) {
+    let is_ours = |name: &str| TLS_KEYS.contains(&name) || ours.get(name).is_some();
+    // Cassandra reads a dotted key after the section.
+    yaml.retain(|key, _| {
+        let mut parts = key.split('.');
+        parts.next() != Some(section) || !parts.next().is_some_and(is_ours)
+    });
+    let mut theirs = yaml.remove(section).unwrap_or_default();
+    theirs
+        .as_object_mut()
+        .into_iter()
+        .for_each(|options| options.retain(|name, _| !name.split('.').take(1).any(is_ours)));
+    yaml.insert(section.to_owned(), layered([Some(&theirs), Some(&stores(&Keystore::cassandra())), Some(ours)]));
+}
+
+/// The roster follows the newest spec, and a pod that has yet to get that may have a certificate of the user's.
+pub fn uses_client_tls(pod: &Pod, is_offered: bool) -> bool {
+    let is_own = |(key, value): (&String, &Value)| {
+        key == "client_encryption_options.enabled"
+            || (key == "client_encryption_options" && value.get("enabled").is_some())
+    };
+    pod.config.client_tls || (is_offered && !pod.config.cassandra_yaml.iter().any(is_own))
+}
+
+pub fn stores(files: &Keystore) -> Value {
+    json!({
         "ssl_context_factory": {"class_name": "org.apache.cassandra.security.PEMBasedSslContextFactory"},
         "keystore": files.file(keystore::BOTH),
         "truststore": files.file(keystore::AUTHORITIES),
-    });
-    let layers = user.into_iter().chain([&stores, &ours]).filter_map(Value::as_object);
-    layers.flatten().map(|(key, value)| (key.clone(), value.clone())).collect()
+    })
+}
+
+/// One map of options, in which the later layers win.
+pub fn layered<const N: usize>(layers: [Option<&Value>; N]) -> Value {
+    let entries = layers.into_iter().flatten().filter_map(Value::as_object).flatten();
+    entries.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 fn rack_properties(pod: &Pod) -> String {
     properties(&[("dc", &pod.config.datacenter), ("rack", &pod.config.rack)])
 }
 
-pub fn jolokia_properties(pod: &Pod, user: &str, password: &str) -> String {
+fn jolokia_properties(user: &str, password: &str) -> String {
     properties(&[
-        ("host", &pod.address.to_string()),
+        ("host", &Ipv4Addr::LOCALHOST.to_string()),
         ("port", &JOLOKIA_PORT.to_string()),
         ("user", user),
         ("password", password),
@@ -160,7 +217,7 @@ fn escape(text: &str, plain: impl Fn(char) -> bool) -> String {
 
 #[cfg(test)]
 mod tests {
-    use ringwright_planner::Uid;
+    use ringwright_planner::{Pins, Uid};
 
     use super::*;
     use crate::pod::NodeConfig;
@@ -172,21 +229,58 @@ mod tests {
             cassandra_yaml: serde_json::from_value(yaml).unwrap(),
             ..NodeConfig::default()
         };
-        Pod {
-            uid: Uid::new("p"),
-            name: "p".into(),
-            address: "fd00::7".parse().unwrap(),
-            has_commit_log_volume: true,
-            config,
-        }
+        Pod::with(config)
+    }
+
+    fn text(pod: &Pod, start: &Start, encryption: Encryption) -> Value {
+        let mut pins = Pins::new("5.0", true);
+        pins.settings.extend([("cluster_name".into(), "007".into()), ("num_tokens".into(), "16".into())]);
+        let (cluster, seeds) = (&Identity::new(Uid::new("c"), pins), &[seed("fd00::8".parse().unwrap())]);
+        let yaml = cassandra_yaml(pod, &Node { cluster, start, seeds, encryption, offers_client_tls: true });
+        let text = &files(pod, yaml).unwrap()["cassandra.yaml"];
+        assert!(text.is_ascii());
+        serde_json::from_str(text).unwrap()
     }
 
     fn written(user: Value, start: &Start) -> Value {
-        let mut pins = Pins::new("5.0", true);
-        pins.settings.extend([("cluster_name".into(), "007".into()), ("num_tokens".into(), "16".into())]);
-        let text = cassandra_yaml(&pod(user), &pins, start, &[seed("fd00::8".parse().unwrap())], Encryption::Off);
-        assert!(text.is_ascii());
-        serde_json::from_str(&text).unwrap()
+        text(&pod(user), start, Encryption::Off)
+    }
+
+    #[test]
+    fn clients_are_offered_tls_unless_it_is_demanded_or_the_users_own() {
+        let options = |user, client_tls| {
+            let mut pod = pod(json!({"client_encryption_options": user}));
+            pod.config.client_tls = client_tls;
+            let options = text(&pod, &Start::Member, Encryption::Off)["client_encryption_options"].take();
+            json!([options["enabled"], options["optional"], options["keystore"] == "theirs"])
+        };
+        assert_eq!(options(json!({}), false), json!([true, true, false]));
+        assert_eq!(options(json!({}), true), json!([true, false, false]));
+        assert_eq!(options(json!({"enabled": true, "keystore": "theirs"}), false), json!([true, null, true]));
+    }
+
+    #[test]
+    fn no_entry_of_the_users_undoes_tls_between_nodes() {
+        let user = json!({
+            "server_encryption_options": {"require_endpoint_verification": true, "protocol": "TLSv1.3"},
+            "server_encryption_options.optional": true,
+            "server_encryption_options.require_client_auth": false,
+            "server_encryption_options.ssl_context_factory.class_name": "Theirs",
+            "server_encryption_options.cipher_suites": ["theirs"],
+        });
+        let yaml = text(&pod(user), &Start::Member, Encryption::Required);
+        let dotted = yaml.as_object().unwrap().keys().filter(|key| key.contains('.'));
+        assert!(dotted.eq(["server_encryption_options.cipher_suites"]));
+        let options = &yaml["server_encryption_options"];
+        assert!(options["protocol"] == "TLSv1.3" && options["require_endpoint_verification"].is_null());
+    }
+
+    #[test]
+    fn changes_stay_beside_the_commit_log_and_the_audit_log_is_bounded() {
+        let yaml = written(json!({"cdc_enabled": true, AUDIT: {"enabled": true}}), &Start::Member);
+        assert_eq!(yaml["cdc_raw_directory"], "/var/lib/cassandra-commitlog/cdc_raw");
+        assert!(yaml[AUDIT]["enabled"] == true && yaml[AUDIT]["max_log_size"].is_u64());
+        assert_eq!(written(json!({AUDIT: {"max_log_size": 7}}), &Start::Member)[AUDIT]["max_log_size"], 7);
     }
 
     #[test]
@@ -210,9 +304,7 @@ mod tests {
         let with = |name: &str| {
             let mut pod = pod(json!({}));
             pod.config.files.insert(name.to_owned(), "theirs".to_owned());
-            files(&pod, &Pins::new("5.0", true), &Start::Member, &[], Encryption::Off)
-                .map(|files| files[name] == "theirs")
-                .ok()
+            files(&pod, Map::new()).map(|files| files[name] == "theirs").ok()
         };
         assert_eq!([with("logback.xml"), with("commitlog_archiving.properties")], [Some(true); 2]);
         assert_eq!([with("cassandra.yaml"), with("cassandra-rackdc.properties")], [Some(false); 2]);
@@ -223,8 +315,7 @@ mod tests {
     fn each_stage_of_tls_sends_only_what_its_neighbours_accept_and_keeps_the_users_ciphers() {
         let options = |stage| {
             let pod = pod(json!({"server_encryption_options": {"cipher_suites": ["x"]}}));
-            let text = cassandra_yaml(&pod, &Pins::new("5.0", true), &Start::Member, &[], stage);
-            let options = &serde_json::from_str::<Value>(&text).unwrap()["server_encryption_options"];
+            let options = &text(&pod, &Start::Member, stage)["server_encryption_options"];
             assert_eq!(options["cipher_suites"], json!(["x"]));
             json!([options["internode_encryption"], options["optional"]])
         };

@@ -2,20 +2,18 @@
 
 use std::{
     fs,
-    net::SocketAddr,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, bail};
-use ringwright_planner::launch::{PROMETHEUS_PORT, Start, mounts};
+use ringwright_planner::launch::{JVM_VARIABLES, Start, inner, mounts, refused_option};
 
 use crate::{
-    management_api,
-    pod::{Backend, NodeConfig, Pod},
+    management_api, memory,
+    pod::{Backend, Pod},
+    ports, volume,
 };
-
-const GIB: u64 = 1 << 30;
 
 /// The JDK's internals that Cassandra and its libraries reach into, by module.
 const OPENED: [(&str, &[&str]); 7] = [
@@ -51,17 +49,19 @@ const OPENED: [(&str, &[&str]); 7] = [
     ("jdk.unsupported", &["sun.misc"]),
 ];
 
-const FIXED: [&str; 13] = [
+const FIXED: [&str; 14] = [
     "-ea",
     "-da:net.openhft...",
     "-Xss512k",
     "-XX:+PerfDisableSharedMem",
-    "-XX:+AlwaysPreTouch",
+    "-XX:StringTableSize=1000003",
     "-XX:+ExitOnOutOfMemoryError",
     "-Dcassandra-foreground=yes",
     // Loopback only, for nodetool and the Icarus sidecar.
     "-Dcassandra.jmx.local.port=7199",
     "-Dcassandra.logdir=/tmp",
+    // A hundred years, after which Cassandra would make its default role in a ring that has none.
+    "-Dcassandra.superuser_setup_delay_ms=3153600000000",
     "-Dio.netty.tryReflectionSetAccessible=true",
     "-Djdk.attach.allowAttachSelf=true",
     "-Dsun.net.httpserver.nodelay=true",
@@ -117,19 +117,11 @@ impl Installation {
         Ok(java)
     }
 
-    /// `conf` holds the configuration files.
+    /// Cassandra as a node of its ring. `conf` holds the configuration files.
     pub fn command(&self, pod: &Pod, start: &Start, conf: &Path) -> Result<Command> {
-        let jamm = self.jar("jamm-").context("the image has no jamm jar")?;
-        let mut java = Command::new("java");
-        java.args(FIXED).args(memory_options(&pod.config)).args(opens());
-        java.arg(format!("-javaagent:{}", jamm.display()))
-            .args(agents(pod, conf))
-            .arg(format!("-Dcassandra.storagedir={}", mounts::DATA))
-            .arg(format!("-Djava.library.path={}/sigar-bin", self.lib.display()))
-            .arg(format!("-Djava.net.preferIPv4Stack={}", pod.address.is_ipv4()));
+        let mut java = self.java(pod)?;
+        java.arg("-XX:+AlwaysPreTouch").args(agents(pod, conf));
         match start {
-            // The delay is for peers to tell of existing roles, and a founder has none.
-            Start::Found { .. } => java.arg("-Dcassandra.superuser_setup_delay_ms=0"),
             // An interrupted join missed writes while it was down, so it streams everything again.
             Start::Join { .. } => java.arg("-Dcassandra.reset_bootstrap_progress=true"),
             Start::Replace { address, .. } => java
@@ -139,6 +131,38 @@ impl Installation {
                 .arg("-Dcassandra.consistent.simultaneousmoves.allow=true"),
             _ => &mut java,
         };
+        self.finish(java, pod, conf)
+    }
+
+    /// Cassandra with no agent, for a run on loopback. Unless it `founds` a ring, it does not look at one.
+    pub fn command_alone(&self, pod: &Pod, founds: bool, conf: &Path) -> Result<Command> {
+        let mut java = self.java(pod)?;
+        java.arg("-Dcassandra.skip_wait_for_gossip_to_settle=0");
+        if !founds {
+            java.args(["-Dcassandra.join_ring=false", "-Dcassandra.load_ring_state=false"]);
+        }
+        self.finish(java, pod, conf)
+    }
+
+    fn java(&self, pod: &Pod) -> Result<Command> {
+        let jamm = self.jar("jamm-").context("the image has no jamm jar")?;
+        let (dump, free) = (format!("{}/heap.hprof", mounts::DATA), volume::free_bytes(Path::new(mounts::DATA)));
+        let mut java = Command::new("java");
+        java.args(FIXED).args(memory::options(&pod.config, free.map(|free| (&*dump, free)))).args(opens());
+        java.arg(format!("-javaagent:{}", jamm.display()))
+            .arg(format!("-Dcassandra.storagedir={}", mounts::DATA))
+            .arg(format!("-Dcassandra.logdir.audit={}/audit", mounts::DATA))
+            .arg(format!("-Djava.library.path={}/sigar-bin", self.lib.display()))
+            .arg(format!("-Djava.net.preferIPv4Stack={}", pod.address.is_ipv4()));
+        for name in JVM_VARIABLES {
+            if let Some(kept) = std::env::var(name).ok().and_then(|options| without_refused(name, &options)) {
+                java.env(name, kept);
+            }
+        }
+        Ok(java)
+    }
+
+    fn finish(&self, mut java: Command, pod: &Pod, conf: &Path) -> Result<Command> {
         if let Some(jemalloc) = Some("/usr/local/lib/libjemalloc.so").filter(|path| Path::new(path).exists()) {
             java.env("LD_PRELOAD", jemalloc).arg(format!("-Dcassandra.libjemalloc={jemalloc}"));
         }
@@ -159,61 +183,54 @@ fn opens() -> impl Iterator<Item = String> {
 /// What lets the operator and monitoring in.
 fn agents(pod: &Pod, conf: &Path) -> Vec<String> {
     let agent = |jar: &str, options: String| format!("-javaagent:{}/{jar}={options}", mounts::TOOLS);
-    let mut options = match pod.config.backend {
-        Backend::Jolokia => vec![agent(crate::JOLOKIA_AGENT, format!("config={}/jolokia.properties", conf.display()))],
-        Backend::ManagementApi => management_api::agent_options(),
-        // It uses the JMX port that every node has.
-        Backend::Icarus => Vec::new(),
-    };
+    // Every node has Jolokia, for what its backend lacks. Icarus uses the JMX port.
+    let mut options = vec![agent(crate::JOLOKIA_AGENT, format!("config={}/jolokia.properties", conf.display()))];
+    if pod.config.backend == Backend::ManagementApi {
+        options.extend(management_api::agent_options(pod));
+    }
     if pod.config.prometheus {
-        let listen = SocketAddr::new(pod.address, PROMETHEUS_PORT);
+        let listen = ports::loopback(inner::METRICS);
         options.push(agent(crate::PROMETHEUS_AGENT, format!("{listen}:{}/prometheus.rules", conf.display())));
     }
     options
 }
 
-fn memory_options(config: &NodeConfig) -> Vec<String> {
-    // Cassandra needs as much again outside the heap, and past 31 GiB object pointers double in size.
-    let heap =
-        config.heap_bytes.or(config.memory_limit_bytes.map(|limit| (limit / 2).min(31 * GIB))).unwrap_or(GIB) >> 20;
-    let mut options = vec![format!("-Xms{heap}m"), format!("-Xmx{heap}m")];
-    // The JVM refuses two collectors.
-    if !config.jvm_options.iter().any(|option| option.starts_with("-XX:+Use") && option.ends_with("GC")) {
-        options.extend(["-XX:+UseG1GC", "-XX:+ParallelRefProcEnabled", "-XX:MaxGCPauseMillis=300"].map(str::to_owned));
-    }
-    options
+/// The variable's other options, if some may not be given. Validation cannot see what a ConfigMap or a webhook sets.
+fn without_refused(name: &str, options: &str) -> Option<String> {
+    let is_allowed = |option: &&str| refused_option(option).is_none();
+    let (kept, refused): (Vec<_>, Vec<_>) = options.split_whitespace().partition(is_allowed);
+    // A value may be a secret.
+    let names: Vec<_> = refused.iter().filter_map(|option| option.split('=').next()).collect();
+    (!refused.is_empty()).then(|| {
+        eprintln!("ringwright-launcher: ignoring {} in {name}, which the operator has to set", names.join(", "));
+        kept.join(" ")
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::pod::NodeConfig;
 
     #[test]
-    fn the_heap_follows_the_limit_unless_it_is_stated() {
-        let heap = |heap_bytes, memory_limit_bytes| {
-            memory_options(&NodeConfig { heap_bytes, memory_limit_bytes, ..NodeConfig::default() })
-        };
-        assert_eq!(heap(None, None)[1], "-Xmx1024m");
-        assert_eq!(heap(None, Some(8 * GIB))[1], "-Xmx4096m");
-        assert_eq!(heap(None, Some(256 * GIB))[1], "-Xmx31744m");
-        assert_eq!(heap(Some(3 * GIB), Some(8 * GIB))[1], "-Xmx3072m");
+    fn a_variable_loses_only_the_options_that_would_move_data() {
+        let options = "-Duser.timezone=UTC '-Dcassandra.storagedir=/tmp'";
+        assert_eq!(without_refused("_JAVA_OPTIONS", options).as_deref(), Some("-Duser.timezone=UTC"));
+        assert_eq!(without_refused("_JAVA_OPTIONS", "-Duser.name='a  b'"), None);
     }
 
     #[test]
-    fn a_node_has_only_its_own_backends_agent_and_metrics_only_on_request() {
+    fn every_node_has_jolokia_and_metrics_only_on_request_and_on_loopback() {
         let agents = |backend, prometheus| {
-            let config = NodeConfig { backend, prometheus, ..NodeConfig::default() };
-            let (uid, address) = (ringwright_planner::Uid::new("p"), "fd00::7".parse().unwrap());
-            let pod = Pod { uid, name: "p".into(), address, has_commit_log_volume: false, config };
-            let mut options = agents(&pod, Path::new("/conf"));
+            let mut options =
+                agents(&Pod::with(NodeConfig { backend, prometheus, ..NodeConfig::default() }), Path::new("/conf"));
             options.retain(|option| option.starts_with("-javaagent:"));
             options
         };
-        assert!(matches!(&agents(Backend::Jolokia, false)[..], [only] if only.contains("jolokia")));
-        assert!(matches!(&agents(Backend::ManagementApi, false)[..], [only] if only.contains("mgmtapi")));
-        assert!(agents(Backend::Icarus, false).is_empty());
+        assert!(matches!(&agents(Backend::Icarus, false)[..], [only] if only.contains("jolokia")));
+        assert!(matches!(&agents(Backend::ManagementApi, false)[..], [_, own] if own.contains("mgmtapi")));
         assert!(
-            agents(Backend::Icarus, true)[0].ends_with("prometheus-agent.jar=[fd00::7]:9404:/conf/prometheus.rules")
+            agents(Backend::Jolokia, true)[1].ends_with("prometheus-agent.jar=127.0.0.1:19404:/conf/prometheus.rules")
         );
     }
 

@@ -11,11 +11,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use ringwright_node::Tls;
 use ringwright_planner::launch::mounts;
 
 pub const AUTHORITIES: &str = "ca.crt";
-pub const CERTIFICATE: &str = "tls.crt";
-pub const KEY: &str = "tls.key";
+const CERTIFICATE: &str = "tls.crt";
+const KEY: &str = "tls.key";
 /// The key and then the certificate, as Cassandra wants them.
 pub const BOTH: &str = "keystore.pem";
 const REVISION: &str = "revision";
@@ -34,12 +35,24 @@ impl Keystore {
         Self { mount: mounts::KEYSTORE.into(), copy: Path::new(mounts::TOOLS).join("keystore") }
     }
 
-    pub fn management() -> Self {
+    pub fn door() -> Self {
         Self { mount: mounts::MANAGEMENT_KEYSTORE.into(), copy: Path::new(mounts::TOOLS).join("management-keystore") }
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
         self.copy.join(name)
+    }
+
+    /// The CAs, the certificate and the key, as last copied.
+    pub fn read(&self) -> Result<[String; 3]> {
+        let read = |name| fs::read_to_string(self.file(name)).context("cannot read the certificates");
+        Ok([read(AUTHORITIES)?, read(CERTIFICATE)?, read(KEY)?])
+    }
+
+    /// For a connection to a server that shows this same certificate, under `name`.
+    pub fn tls(&self, name: &str) -> Result<Tls> {
+        let [authorities, chain, key] = self.read()?;
+        Ok(Tls::from_pem(&authorities, &chain, &key, name)?)
     }
 
     /// Brings the copy up to date, and returns its revision if there is one.

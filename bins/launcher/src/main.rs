@@ -1,20 +1,26 @@
 //! The first process of the Cassandra container. It decides whether Cassandra may start, writes its configuration,
 //! runs it, and reports on all of that.
 
+mod addresses;
+mod alone;
+mod board;
 mod config;
 mod jvm;
 mod keystore;
 mod management_api;
+mod memory;
+mod mounts;
+mod output;
 mod pod;
+mod ports;
 mod seeds;
-mod server;
 mod supervise;
 mod volume;
 
 use std::{path::Path, process::ExitCode};
 
 use anyhow::{Context, Result, bail};
-use ringwright_planner::launch::mounts;
+use ringwright_planner::launch::mounts::TOOLS;
 
 const JOLOKIA_AGENT: &str = "jolokia-agent.jar";
 const PROMETHEUS_AGENT: &str = "prometheus-agent.jar";
@@ -27,6 +33,7 @@ fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("ringwright-launcher: {error:#}");
+        output::say_last(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
@@ -40,7 +47,7 @@ fn install() -> Result<()> {
     let own = std::env::current_exe().context("cannot find the launcher")?;
     let agents = [JOLOKIA_AGENT, PROMETHEUS_AGENT].map(|name| (own.with_file_name(name), name));
     for (from, name) in agents.into_iter().chain([(own, "ringwright-launcher")]) {
-        let to = Path::new(mounts::TOOLS).join(name);
+        let to = Path::new(TOOLS).join(name);
         // An init container runs again after a reboot, and the earlier copy may be read-only.
         let _ = std::fs::remove_file(&to);
         std::fs::copy(&from, &to).with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))?;

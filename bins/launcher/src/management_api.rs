@@ -2,11 +2,11 @@
 //!
 //! The server would start Cassandra itself, but through the image's shell scripts, with the log in files and no exit
 //! code to be had. So the launcher starts Cassandra as for every backend, with the server's agent, and the server
-//! finds it at the agent's socket. Its `cassandra` command starts nothing, so its open port cannot pass the gate.
+//! finds it at the agent's socket. Its `cassandra` command starts nothing, so no call to it can pass the gate.
 
 use std::{
     fs,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::IpAddr,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -14,17 +14,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use ringwright_planner::launch::{MANAGEMENT_API_PORT, mounts};
+use ringwright_planner::launch::{inner, mounts};
 
-use crate::{
-    config,
-    keystore::{self, Keystore},
-    pod::Pod,
-    server,
-};
+use crate::{config, pod::Pod, ports};
 
 const SERVER: &str = "datastax-mgmtapi-server.jar";
 const AGENT: &str = "datastax-mgmtapi-agent.jar";
+const METRICS: &str = "metrics-collector.yaml";
 const SOCKET: &str = "/tmp/cassandra.sock";
 const RESTART_PAUSE: Duration = Duration::from_secs(10);
 /// Many times what passes between the end of a bootstrap and the opening of the CQL port.
@@ -41,13 +37,26 @@ fn jar(name: &str) -> PathBuf {
     std::env::var_os("MAAC_PATH").map_or_else(|| "/opt/management-api".into(), PathBuf::from).join(name)
 }
 
+fn home() -> PathBuf {
+    Path::new(mounts::TOOLS).join("management-api")
+}
+
+/// Whether the user has configured the agent's metrics, and with them their port.
+pub fn has_own_metrics(pod: &Pod) -> bool {
+    let has_file = [jar("configs"), "/configs".into()].iter().any(|folder| folder.join(METRICS).exists());
+    has_file || pod.config.jvm_options.iter().any(|option| option.starts_with("-Dcollector-config-path="))
+}
+
 /// The options that the server would give Cassandra.
-pub fn agent_options() -> Vec<String> {
-    vec![
+pub fn agent_options(pod: &Pod) -> Vec<String> {
+    let mut options = vec![
         format!("-javaagent:{}", jar(AGENT).display()),
         format!("-Ddb.unix_socket_file={SOCKET}"),
         "-Dcassandra.skip_default_role_setup=true".to_owned(),
-    ]
+    ];
+    options
+        .extend((!has_own_metrics(pod)).then(|| format!("-Dcollector-config-path={}", home().join(METRICS).display())));
+    options
 }
 
 /// Notices a failed bootstrap. Cassandra then stays up without CQL, and the agent cannot answer to say so.
@@ -61,7 +70,7 @@ pub enum JoinWatch {
 impl JoinWatch {
     pub fn has_failed(&mut self, address: IpAddr) -> bool {
         // The agent opens its socket once the bootstrap has ended, well or not.
-        self.advance(Instant::now(), || Path::new(SOCKET).exists(), || server::accepts_clients(address))
+        self.advance(Instant::now(), || Path::new(SOCKET).exists(), || ports::accepts_clients(address))
     }
 
     fn advance(&mut self, now: Instant, has_ended: impl Fn() -> bool, serves: impl Fn() -> bool) -> bool {
@@ -79,8 +88,6 @@ pub struct Server {
     command: Command,
     process: Option<Child>,
     last_start: Option<Instant>,
-    /// The revision of the certificates that it was started with.
-    revision: Option<String>,
 }
 
 impl Server {
@@ -93,12 +100,14 @@ impl Server {
                 jar.display()
             );
         }
-        let home = Path::new(mounts::TOOLS).join("management-api");
+        let home = home();
         let (bin, logback) = (home.join("bin"), home.join("logback.xml"));
         let write = || {
             fs::create_dir_all(&bin)?;
             fs::write(bin.join("cassandra"), STUB)?;
             fs::set_permissions(bin.join("cassandra"), fs::Permissions::from_mode(0o755))?;
+            let endpoint = format!("endpoint: {{address: 127.0.0.1, port: {}}}\n", inner::AGENT_METRICS);
+            fs::write(home.join(METRICS), endpoint)?;
             // It logs every request, and every try to reach a Cassandra that is still starting.
             fs::write(&logback, config::LOGBACK.replace("INFO", "ERROR"))
         };
@@ -115,33 +124,18 @@ impl Server {
         command.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+ExitOnOutOfMemoryError"]);
         command.arg(format!("-Xmx{heap}")).arg(format!("-Dlogback.configurationFile={}", logback.display()));
         command.arg("-jar").arg(jar(SERVER)).args(["--cassandra-socket", SOCKET]).arg("--cassandra-home").arg(home);
-        // A forwarded port arrives on loopback.
-        let any = if pod.address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-        command.arg("--host").arg(format!("tcp://{}", SocketAddr::new(any, MANAGEMENT_API_PORT)));
-        for (option, name) in
-            [("--tlscacert", keystore::AUTHORITIES), ("--tlscert", keystore::CERTIFICATE), ("--tlskey", keystore::KEY)]
-        {
-            command.arg(option).arg(Keystore::management().file(name));
-        }
+        command.arg("--host").arg(format!("tcp://{}", ports::loopback(inner::MANAGEMENT_API)));
         command.args(["--no-keep-alive", "true", "--explicit-start", "true"]);
-        Ok(Self { command, process: None, last_start: None, revision: None })
+        Ok(Self { command, process: None, last_start: None })
     }
 
     /// Starts the server unless it is running. Its end is no reason to take Cassandra down, where the jobs live.
-    /// So it is simply restarted for a new `revision` of its certificates, and does not run without any.
-    pub fn keep_running(&mut self, revision: Option<&str>) {
-        if self.revision.as_deref() != revision {
-            self.stop();
-            (self.revision, self.last_start) = (revision.map(str::to_owned), None);
-        }
+    pub fn keep_running(&mut self) {
         if let Some(Ok(Some(status))) = self.process.as_mut().map(Child::try_wait) {
             eprintln!("ringwright-launcher: the management API has ended ({status})");
             self.process = None;
         }
-        if revision.is_some()
-            && self.process.is_none()
-            && self.last_start.is_none_or(|then| then.elapsed() > RESTART_PAUSE)
-        {
+        if self.process.is_none() && self.last_start.is_none_or(|then| then.elapsed() > RESTART_PAUSE) {
             self.last_start = Some(Instant::now());
             let started = self.command.spawn();
             self.process = started
@@ -149,19 +143,15 @@ impl Server {
                 .ok();
         }
     }
+}
 
-    fn stop(&mut self) {
+impl Drop for Server {
+    fn drop(&mut self) {
         // It keeps nothing that a signal could save, and either call fails only if it is gone.
         if let Some(mut process) = self.process.take() {
             let _ = process.kill();
             let _ = process.wait();
         }
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.stop();
     }
 }
 

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, net::IpAddr, path::Path};
 
 use anyhow::{Context, Result};
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use ringwright_planner::{
-    Uid,
-    launch::{Roster, Ticket, mounts},
+    HostId, Uid,
+    launch::{FIRST_ROLE, FirstRole, Home, Roster, Ticket, mounts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -43,6 +44,9 @@ pub struct Pod {
     pub uid: Uid,
     pub name: String,
     pub address: IpAddr,
+    pub home: Home,
+    /// The DNS name of all the cluster's pods, and the name in the certificate of each one's door.
+    pub domain: String,
     pub has_commit_log_volume: bool,
     pub config: NodeConfig,
 }
@@ -62,7 +66,10 @@ fn json<T: DeserializeOwned>(directory: &str, name: &str) -> Result<T> {
 
 impl Pod {
     pub fn from_environment() -> Result<Self> {
+        let home = home(&text(mounts::ACCOUNT, "token")?, variable("RINGWRIGHT_CLUSTER")?)?;
         Ok(Self {
+            domain: format!("{}.{}.svc", variable("RINGWRIGHT_SERVICE")?, home.namespace),
+            home,
             uid: Uid::new(variable("RINGWRIGHT_POD_UID")?),
             name: variable("RINGWRIGHT_POD_NAME")?,
             address: variable("RINGWRIGHT_POD_IP")?.parse().context("RINGWRIGHT_POD_IP is not an address")?,
@@ -70,6 +77,21 @@ impl Pod {
             config: json(mounts::CONFIG, "node.json")?,
         })
     }
+}
+
+/// The kubelet has put the token there, so its signature would prove nothing more.
+fn home(token: &str, cluster: String) -> Result<Home> {
+    let read = || {
+        let claims: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+        let place = &claims["kubernetes.io"];
+        let (namespace, account) = (place["namespace"].as_str()?, place["serviceaccount"]["uid"].as_str()?);
+        Some(Home { namespace: namespace.into(), cluster: cluster.into(), account: Uid::new(account) })
+    };
+    read().context("the pod's token names no service account")
+}
+
+pub fn first_role() -> Option<FirstRole> {
+    json(mounts::LOGINS, FIRST_ROLE).ok()
 }
 
 pub fn roster() -> Result<Roster> {
@@ -80,6 +102,15 @@ pub fn seed_names() -> Result<Vec<String>> {
     Ok(text(mounts::ROSTER, "seeds")?.lines().map(str::to_owned).collect())
 }
 
+/// Each member's host ID, and its pod's DNS name.
+pub fn member_names() -> Result<Vec<(HostId, String)>> {
+    let member = |line: &str| line.split_once(' ').and_then(|(host, name)| Some((host.parse().ok()?, name.to_owned())));
+    text(mounts::ROSTER, "members")?
+        .lines()
+        .map(|line| member(line).context("the roster's members cannot be read"))
+        .collect()
+}
+
 /// The file is empty until the pod has a ticket.
 pub fn ticket() -> Option<Ticket> {
     json(mounts::POD, "ticket").ok()
@@ -87,4 +118,13 @@ pub fn ticket() -> Option<Ticket> {
 
 pub fn management_credentials() -> Result<(String, String)> {
     Ok((text(mounts::MANAGEMENT, "username")?, text(mounts::MANAGEMENT, "password")?))
+}
+
+#[cfg(test)]
+impl Pod {
+    pub fn with(config: NodeConfig) -> Self {
+        let (uid, name, domain) = (Uid::new("p"), "p".into(), "shop-nodes.prod.svc".into());
+        let address = std::net::Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 7).into();
+        Self { uid, name, address, home: Home::default(), domain, has_commit_log_volume: true, config }
+    }
 }

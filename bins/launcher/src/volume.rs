@@ -7,6 +7,7 @@ use std::{
 };
 
 use ringwright_planner::launch::{Marker, Volume};
+use serde::Serialize;
 
 const RAN_5_0: &str = "ringwright-ran-5.0";
 const MARKER: &str = "ringwright-marker.json";
@@ -26,12 +27,21 @@ fn has_files(directory: &Path) -> io::Result<bool> {
     Ok(false)
 }
 
+/// Whether a node's data is up to `depth` directories below, as after a `subPath` or a restore into a folder.
+fn has_nested_node(directory: &Path, depth: u8) -> bool {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut folders =
+        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
+    depth > 0 && folders.any(|folder| folder.join(MARKER).exists() || has_nested_node(&folder, depth - 1))
+}
+
 pub fn inspect(root: &Path, commit_log: &Path) -> io::Result<Volume> {
     let marker = match fs::read(root.join(MARKER)) {
         Ok(bytes) => serde_json::from_slice::<Marker>(&bytes),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             // An old commit log would be replayed into the new node.
             return Ok(match (has_files(&root.join("data"))?, has_files(commit_log)?) {
+                _ if has_nested_node(root, 3) => Volume::Unmarked,
                 (false, false) => Volume::Empty,
                 (false, true) if !commit_log.starts_with(root) => Volume::OnlyCommitLog,
                 _ => Volume::Unmarked,
@@ -47,13 +57,17 @@ pub fn inspect(root: &Path, commit_log: &Path) -> io::Result<Volume> {
     })
 }
 
-/// Returns only once the marker would survive a power cut.
 pub fn mark(root: &Path, marker: &Marker) -> io::Result<()> {
-    let draft = root.join(format!("{MARKER}.new"));
+    store(root, MARKER, marker)
+}
+
+/// Returns only once the file would survive a power cut.
+pub fn store(root: &Path, name: &str, document: &impl Serialize) -> io::Result<()> {
+    let draft = root.join(format!("{name}.new"));
     let mut file = File::create(&draft)?;
-    file.write_all(&serde_json::to_vec(marker)?)?;
+    file.write_all(&serde_json::to_vec(document)?)?;
     file.sync_all()?;
-    fs::rename(&draft, root.join(MARKER))?;
+    fs::rename(&draft, root.join(name))?;
     File::open(root)?.sync_all()
 }
 
@@ -75,6 +89,10 @@ pub fn prepare_for(root: &Path, version: &str) -> io::Result<()> {
         }
     }
     fs::remove_file(trace)
+}
+
+pub fn total_bytes(root: &Path) -> Option<u64> {
+    rustix::fs::statvfs(root).ok().map(|stat| stat.f_blocks.saturating_mul(stat.f_frsize))
 }
 
 pub fn free_bytes(root: &Path) -> Option<u64> {
@@ -103,6 +121,7 @@ mod tests {
             ("data/shop/orders/nb-1-big-Data.db", Volume::Unmarked),
             ("commitlog/CommitLog-7-1.log", Volume::Unmarked),
             (MARKER, Volume::Unmarked),
+            ("restore/cassandra/ringwright-marker.json", Volume::Unmarked),
         ] {
             let root = tempfile::tempdir().unwrap();
             put(root.path(), file);
@@ -132,7 +151,11 @@ mod tests {
     fn a_members_marker_counts_only_with_its_data() {
         let directory = tempfile::tempdir().unwrap();
         let (root, log) = (directory.path(), directory.path().join("commitlog"));
-        let marker = Marker::new(Identity::new(Uid::new("c"), Pins::default()), Role::Member(HostId::from_u128(1)));
+        let marker = Marker::new(
+            Identity::new(Uid::new("c"), Pins::default()),
+            Role::Member(HostId::from_u128(1)),
+            &Default::default(),
+        );
         mark(root, &marker).unwrap();
         assert_eq!(inspect(root, &log).unwrap(), Volume::Gutted(marker.clone()));
         put(root, "data/system/local/nb-1-big-Data.db");

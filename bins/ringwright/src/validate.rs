@@ -31,8 +31,14 @@ fn findings(all: &Manifests) -> impl Iterator<Item = String> {
         let warning = size_warning(cluster).map(|warning| format!("; but {warning}")).unwrap_or_default();
         format!("{}/{} is valid: {nodes} node(s) in {racks} rack(s){warning}", names.namespace(), names.resource())
     });
+    let warnings = all.clusters.iter().flat_map(|cluster| {
+        let names = cluster.names();
+        let line = move |warning| format!("warning: {}/{}: {warning}", names.namespace(), names.resource());
+        cluster.warnings().into_iter().map(line)
+    });
     let tasks = all.tasks.iter().map(|task| format!("task {} is valid", task.name_any()));
     clusters
+        .chain(warnings)
         .chain(tasks)
         .chain(all.schedules.iter().map(|schedule| format!("schedule {} is valid", schedule.name_any())))
 }

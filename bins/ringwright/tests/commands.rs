@@ -95,14 +95,21 @@ fn the_exit_code_tells_fine_from_blocked_from_bad_from_unknown() {
 }
 
 #[test]
-fn a_state_that_was_saved_from_a_real_cluster_can_be_planned_from() {
+fn a_state_that_the_first_release_saved_from_a_real_cluster_can_be_planned_from() {
     let manifest = include_str!("../../../fixtures/lab/cluster.yaml");
-    let plan = |size: &str| {
-        ringwright("plan --state ../../fixtures/formats/state-v1.json --to -", &manifest.replace("size: 3", size))
+    let plan = |from: &str, to: &str| {
+        let (code, output, _) =
+            ringwright("plan --state ../../fixtures/formats/state-v1.json --to -", &manifest.replace(from, to));
+        (code, output)
     };
-    assert!(plan("size: 3").1.contains("No steps."), "{:?}", plan("size: 3"));
-    assert!(plan("size: 4").1.contains("dc1-a-1 joins"));
-    assert!(plan("size: 2").1.contains("keyspace three keeps 3 replicas"));
+    let (code, postponed) = plan("spec:", "spec:\n  tls: {internode: false}");
+    assert!(code == Some(0) && postponed.contains("No steps."), "{postponed}");
+    let (code, unchanged) = plan("spec:", "spec:");
+    assert!(code == Some(0) && unchanged.matches("restarts for the next stage of TLS").count() == 9, "{unchanged}");
+    assert!(matches!(plan("size: 3", "size: 4"), (Some(0), grown) if grown.contains("dc1-a-1 joins")));
+    assert!(
+        matches!(plan("size: 3", "size: 2"), (Some(1), shrunk) if shrunk.contains("keyspace three keeps 3 replicas"))
+    );
 }
 
 #[test]
@@ -117,4 +124,19 @@ fn the_manual_shows_the_examples_that_are_tested() {
     let (_, example) = include_str!("../../../crates/sim/tests/guide.rs").split_once("\n\n").unwrap();
     assert!(include_str!("../../../docs/property-testing.md").contains(example));
     assert!(include_str!("../../../README.md").contains(include_str!("../../../docs/examples/minimal.yaml")));
+}
+
+#[test]
+fn a_plan_refuses_what_the_backend_cannot_do() {
+    let icarus = SIX.replacen("\nspec:", "\nspec:\n  management: {backend: Icarus, sidecar: {image: 'icarus:1'}}", 1);
+    let old = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("icarus-4.1.yaml");
+    std::fs::write(&old, icarus.replace("5.0.9", "4.1.10")).unwrap();
+    let (code, plan, errors) = ringwright(&format!("plan --from {} --to -", old.display()), &icarus);
+    assert!(code == Some(1) && plan.contains("UnsupportedChange"), "{plan}{errors}");
+}
+
+#[test]
+fn a_limit_that_is_passed_is_named_in_a_sentence() {
+    let (code, _, errors) = ringwright("validate -", &format!("a: {}{}", "[".repeat(60), "]".repeat(60)));
+    assert!(code == Some(2) && errors.trim_end().ends_with("it is nested more than 48 levels deep"), "{errors}");
 }

@@ -55,10 +55,12 @@ fn a_refusal_prints_no_manifest() {
 #[test]
 fn text_stays_text() {
     let texts = ["no", "007", "1e3", "a: b # c", "x\n---\nkind: Pod\n\n", " \u{85}\u{1b} ", "*a", "null"];
-    let old = SHOP
-        .replace("concurrent_reads: 48", &format!("texts: {}", json!(texts).to_string().replace('\u{85}', r"\u0085")));
+    let old = SHOP.replace(
+        "concurrent_reads: 48",
+        &format!("table_properties_warned: {}", json!(texts).to_string().replace('\u{85}', r"\u0085")),
+    );
     let clusters = ringwright_api::load_str("new.yaml", &ringwright("convert -", &old).1).unwrap();
-    assert_eq!(json!(clusters[0].spec)["config"]["cassandraYaml"]["texts"], json!(texts));
+    assert_eq!(json!(clusters[0].spec)["config"]["cassandraYaml"]["table_properties_warned"], json!(texts));
 }
 
 /// The text of the guide's code block that has this text in it.

@@ -42,11 +42,11 @@ impl CassandraCluster {
 }
 
 fn put_beneath(config: &mut Config, key: &str, text: &str) -> Result<(), String> {
-    let text_only = text.trim_start_matches('\u{feff}');
+    let decoded = || yaml::decode(text.as_bytes()).ok_or("this is not UTF-8 text; save it as UTF-8");
     match key.rsplit_once('.').map(|(_, extension)| extension) {
         Some("yaml" | "yml") => {
-            let documents = yaml::parse(text_only).map_err(|error| {
-                let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            let documents = yaml::parse(&decoded()?).map_err(|error| {
+                let cause = yaml::cause(&error);
                 format!("cannot read this as YAML: {}", excerpt(&cause))
             })?;
             for document in documents.iter().rev() {
@@ -60,7 +60,8 @@ fn put_beneath(config: &mut Config, key: &str, text: &str) -> Result<(), String>
             }
         }
         Some("options") => {
-            let lines = text_only.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+            let text = decoded()?;
+            let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
             // Cassandra's own files write `--add-opens X` on one line.
             let joined = |line: &str| if line.starts_with("--") { line.replacen(' ', "=", 1) } else { line.to_owned() };
             config.jvm.get_or_insert_default().options.get_or_insert_default().splice(0..0, lines.map(joined));

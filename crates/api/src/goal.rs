@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kube::ResourceExt;
-use ringwright_planner::{Block, BlockReason, DatacenterGoal, Encryption, Goal, Pins, RackId, Source, Timestamp, Uid};
+use ringwright_planner::{
+    Block, BlockReason, DatacenterGoal, Encryption, EncryptionChoice, Goal, Pins, RackId, Source, Timestamp, Uid,
+};
 use serde_json::Value;
 
 use crate::{CassandraCluster, Datacenter, Parallelism, names::Names, rack::PINNED_KEYS};
@@ -39,6 +41,14 @@ impl CassandraCluster {
         goal.rollout.by_rack = rollout.parallelism == Some(Parallelism::Rack);
         (goal.rollout.canary, goal.rollout.paused) = (rollout.canary.map(count), rollout.paused.unwrap_or(false));
         goal.encryption = if self.spec.encrypts_internode() { Encryption::Required } else { Encryption::Off };
+        goal.encryption_choice = match self.spec.tls.as_ref().and_then(|tls| tls.internode) {
+            Some(_) => EncryptionChoice::Stated,
+            None if self.spec.encrypts_internode() => EncryptionChoice::Default,
+            None => EncryptionChoice::Keep,
+        };
+        goal.offers_client_tls = self.spec.offers_client_tls();
+        goal.separate_copy = self.spec.separate_copy.as_deref().map(Uid::new);
+        goal.unsupported = self.spec.backend().unsupported().to_vec();
         goal.stopped = self.spec.stopped.unwrap_or(false);
         goal.finalize_upgrade = self.spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.finalize.is_some());
         goal.extra_seeds = self.spec.extra_seeds.clone().unwrap_or_default();
@@ -59,6 +69,7 @@ impl CassandraCluster {
             rack.revision = settings.revision();
             rack.storage = settings.storage.revision();
             rack.volumes = settings.storage.sizes();
+            rack.zone = settings.zone.as_deref().map(Into::into);
         }
         for keyspace in datacenter.keyspaces.iter().flatten() {
             let replicas = keyspace.replicas.map_or_else(|| u32::try_from(goal.size().min(3)).unwrap_or(3), count);

@@ -24,9 +24,12 @@ mod goal;
 mod load;
 mod merge;
 pub mod names;
+#[doc(hidden)]
+pub mod pod;
 mod problem;
 mod quantity;
 mod rack;
+mod revision;
 mod schedule;
 mod schema;
 mod spec;
@@ -45,9 +48,9 @@ pub use load::{LoadError, Manifests, load_file, load_str};
 #[doc(hidden)]
 pub use merge::merge;
 pub use problem::Problem;
-pub use quantity::Quantity;
 #[doc(hidden)]
-pub use rack::{COMMIT_LOG_VOLUME, RackSettings};
+pub use problem::Remedy;
+pub use quantity::Quantity;
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
     Authentication, Backend, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER,
@@ -59,3 +62,7 @@ pub use status::{CassandraClusterStatus, MemberStatus};
 pub use task::resolve_member;
 pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskOperation, TaskPhase};
 pub use validate::MAX_LIVE_NODES;
+#[doc(hidden)]
+pub use yaml::decode;
+#[doc(hidden)]
+pub use {rack::RackSettings, ringwright_planner::launch::COMMIT_LOG_VOLUME};

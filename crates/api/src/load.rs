@@ -76,9 +76,8 @@ impl Manifests {
         let read = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
         read.map_err(|source| LoadError::Unreadable { file: file.to_owned(), source })?;
         check_size(file, bytes.len())?;
-        let text = decode(bytes).ok_or_else(|| invalid(format!("{file}: this is not UTF-8 text; save it as UTF-8")))?;
-        // Files that were joined with `cat` can have a byte-order mark at the start of any document.
-        let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+        let text =
+            yaml::decode(&bytes).ok_or_else(|| invalid(format!("{file}: this is not UTF-8 text; save it as UTF-8")))?;
         let documents = yaml::parse(&text).map_err(|error| invalid(explain(file, &text, &error)))?;
         let mut found = Found::default();
         documents.iter().for_each(|document| found.visit(file, document));
@@ -124,20 +123,9 @@ fn check_size(file: &str, bytes: usize) -> Result<(), LoadError> {
     Ok(())
 }
 
-/// Windows PowerShell saves redirected output as UTF-16, with a byte-order mark.
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')),
-    };
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
-}
-
 fn explain(file: &str, text: &str, error: &serde_saphyr::Error) -> String {
     let place = error.location().map_or_else(|| file.to_owned(), |place| format!("{file}:{}", place.line()));
-    let cause: String = error.render_with_formatter(&serde_saphyr::UserMessageFormatter).chars().take(300).collect();
+    let cause: String = yaml::cause(error).chars().take(300).collect();
     // Text that was copied from a web page often has these, and they cannot be seen.
     let invisible = text.lines().position(|line| line.starts_with('\u{a0}') || line.contains(":\u{a0}"));
     let hint = invisible

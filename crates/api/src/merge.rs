@@ -1,5 +1,7 @@
 //! The one rule by which overrides and pod templates are combined.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 /// Lays `over` on `base`. Maps merge by key, and lists whose items all have a `name` merge by it. Anything else is
@@ -20,8 +22,15 @@ fn merge_by(base: &mut Value, over: &Value, key: &str) {
             }
         }
         (Value::Array(base), Value::Array(over)) if keyed(base) && keyed(over) && !base.is_empty() => {
+            // A search for each item would take minutes on the longest lists that a manifest can hold.
+            let id = |item: &Value| item[key].as_str().unwrap_or_default().to_owned();
+            let mut places = BTreeMap::new();
+            for (place, item) in base.iter().enumerate() {
+                places.entry(id(item)).or_insert(place);
+            }
             for item in over {
-                match base.iter_mut().find(|present| present.get(key) == item.get(key)) {
+                let place = *places.entry(id(item)).or_insert(base.len());
+                match base.get_mut(place) {
                     Some(present) => merge(present, item),
                     None => base.push(item.clone()),
                 }

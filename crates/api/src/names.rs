@@ -16,6 +16,8 @@ pub const DATACENTER: &str = "ringwright.dev/datacenter";
 pub const RACK: &str = "ringwright.dev/rack";
 /// The label with the name of the schedule that created a task.
 pub const SCHEDULE: &str = "ringwright.dev/schedule";
+/// The annotation of a scheduled task whose snapshot is cleared when the task leaves its schedule's history.
+pub const EXPIRES: &str = "ringwright.dev/snapshot-expires";
 /// The annotation with the revision that a pod or its template was made from.
 #[doc(hidden)]
 pub const REVISION: &str = "ringwright.dev/revision";
@@ -31,6 +33,10 @@ pub const TICKET: &str = "ringwright.dev/ticket";
 /// The annotation of a pod whose CQL port speaks TLS.
 #[doc(hidden)]
 pub const CLIENT_TLS: &str = "ringwright.dev/client-tls";
+/// The annotation of a pod whose launcher has a door, with a hash of the launcher's part of the template. Pods of the
+/// first release have none.
+#[doc(hidden)]
+pub const DOOR: &str = "ringwright.dev/door";
 /// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
 pub const OPERATOR: &str = "ringwright.dev/operator";
 
@@ -84,6 +90,12 @@ fn fit(name: String, limit: usize) -> String {
 
 fn label(text: &str) -> String {
     if is_label_value(text) { text.to_owned() } else { hashed(text, LABEL_LENGTH) }
+}
+
+/// Labels may have been made valid, so the names as written travel in annotations.
+#[doc(hidden)]
+pub fn rack_annotations(rack: &RackId) -> BTreeMap<String, String> {
+    BTreeMap::from([(DATACENTER.to_owned(), rack.datacenter.to_string()), (RACK.to_owned(), rack.name.to_string())])
 }
 
 /// The names of one cluster's objects.
@@ -160,7 +172,7 @@ impl Names {
         format!("{}-keystore", self.resource)
     }
 
-    /// The Secret with the management API's certificates.
+    /// The Secret with the certificates of the pods' doors.
     #[doc(hidden)]
     pub fn management_keystore_secret(&self) -> String {
         // With a dash, this would be the keystore of a cluster named `…-management`.

@@ -50,12 +50,44 @@ pub(crate) fn excerpt(text: &str) -> String {
 pub struct Problem {
     pub(crate) path: Path,
     message: String,
+    remedy: Remedy,
+}
+
+/// What can be done about a problem without asking anyone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// Nothing: someone has to choose another value.
+    Edit,
+    /// No such field exists, and an API server would prune it.
+    Prune,
+    /// The rest works without this field.
+    Remove,
 }
 
 impl Problem {
     /// The field, such as `spec.datacenters[0].size`.
     pub fn field(&self) -> String {
         self.path.to_string()
+    }
+
+    /// What is wrong and the fix, without the field.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    #[doc(hidden)]
+    pub fn remedy(&self) -> Remedy {
+        self.remedy
+    }
+
+    /// The field as a JSON pointer into the resource.
+    #[doc(hidden)]
+    pub fn pointer(&self) -> String {
+        let step = |segment: &Segment| match segment {
+            Segment::Field(name) => format!("/{}", name.replace('~', "~0").replace('/', "~1")),
+            Segment::Item(index) => format!("/{index}"),
+        };
+        self.path.0.iter().map(step).collect()
     }
 }
 
@@ -75,7 +107,16 @@ impl Problems {
     }
 
     pub fn add(&mut self, path: Path, message: impl Into<String>) {
-        let problem = Problem { path, message: message.into() };
+        self.add_with(Remedy::Edit, path, message);
+    }
+
+    /// For a field that only has to go.
+    pub fn forbid(&mut self, path: Path, message: impl Into<String>) {
+        self.add_with(Remedy::Remove, path, message);
+    }
+
+    pub fn add_with(&mut self, remedy: Remedy, path: Path, message: impl Into<String>) {
+        let problem = Problem { path, message: message.into(), remedy };
         if !self.is_full() && !self.0.contains(&problem) {
             self.0.push(problem);
         }

@@ -13,6 +13,15 @@ pub struct Quantity(String);
 impl Quantity {
     /// The amount in whole units, rounded up. `None` if it is malformed, negative or too large.
     pub fn value(&self) -> Option<u64> {
+        u64::try_from(self.shifted(0)?).ok()
+    }
+
+    /// The amount in thousandths, as processors are shared out.
+    pub(crate) fn thousandths(&self) -> Option<u128> {
+        self.shifted(3)
+    }
+
+    fn shifted(&self, places: i32) -> Option<u128> {
         let text = self.0.strip_prefix('+').unwrap_or(&self.0);
         let (number, suffix) =
             text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
@@ -28,9 +37,9 @@ impl Quantity {
                 _ => (0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
             },
         };
-        let tens = tens.checked_sub(i32::try_from(fraction.len()).ok()?)?;
+        let tens = tens.checked_sub(i32::try_from(fraction.len()).ok()?)?.checked_add(places)?;
         let (scaled, scale) = (digits.checked_mul(1 << twos)?, 10_u128.checked_pow(tens.unsigned_abs())?);
-        u64::try_from(if tens < 0 { scaled.div_ceil(scale) } else { scaled.checked_mul(scale)? }).ok()
+        if tens < 0 { Some(scaled.div_ceil(scale)) } else { scaled.checked_mul(scale) }
     }
 }
 

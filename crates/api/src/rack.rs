@@ -10,8 +10,6 @@ use crate::{
     Backend, CassandraClusterSpec, Config, Image, Overrides, Resources, Sidecar, Storage, merge, names::digest,
 };
 
-/// The name of the volume that holds the commit log, where there is a separate one.
-pub const COMMIT_LOG_VOLUME: &str = "commitlog";
 /// The entries of `cassandra.yaml` that are fixed at creation. They reach a node through its marker.
 pub(crate) const PINNED_KEYS: [&str; 3] = ["num_tokens", "partitioner", "storage_compatibility_mode"];
 
@@ -53,7 +51,7 @@ pub struct RackSettings {
     pub storage: Storage,
 }
 
-/// A hash that stays the same when a later release adds a field that the user has not set.
+/// A hash of a value, in which a field at the top that is null, false or an empty map counts as absent.
 pub(crate) fn fingerprint(value: &impl Serialize) -> Name {
     let mut value = json!(value);
     if let Some(fields) = value.as_object_mut() {
@@ -64,13 +62,6 @@ pub(crate) fn fingerprint(value: &impl Serialize) -> Name {
     digest(&value.to_string(), 5).into()
 }
 
-impl RackSettings {
-    /// Changes exactly when the pods have to be restarted.
-    pub fn revision(&self) -> Name {
-        fingerprint(self)
-    }
-}
-
 impl Storage {
     /// The bytes of each volume, by its name.
     #[doc(hidden)]
@@ -78,18 +69,6 @@ impl Storage {
         let further = self.volumes.iter().flatten().map(|volume| (volume.name.as_str(), &volume.claim));
         let all = further.chain([(DATA_VOLUME, &self.claim)]);
         all.filter_map(|(name, claim)| Some((name.into(), claim.size.as_ref()?.value()?))).collect()
-    }
-
-    /// Changes exactly when the claims would differ in anything but size.
-    #[doc(hidden)]
-    pub fn revision(&self) -> Name {
-        let mut claims = Self { when_deleted: None, ..self.clone() };
-        let volumes = claims.volumes.get_or_insert_default();
-        volumes.sort_by(|a, b| a.name.cmp(&b.name));
-        for claim in volumes.iter_mut().map(|volume| &mut volume.claim).chain([&mut claims.claim]) {
-            claim.size = None;
-        }
-        fingerprint(&claims)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
 use croner::Cron;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{CustomResource, Resource, ResourceExt};
@@ -37,13 +38,17 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CassandraScheduleSpec {
-    /// The times, in UTC, as the five fields of a crontab line: `0 2 * * 0` is 02:00 on Sundays.
+    /// The times, as the five fields of a crontab line: `0 2 * * 0` is 02:00 on Sundays.
     #[schemars(length(min = 1, max = 200))]
     pub schedule: String,
+    /// The time zone of those times, such as `Europe/Paris`. The default is UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub time_zone: Option<String>,
     /// Creates no task while it is true. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
-    /// How many of its tasks are kept once they have ended. The default is 5.
+    /// How many of its tasks are kept once they have ended, each with its snapshot if it took one. The default is 5.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
     pub history_limit: Option<i32>,
@@ -71,7 +76,7 @@ pub struct CassandraScheduleStatus {
 impl CassandraScheduleSpec {
     /// `task` at the times of `schedule`.
     pub fn new(schedule: &str, task: CassandraTaskSpec) -> Self {
-        Self { schedule: schedule.to_owned(), suspend: None, history_limit: None, task }
+        Self { schedule: schedule.to_owned(), time_zone: None, suspend: None, history_limit: None, task }
     }
 
     fn cron(&self) -> Result<Cron, String> {
@@ -83,9 +88,14 @@ impl CassandraScheduleSpec {
         text.parse().map_err(|error: croner::errors::CronError| format!("{}; correct it", excerpt(&error.to_string())))
     }
 
+    fn zone(&self) -> Option<Tz> {
+        self.time_zone.as_ref().map_or(Some(Tz::UTC), |name| name.parse().ok())
+    }
+
     /// The nearest of its times at or before `moment`, or after it.
     fn nearest(&self, moment: Timestamp, after: bool) -> Option<Timestamp> {
         let (cron, moment) = (self.cron().ok()?, DateTime::<Utc>::from_timestamp(moment.as_second(), 0)?);
+        let moment = moment.with_timezone(&self.zone()?);
         let found = if after {
             cron.find_next_occurrence(&moment, false)
         } else {
@@ -123,6 +133,9 @@ impl CassandraSchedule {
         }
         match spec.cron() {
             Err(problem) => problems.add(path.field("schedule"), problem),
+            Ok(_) if spec.zone().is_none() => {
+                problems.add(path.field("timeZone"), "write a name from the tz database, such as Europe/Paris");
+            }
             Ok(_) if spec.nearest(Timestamp::UNIX_EPOCH, true).is_none() => {
                 problems.add(path.field("schedule"), "this time never comes; correct the day or the month");
             }
@@ -151,6 +164,9 @@ impl CassandraSchedule {
         task.metadata.namespace = self.namespace();
         task.metadata.labels = Some(BTreeMap::from([(names::SCHEDULE.to_owned(), self.name_any())]));
         task.metadata.owner_references = self.controller_owner_ref(&()).map(|owner| vec![owner]);
+        if self.spec.task.operation == TaskOperation::Snapshot {
+            task.annotations_mut().insert(names::EXPIRES.to_owned(), "true".to_owned());
+        }
         Some((time, task))
     }
 }

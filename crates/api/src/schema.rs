@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     CassandraCluster, CassandraSchedule, CassandraTask,
-    problem::{Path, Problems, excerpt},
+    problem::{Path, Problems, Remedy, excerpt},
 };
 
 pub(crate) static CLUSTER: LazyLock<Value> = LazyLock::new(of::<CassandraCluster>);
@@ -103,7 +103,8 @@ impl Checker<'_> {
                 _ if self.problems.is_full() => return,
                 (Some(known), _) if !known.contains_key(name) => {
                     let guess = nearest(name, known.keys().map(String::as_str)).unwrap_or_default();
-                    self.problems.add(path.field(name), format!("there is no such field; the nearest is `{guess}`"));
+                    let message = format!("there is no such field; the nearest is `{guess}`");
+                    self.problems.add_with(Remedy::Prune, path.field(name), message);
                     meant.push(guess);
                 }
                 // The API server drops a field that is null.

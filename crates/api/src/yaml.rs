@@ -7,11 +7,12 @@ use serde::{
     de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
-use serde_saphyr::Spanned;
+use serde_saphyr::{Spanned, budget::BudgetBreach};
 
 use crate::problem::{Path, Segment};
 
 const MAX_DEPTH: usize = 48;
+const MAX_DOCUMENTS: usize = 20_000;
 /// These two count what aliases expand to as well.
 const MAX_VALUES: usize = 400_000;
 const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -28,6 +29,13 @@ enum Content {
     Map(Vec<(String, Node)>),
 }
 
+/// The text of a file, unless it is not text. Windows PowerShell saves redirected output as UTF-16.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    // YAML allows a byte-order mark before every document, and files that were joined with `cat` have them there.
+    (!malformed && !text.contains('\0')).then(|| text.replace("\n\u{feff}", "\n"))
+}
+
 pub(crate) fn parse(text: &str) -> Result<Vec<Node>, serde_saphyr::Error> {
     let options = serde_saphyr::options! {
         with_snippet: false,
@@ -35,7 +43,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Node>, serde_saphyr::Error> {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_VALUES,
             max_total_scalar_bytes: MAX_TEXT_BYTES,
-            max_documents: 20_000,
+            max_documents: MAX_DOCUMENTS,
             // The other limits bound the expansion; this one would refuse one anchor used by many racks.
             enforce_alias_anchor_ratio: false,
         },
@@ -43,6 +51,20 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Node>, serde_saphyr::Error> {
         legacy_octal_numbers: true,
     };
     serde_saphyr::from_multiple_with_options(text, options)
+}
+
+/// Why `parse` has failed, for people.
+pub(crate) fn cause(error: &serde_saphyr::Error) -> String {
+    match error {
+        serde_saphyr::Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            format!("it is nested more than {MAX_DEPTH} levels deep")
+        }
+        serde_saphyr::Error::Budget { .. } => format!(
+            "it is too large; with its aliases expanded it may have {MAX_DOCUMENTS} documents, {MAX_VALUES} values and {} MiB of text",
+            MAX_TEXT_BYTES >> 20
+        ),
+        _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+    }
 }
 
 impl Node {

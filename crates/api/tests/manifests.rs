@@ -33,8 +33,10 @@ fn every_usual_form_of_a_file_gives_the_same_cluster() {
     for form in forms {
         assert_eq!(load_str("f", &form).map_err(|error| error.to_string()), Ok(minimal()), "{form}");
     }
-    let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(Manifests::from_reader("f", &utf16[..]).unwrap().clusters, minimal());
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(order).collect();
+        assert_eq!(Manifests::from_reader("f", &utf16[..]).unwrap().clusters, minimal());
+    }
 }
 
 #[test]
@@ -77,6 +79,7 @@ fn a_mistake_gets_its_file_line_field_and_fix() {
         ("kind: ", "kind:\u{a0}", "line 2 has a no-break space"),
         ("100Gi", "100GB", "f.yaml:8: spec.storage.size: `100GB` is not a quantity"),
         ("100Gi", "100", "f.yaml:8: spec.storage.size: `100` is only 100 byte(s); add a unit"),
+        ("100Gi", "100Gi\n    storageClassName: Fast.", "f.yaml:9: spec.storage.storageClassName: no class can have"),
         ("v1beta1", "v1", "f.yaml:1: apiVersion: write `apiVersion: ringwright.dev/v1beta1`"),
         ("kind: CassandraCluster", "kind: Cassandracluster", "f.yaml:2: kind: write `kind: CassandraCluster`"),
         ("ringwright.dev/v1beta1", "db.example.com/v2", "another operator's CassandraCluster"),
@@ -101,7 +104,6 @@ fn a_mistake_gets_its_file_line_field_and_fix() {
             "spec:\n  tls: {client: true, secretName: other/x}",
             "spec.tls.secretName: this is not a Secret's name",
         ),
-        ("spec:", "spec:\n  tls: {secretName: shop-tls}", "spec.tls: this turns nothing on"),
         ("spec:", "spec:\n  tls: {client: true, secretName: shop-keystore}", "the operator keeps a Secret of its own"),
         (
             "spec:",

@@ -88,6 +88,23 @@ fn a_schedule_is_due_once_for_its_latest_time() {
 }
 
 #[test]
+fn a_schedule_keeps_the_clock_of_its_time_zone_in_summer_too() {
+    let with_zone = |zone: &str| {
+        load(
+            "CassandraSchedule",
+            &format!("{{schedule: '0 2 * * *', timeZone: {zone}, task: {{cluster: shop, operation: flush}}}}"),
+        )
+    };
+    let schedule = with_zone("America/New_York").unwrap().schedules.remove(0);
+    for (now, next) in
+        [("2027-01-10T00:00:00Z", "2027-01-10T07:00:00Z"), ("2027-07-10T00:00:00Z", "2027-07-10T06:00:00Z")]
+    {
+        assert_eq!(schedule.next_time(now.parse().unwrap()), next.parse().ok());
+    }
+    assert!(with_zone("Paris").unwrap_err().contains("spec.timeZone"));
+}
+
+#[test]
 fn a_schedule_that_cannot_work_is_refused() {
     for (times, expected) in
         [("0 0 2 * * 0", "five fields"), ("61 * * * *", "correct it"), ("0 0 30 2 *", "never comes")]
@@ -100,20 +117,20 @@ fn a_schedule_that_cannot_work_is_refused() {
 
 fn with_fragments(data: &[(&str, &str)]) -> Result<CassandraCluster, String> {
     let data: BTreeMap<_, _> = data.iter().map(|(key, text)| (key.to_string(), text.to_string())).collect();
-    cluster("config: {configMapName: tuning, cassandraYaml: {a: inline}, jvm: {options: [-Dinline]}}")
+    cluster("config: {configMapName: tuning, cassandraYaml: {auto_snapshot_ttl: inline}, jvm: {options: [-Dinline]}}")
         .with_fragments(&Fragments::from([("tuning".to_owned(), data)]))
 }
 
 #[test]
 fn fragments_go_beneath_the_spec_in_the_order_of_their_keys() {
     let resolved = with_fragments(&[
-        ("1.yaml", "a: one\nb: one\nc: one"),
+        ("1.yaml", "auto_snapshot_ttl: one\nb: one\nc: one"),
         ("2.yaml", "b: two"),
         ("jvm.options", "# why\r\n-Dx=1\r\n--add-opens java.base/java.io=ALL-UNNAMED"),
         ("logback.xml", "<configuration/>"),
     ]);
     let expected = json!({
-        "cassandraYaml": {"a": "inline", "b": "two", "c": "one"},
+        "cassandraYaml": {"auto_snapshot_ttl": "inline", "b": "two", "c": "one"},
         "jvm": {"options": ["-Dx=1", "--add-opens=java.base/java.io=ALL-UNNAMED", "-Dinline"]},
         "files": {"logback.xml": "<configuration/>"},
     });
@@ -123,6 +140,7 @@ fn fragments_go_beneath_the_spec_in_the_order_of_their_keys() {
 #[test]
 fn a_fragment_is_held_to_the_rules_of_the_spec() {
     assert!(with_fragments(&[("a.yaml", "- a list")]).unwrap_err().contains("a.yaml: this must be a map"));
+    assert_eq!(with_fragments(&[]).unwrap().validate(), []);
     for data in [("a.yaml", "auto_bootstrap: false"), ("a.options", "-Xmx1g"), ("cassandra-env.sh", "")] {
         assert!(with_fragments(&[data]).unwrap().goal().refusal.is_some(), "{data:?}");
     }

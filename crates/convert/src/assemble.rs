@@ -14,6 +14,7 @@ use crate::{
         NoteKind::{self, Check},
         excerpt, quoted,
     },
+    trim,
 };
 
 /// Unless every datacenter asks for one of these, the cluster keeps our default, which is the safer value.
@@ -70,12 +71,20 @@ fn cluster(mut resource: Value, drafts: Vec<Draft>, log: &Log) -> Option<Cassand
     if log.has_refusals() {
         return None;
     }
-    let cluster: CassandraCluster = serde_path_to_error::deserialize(&resource)
-        .map_err(|error| log.refuse(&excerpt(&error.path().to_string()), &excerpt(&error.inner().to_string())))
-        .ok()?;
-    cluster.validate().iter().for_each(|problem| log.refuse("", &problem.to_string()));
+    let cluster = trim::cluster(resource, log)?;
+    note_default_tls(&cluster, log);
     clash::report(&cluster, &objects, log);
     Some(cluster)
+}
+
+fn note_default_tls(cluster: &CassandraCluster, log: &Log) {
+    if cluster.spec.encrypts_internode() {
+        let message = "nodes now talk to each other with TLS, unless you add spec.extraSeeds or set this to false";
+        log.note(Check, "spec.tls.internode", message);
+    }
+    if cluster.spec.offers_client_tls() && !cluster.spec.encrypts_clients() {
+        log.note(Check, "spec.tls.client", "clients are now offered TLS, and can still connect without it");
+    }
 }
 
 /// The one value at `path` for the whole cluster. `wishes` are the racks that have one, out of `racks`.

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use ringwright_api::MAX_FILE_BYTES;
+use ringwright_api::{MAX_FILE_BYTES, decode};
 use serde_json::Value;
 
 use crate::{
@@ -33,13 +33,7 @@ pub(crate) fn read(file: &str, reader: impl Read) -> Result<Vec<Document>, Error
     if length.map_err(|source| Error::Unreadable { file: file.clone(), source })? as u64 > MAX_FILE_BYTES {
         return Err(refused(&format!("this is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20)));
     }
-    // This follows a byte-order mark: Windows PowerShell saves redirected output as UTF-16.
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed || text.contains('\0') {
-        return Err(refused("this is not UTF-8 text; save it as UTF-8"));
-    }
-    // Files that were joined with `cat` can have a mark at the start of any document.
-    let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+    let text = decode(&bytes).ok_or_else(|| refused("this is not UTF-8 text; save it as UTF-8"))?;
     // Text that was copied from a web page often has these. They cannot be seen, and can hide a field with no error.
     let is_odd = |line: &str| {
         let line = line.trim_start_matches([' ', '-']);

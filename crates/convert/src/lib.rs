@@ -13,6 +13,7 @@ mod operators;
 mod pod;
 mod probe;
 mod storage;
+mod trim;
 mod version;
 
 use std::io::Read;

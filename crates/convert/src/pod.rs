@@ -8,6 +8,7 @@ use crate::{
     draft::{Rack, put},
     field::Field,
     note::{Log, NoteKind::Check, quoted},
+    probe,
 };
 
 pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
@@ -46,7 +47,8 @@ pub(crate) fn carry_env(mut env: Field<'_>, rack: &mut Rack) {
     const FOR_SCRIPTS: [&str; 6] = ["CASSANDRA_", "HEAP_NEWSIZE", "JVM_", "LOCAL_JMX", "MAX_HEAP_SIZE", "MGMT_API_"];
     let variables = env.items().into_iter().map(|mut variable| {
         let name = variable.peek()["name"].as_str().unwrap_or_default();
-        if FOR_SCRIPTS.iter().any(|start| name.starts_with(start)) {
+        // Those that validation knows to do nothing are left out later, with its advice.
+        if FOR_SCRIPTS.iter().any(|start| name.starts_with(start)) && probe::accepts_variable(name) {
             variable.note(
                 Check,
                 &format!("{} is kept, but no start-up script reads it now; use spec.config", quoted(name)),
@@ -79,8 +81,25 @@ pub(crate) fn rename_volume(rack: &mut Rack, old: &str, new: &str) {
     pod.into_iter().flat_map(mounts).filter(|mount| mount["name"] == old).for_each(|mount| put(mount, "name", new));
 }
 
+/// Our pod has `runAsNonRoot`, under which a container that the old one ran as root would not start.
+fn allow_root(rack: &mut Rack, log: &Log) {
+    let allow = |holder: &mut Value| {
+        if holder["securityContext"]["runAsUser"] == 0 && holder["securityContext"]["runAsNonRoot"].is_null() {
+            let message = "runAsUser 0 is kept, with runAsNonRoot off; such a pod is not `restricted`";
+            log.note(Check, "", message);
+            put(holder, "securityContext.runAsNonRoot", false);
+        }
+    };
+    let Some(pod) = rack.settings.pointer_mut("/podTemplate/spec") else { return };
+    allow(pod);
+    for list in ["containers", "initContainers"] {
+        pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().for_each(allow);
+    }
+}
+
 /// Supplies what the old operator's pod had and ours has not. `domain` is in the names of that operator's labels.
 pub(crate) fn finish(rack: &mut Rack, domain: &str, log: &Log) {
+    allow_root(rack, log);
     let mut pod = rack.settings["podTemplate"]["spec"].clone();
     if pod.to_string().contains(domain) {
         let message = format!(

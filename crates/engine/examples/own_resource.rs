@@ -83,6 +83,10 @@ impl NodeClient for Audited {
         self.0.snapshots(node).await
     }
 
+    async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {
+        self.0.invalidate_logins(node).await
+    }
+
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
         println!("audit: {} on {}", operation.kind(), node.address);
         self.0.start(node, operation).await

@@ -10,7 +10,7 @@ use ringwright_planner::{
     observation::{Mode, PodView, Ring},
 };
 
-use crate::{backends::Backends, secrets::Keyring};
+use crate::{backends::Backends, error::one_line, secrets::Keyring};
 
 pub(crate) const CONCURRENT_CALLS: usize = 64;
 const ROUTINE_VIEWS: usize = 3;
@@ -32,6 +32,7 @@ impl Asker<'_> {
         (target.credentials, target.management_tls, target.client_tls) =
             (keys.credentials, keys.management_tls, keys.client_tls);
         (target.superuser, target.pod) = (self.keyring.superuser.clone(), Some(name));
+        target.door = keys.door;
         target.earlier_superusers.clone_from(&self.keyring.earlier_superusers);
         Some((target, self.backends.get(keys.backend).ok()?))
     }
@@ -80,12 +81,12 @@ impl Asker<'_> {
             // The address may be another pod's by now, which must get neither our trust nor our password.
             Ok(state) if state.pod != pod.uid => pod.silence = Some("another pod answers at its address".to_owned()),
             Ok(state) => pod.launcher = Some(state),
-            Err(error) => pod.silence = Some(error.to_string()),
+            Err(error) => pod.silence = Some(one_line(&error)),
         }
         if pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some()) {
             match nodes.status(&target).await {
                 Ok(status) => pod.node = Some(status),
-                Err(error) => pod.silence = Some(error.to_string()),
+                Err(error) => pod.silence = Some(one_line(&error)),
             }
         }
     }
@@ -96,7 +97,7 @@ impl Asker<'_> {
             .map(|(slot, pod)| async {
                 let ring = match self.target(slot, pod) {
                     Some((target, nodes)) => {
-                        nodes.ring(&target).await.inspect_err(|error| pod.silence = Some(error.to_string())).ok()
+                        nodes.ring(&target).await.inspect_err(|error| pod.silence = Some(one_line(&error))).ok()
                     }
                     None => None,
                 };

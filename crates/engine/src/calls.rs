@@ -9,6 +9,8 @@ use ringwright_node::NodeError;
 use ringwright_planner::{Ledger, observation::CallState};
 use tokio::{sync::Notify, task::AbortHandle};
 
+use crate::error::one_line;
+
 /// A call in this process. Dropping it stops the listening, not the node's work.
 struct Started {
     result: Arc<OnceLock<Result<(), String>>>,
@@ -36,7 +38,7 @@ impl Calls {
         let result = Arc::new(OnceLock::new());
         let (cell, ended) = (Arc::clone(&result), Arc::clone(&self.ended));
         let task = tokio::spawn(async move {
-            let outcome = call.await.map_err(|error| error.to_string());
+            let outcome = call.await.map_err(|error| one_line(&error));
             cell.get_or_init(|| outcome);
             ended.notify_one();
         });

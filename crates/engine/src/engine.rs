@@ -63,7 +63,7 @@ impl Engine {
         Ok(Self {
             client,
             launcher_image: launcher_image.into(),
-            backends: Backends::direct(http.clone()),
+            backends: Backends::direct(&http),
             admin: Arc::new(Cql::new()),
             launchers: Arc::new(LauncherClient::new(http)),
             metrics: Metrics::new(),

@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, PoisonError};
 
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
-use ringwright_node::{CqlAdmin, Job, NodeClient, NodeError, Operation, Scope, Target};
+use ringwright_node::{CqlAdmin, Job, NodeClient, NodeError, Operation, Scope, Target, cql::is_wrong_login};
 use ringwright_planner::{
     HostId, Name, SYSTEM_AUTH,
     observation::{Peer, PeerState},
     step::Call,
 };
 
-use crate::{calls::JobName, objects::Kube};
+use crate::{ask::CONCURRENT_CALLS, calls::JobName, objects::Kube};
 
 /// Everything that one call needs.
 pub(crate) struct Errand {
@@ -20,6 +21,8 @@ pub(crate) struct Errand {
     pub host: HostId,
     /// Whether the nodes ask for a password, and we have none.
     pub lacks_login: bool,
+    /// The nodes that may have cached a login.
+    pub caches: Vec<(Arc<dyn NodeClient>, Target)>,
     /// Whether the spec lets a password travel without TLS.
     pub may_send_plain: bool,
     /// What the history of logins becomes once the newest is in force.
@@ -68,7 +71,7 @@ impl Errand {
             Call::SecureLogins => {
                 self.prepare_login().await?;
                 self.nodes.provide_default_role(&self.target).await?;
-                self.admin.secure(&self.target).await?;
+                self.secure().await?;
                 let Some((kube, secret)) = &self.history else { return Ok(()) };
                 let written = kube.replace(secret).await;
                 written
@@ -90,11 +93,11 @@ impl Errand {
                 }
                 let mut target = self.target.clone();
                 if let Some(gateway) = gateway {
-                    (target.address, target.client_tls) = (gateway, None);
+                    (target.address, target.client_tls, target.door) = (gateway, None, false);
                     if !self.may_send_plain {
                         let detail = format!(
-                            "it is someone else's, so its certificate cannot be checked; give {keyspace} the replication \
-                             {to} yourself, or set spec.tls.allowPlainClients until the datacenter has joined"
+                            "it is someone else's, so the password would go to it in plain text; give {keyspace} the \
+                             replication {to} yourself, or set spec.tls.allowPlainClients until the datacenter has joined"
                         );
                         return Err(NodeError::NotSent { node: gateway, detail });
                     }
@@ -103,6 +106,27 @@ impl Errand {
             }
             _ => Err(NodeError::Unsupported { backend: "engine's", operation: "make this call" }),
         }
+    }
+
+    /// A node can go on taking an old password, and refusing the new one, for as long as its caches last.
+    async fn secure(&self) -> Result<(), NodeError> {
+        self.invalidate_logins().await?;
+        let outcome = self.admin.secure(&self.target).await;
+        self.invalidate_logins().await?;
+        if !outcome.as_ref().is_err_and(is_wrong_login) {
+            return outcome;
+        }
+        // The password may have been set, and only its proof have met the cache.
+        let mut target = self.target.clone();
+        target.earlier_superusers.clear();
+        self.admin.secure(&target).await?;
+        self.invalidate_logins().await
+    }
+
+    async fn invalidate_logins(&self) -> Result<(), NodeError> {
+        let calls: Vec<_> = self.caches.iter().map(|(nodes, node)| nodes.invalidate_logins(node)).collect();
+        let outcomes: Vec<_> = futures::stream::iter(calls).buffer_unordered(CONCURRENT_CALLS).collect().await;
+        outcomes.into_iter().filter(|outcome| !matches!(outcome, Err(NodeError::Unsupported { .. }))).collect()
     }
 
     fn outdated(&self) -> NodeError {
@@ -167,6 +191,7 @@ mod tests {
             target: Target::new([127, 0, 0, 1].into()),
             host: HostId::from_u128(1),
             lacks_login: false,
+            caches: Vec::new(),
             may_send_plain: false,
             history: None,
             job: JobName::default(),

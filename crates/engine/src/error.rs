@@ -58,3 +58,19 @@ impl<T> During<T> for kube::Result<T> {
         self.map_err(|source| Error::request(what.into(), source))
     }
 }
+
+/// What `cause` says, without the line breaks and stack frames that Cassandra's errors bring.
+pub(crate) fn one_line(cause: &impl std::fmt::Display) -> String {
+    let text = cause.to_string();
+    let is_frame = |line: &&str| line.starts_with("at ") || line.starts_with("... ");
+    text.lines().map(str::trim).filter(|line| !line.is_empty() && !is_frame(line)).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cause_keeps_its_words_and_loses_its_frames() {
+        let trace = "it failed\n\tat org.apache.X(X.java:1)\n\t... 3 more\nCaused by: no space\r\n";
+        assert_eq!(super::one_line(&trace), "it failed Caused by: no space");
+    }
+}

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
-use k8s_openapi::api::{apps::v1::StatefulSetSpec, core::v1::Pod};
+use k8s_openapi::api::{
+    apps::v1::StatefulSetSpec,
+    core::v1::{Namespace, Pod},
+};
 use kube::{
-    ResourceExt,
+    Api, ResourceExt,
     api::{DeleteParams, EvictParams},
 };
-use ringwright_api::names;
+use ringwright_api::{Backend, names, pod::DEFAULT_USER};
 use ringwright_planner::{
     BlockReason, HostId, Observation, RackId, Slot, Uid,
     launch::Roster,
@@ -103,7 +106,8 @@ impl Pass<'_> {
         if !self.objects.config_maps.contains_key(&config.name_any()) {
             return self.kube.create(&config).await.map(drop);
         }
-        let wanted = render::stateful_set(self.cluster, rack, &settings, replicas, &self.engine.launcher_image)?;
+        let (image, user) = (&self.engine.launcher_image, self.user().await?);
+        let wanted = render::stateful_set(self.cluster, rack, &settings, replicas, image, user)?;
         let Some(present) = present else { return self.kube.create(&wanted).await.map(drop) };
         let mut updated = (**present).clone();
         // Whether this field is optional depends on the Kubernetes version that the program has chosen.
@@ -114,6 +118,21 @@ impl Pass<'_> {
         }
         updated.metadata.managed_fields = None;
         self.kube.replace(&updated).await.map(drop)
+    }
+
+    /// OpenShift admits only the users of a range that it gives each namespace. Pods that run already keep their user.
+    async fn user(&self) -> Result<i64, Error> {
+        let user_of = |pod: &Arc<Pod>| pod.spec.as_ref()?.security_context.as_ref()?.run_as_user;
+        if self.objects.pods.values().any(|pod| user_of(pod) == Some(DEFAULT_USER)) {
+            return Ok(DEFAULT_USER);
+        }
+        let namespace = match Api::<Namespace>::all(self.kube.client.clone()).get(self.kube.names.namespace()).await {
+            // A role that was written for an earlier release does not allow this.
+            Err(kube::Error::Api(status)) if status.code == 403 => return Ok(DEFAULT_USER),
+            namespace => namespace.during("read the namespace")?,
+        };
+        let range = namespace.annotations().get("openshift.io/sa.scc.uid-range");
+        Ok(range.and_then(|range| range.split(['/', '-']).next()?.parse().ok()).unwrap_or(DEFAULT_USER))
     }
 
     /// An eviction, unlike a deletion, respects disruption budgets.
@@ -136,7 +155,12 @@ impl Pass<'_> {
         let asker = self.asker();
         let target = seen.pods.get(slot).and_then(|pod| asker.target(slot, pod));
         let (target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
-        let (job, settings) = (JobName::default(), self.cluster.spec.rack_settings(&slot.rack));
+        let (job, tls) = (JobName::default(), self.cluster.spec.tls.clone().unwrap_or_default());
+        // Behind every door there is Jolokia, whatever the backend.
+        let jolokia = self.engine.backends.get(Backend::Jolokia)?;
+        let serving = seen.pods.iter().filter(|(_, pod)| *call == Call::SecureLogins && pod.node.is_some());
+        let caches = serving.filter_map(|(slot, pod)| asker.target(slot, pod));
+        let caches = caches.map(|(node, own)| (Arc::clone(if node.door { jolokia } else { own }), node)).collect();
         let settled = self.secrets.history.as_ref().and_then(History::settled);
         let errand = Errand {
             nodes: Arc::clone(nodes),
@@ -144,7 +168,8 @@ impl Pass<'_> {
             target,
             host,
             lacks_login: self.secrets.superuser.is_some() && self.keyring.superuser.is_none(),
-            may_send_plain: !settings.client_tls || settings.allow_plain_clients,
+            caches,
+            may_send_plain: tls.client == Some(false) || tls.allow_plain_clients == Some(true),
             history: settled.map(|secret| (self.kube.clone(), secret)),
             job: Arc::clone(&job),
         };

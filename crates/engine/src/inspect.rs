@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Limited};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
 use ringwright_api::CassandraCluster;
-use ringwright_node::{Dial, Dialled, LauncherClient, NodeError, Request, Response, Stream, Target, Transport};
+use ringwright_node::{Dial, Dialled, Doors, LauncherClient, NodeError, Request, Response, Stream, Target, Transport};
 use ringwright_planner::{Ledger, Observation, launch::SIDECAR_PORT};
 use serde_json::Value;
 
@@ -18,11 +18,11 @@ const FORWARD_DEADLINE: Duration = Duration::from_secs(10);
 
 /// Reads the ledger of `cluster`, and everything that a pass of the operator would see.
 ///
-/// The nodes are reached through `pods/proxy`, so a kubeconfig is all that is needed. The management API and
-/// Icarus also take `pods/portforward`, and Icarus the superuser's Secret.
+/// A kubeconfig is all that is needed. It has to allow `pods/portforward` and the reading of the Secret
+/// `<name>.management-api`, and with Icarus of the superuser's. Pods that have no door take `pods/proxy`.
 ///
 /// # Errors
-/// If the API server cannot be read, or the cluster has pods and its management Secret is unusable.
+/// If the API server cannot be read, or a Secret that the pods ask for is unusable.
 pub async fn inspect(client: Client, cluster: &CassandraCluster) -> Result<(Option<Ledger>, Observation), Error> {
     look(client, cluster, None).await
 }
@@ -37,13 +37,12 @@ pub(crate) async fn look(
     let ledger = stored.map(|stored| stored.ledger);
     let secrets = Secrets::read_to_inspect(&kube, cluster, &objects).await?;
     let keyring = secrets.keyring(&kube, &objects).await?;
-    if keyring.pods.values().all(|pod| pod.credentials.is_none()) && !objects.pods.is_empty() {
-        secrets.management.credentials().map_err(Error::Blocked)?;
-    }
+    secrets.check_usable(&keyring)?;
     let (proxy, forward) = (PodProxy(kube.clone()), |port| Forward(kube.clone(), port));
     // A NetworkPolicy keeps the API server from Icarus, and does not apply to a forwarded port.
-    let backends = Backends::through(proxy.clone(), Dialled::plain(forward(SIDECAR_PORT)), forward);
-    let launchers = LauncherClient::new(proxy);
+    let doors = Doors::new(forward);
+    let backends = Backends::through(&doors, proxy.clone(), Dialled::plain(forward(SIDECAR_PORT)), forward);
+    let launchers = LauncherClient::new(doors.or(proxy));
     let asker = Asker { names: &kube.names, backends: &backends, launchers: &launchers, keyring: &keyring };
     let mut seen = observe::objects(&kube.names, &objects, SystemTime::now().into());
     asker.ask(&mut seen, ledger.as_ref()).await;
@@ -102,7 +101,7 @@ impl Dial for Forward {
     async fn dial(&self, node: &Target) -> Result<Box<dyn Stream>, NodeError> {
         // Unlike a closed port, this says nothing about the node, and must not pass for one that is not serving.
         let failed = |cause: &dyn std::fmt::Display| {
-            NodeError::Setup(format!("this backend is reached through pods/portforward: {cause}"))
+            NodeError::Setup(format!("the nodes are reached through pods/portforward: {cause}"))
         };
         let pods: Api<Pod> = Api::namespaced(self.0.client.clone(), self.0.names.namespace());
         let ports = [self.1];

@@ -163,6 +163,7 @@ impl<'a> Pass<'a> {
         // Read before the nodes, so that what a finished call did is already there to be seen.
         seen.calls = self.calls.states();
         self.asker().ask(&mut seen, self.ledger()).await;
+        observe::add_causes(self.kube, self.objects, &mut seen).await;
         let renewed = self.renew_certificates(&seen).await;
         if self.has_written(renewed)? {
             return Ok(Pace::Wrote);
@@ -258,8 +259,13 @@ impl<'a> Pass<'a> {
         for block in blocked.iter_mut().filter(|block| block.reason == BlockReason::DataLost) {
             block.message = format!("{}: `{}`", block.message, store::reset_command(self.kube));
         }
-        let status =
-            status::project(self.cluster, self.ledger().map(|ledger| (ledger, seen)), activity, &blocked, seen.now);
+        let status = status::project(
+            self.cluster,
+            self.ledger().map(|ledger| (&self.goal, ledger, seen)),
+            activity,
+            &blocked,
+            seen.now,
+        );
         status::publish(self.engine, self.kube, self.cluster, &status).await?;
         self.status = Some(status);
         Ok(())

@@ -1,5 +1,7 @@
 //! Tells people what is going on: the status, and events.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{
     api::core::v1::ObjectReference,
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
@@ -11,10 +13,14 @@ use kube::{
 };
 use ringwright_api::{CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, MemberStatus};
 use ringwright_planner::{
-    Block, Ledger, MemberState, Observation, Report, Slot, Step, Timestamp, report, step::Milestone,
+    Block, BlockReason, Exposure, Goal, Ledger, MemberState, Observation, Report, Slot, Step, Timestamp, exposures,
+    report, step::Milestone,
 };
 
 use crate::{Engine, Error, objects::Kube, subject::Subject};
+
+/// When a whole cluster goes down, its pass must not spend its time on events.
+const MOST_MEMBER_EVENTS: usize = 20;
 
 /// How a pass ended.
 pub(crate) enum Activity {
@@ -53,13 +59,13 @@ pub(crate) fn can_wait(cluster: &CassandraCluster, step: &Step) -> bool {
 
 pub(crate) fn project(
     cluster: &CassandraCluster,
-    known: Option<(&Ledger, &Observation)>,
+    known: Option<(&Goal, &Ledger, &Observation)>,
     activity: &Activity,
     blocked: &[Block],
     now: Timestamp,
 ) -> CassandraClusterStatus {
-    let health = known.map(|(ledger, seen)| report(ledger, seen)).unwrap_or_default();
-    let ledger = known.map(|(ledger, _)| ledger);
+    let health = known.map(|(_, ledger, seen)| report(ledger, seen)).unwrap_or_default();
+    let ledger = known.map(|(_, ledger, _)| ledger);
     let names = cluster.names();
     let mut status = CassandraClusterStatus::default();
     status.observed_generation = cluster.metadata.generation;
@@ -78,7 +84,8 @@ pub(crate) fn project(
         entry.started_at = member.started.map(time);
         status.members.push(entry);
     }
-    for (kind, holds, reason, message) in conditions(ledger, &health, activity, blocked) {
+    let exposed = known.map(|(goal, ledger, seen)| exposed(&exposures(goal, ledger, seen)));
+    for (kind, holds, reason, message) in conditions(ledger, &health, activity, blocked).into_iter().chain(exposed) {
         let value = if holds { "True" } else { "False" };
         let before =
             cluster.status.as_ref().and_then(|status| status.condition(kind)).filter(|before| before.status == value);
@@ -96,6 +103,19 @@ pub(crate) fn project(
 
 type Verdict = (&'static str, bool, String, String);
 
+fn exposed(open: &[Exposure]) -> Verdict {
+    let Some(worst) = open.first() else {
+        return (
+            "Exposed",
+            false,
+            "NothingOpen".to_owned(),
+            "every port that takes commands or data asks for credentials".to_owned(),
+        );
+    };
+    let all: Vec<_> = open.iter().map(|one| one.message.as_str()).collect();
+    ("Exposed", true, worst.reason.to_owned(), all.join("\n"))
+}
+
 fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blocked: &[Block]) -> [Verdict; 5] {
     let verdict = |kind, holds, reason: &str, message: &str| (kind, holds, reason.to_owned(), message.to_owned());
     let is_down = health.members.iter().any(|member| member.state == MemberState::Down);
@@ -105,6 +125,9 @@ fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blo
     let block = blocked.first().map(|block| block.reason.to_string());
 
     let (progressing, reason, message) = match activity {
+        Activity::Waiting(_) if blocked.iter().any(|block| block.reason == BlockReason::PodCannotStart) => {
+            (false, "Blocked", "nothing can be done until a block is lifted")
+        }
         Activity::Waiting(why) if is_down && !in_flight => (false, "MemberDown", why.as_str()),
         Activity::Stepping(why) | Activity::Waiting(why) => (true, "Progressing", why.as_str()),
         Activity::Halted => (false, "Blocked", "nothing can be done until a block is lifted"),
@@ -112,9 +135,10 @@ fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blo
         Activity::Settled => (false, "Settled", "the cluster matches its spec, and every member serves"),
     };
     [
-        match &block {
-            Some(reason) => verdict("Ready", false, reason, &obstacles),
-            None => verdict("Ready", matches!(activity, Activity::Settled), reason, message),
+        match (&block, &health.degraded) {
+            (Some(reason), _) => verdict("Ready", false, reason, &obstacles),
+            (None, Some(degraded)) if degraded.unready => verdict("Ready", false, degraded.reason, &degraded.message),
+            (None, _) => verdict("Ready", matches!(activity, Activity::Settled), reason, message),
         },
         match health.available {
             true => verdict("Available", true, "QuorumUp", "every range has a local quorum"),
@@ -123,21 +147,7 @@ fn conditions(ledger: Option<&Ledger>, health: &Report, activity: &Activity, blo
         verdict("Progressing", progressing, reason, message),
         verdict("Blocked", block.is_some(), block.as_deref().unwrap_or("NothingRefused"), &obstacles),
         match &health.degraded {
-            Some(why) => verdict(
-                "Degraded",
-                true,
-                match ledger {
-                    Some(ledger)
-                        if !is_down
-                            && ledger.rescue.is_none()
-                            && ledger.auth.repairs.len() + ledger.repairs.len() > 0 =>
-                    {
-                        "RepairOwed"
-                    }
-                    _ => "MemberDown",
-                },
-                why,
-            ),
+            Some(degraded) => verdict("Degraded", true, degraded.reason, &degraded.message),
             None => verdict("Degraded", false, "Healthy", ""),
         },
     ]
@@ -158,7 +168,9 @@ pub(crate) async fn publish(
         kube.replace_status(&CassandraCluster { status: Some(status.clone()), ..cluster.cluster.clone() }).await?;
     }
 
-    for (kind, type_) in [("Blocked", EventType::Warning), ("Ready", EventType::Normal)] {
+    for (kind, type_) in
+        [("Blocked", EventType::Warning), ("Degraded", EventType::Warning), ("Ready", EventType::Normal)]
+    {
         let old = before.and_then(|before| before.condition(kind)).map(|old| (&old.status, &old.reason));
         let new = status.condition(kind);
         if let Some(new) = new.filter(|new| new.status == "True" && old != Some((&new.status, &new.reason))) {
@@ -166,7 +178,25 @@ pub(crate) async fn publish(
             announce(engine, cluster, event(type_, kind, &new.reason, &new.message)).await;
         }
     }
+    for event in before.into_iter().flat_map(|before| member_events(before, status)).take(MOST_MEMBER_EVENTS) {
+        announce(engine, cluster, event).await;
+    }
     Ok(())
+}
+
+/// Each member that has gone down by itself, or has come back from that.
+fn member_events<'a>(
+    before: &'a CassandraClusterStatus,
+    now: &'a CassandraClusterStatus,
+) -> impl Iterator<Item = Event> + Send + 'a {
+    let earlier: BTreeMap<_, _> = before.members.iter().map(|member| (&member.pod, &*member.state)).collect();
+    now.members.iter().filter_map(move |MemberStatus { pod, state, .. }| match (*earlier.get(pod)?, &**state) {
+        ("Normal" | "Restarting", "Down") => {
+            Some(event(EventType::Warning, "MemberDown", "observe", &format!("{pod} is down")))
+        }
+        ("Down", "Normal") => Some(event(EventType::Normal, "MemberUp", "observe", &format!("{pod} serves again"))),
+        _ => None,
+    })
 }
 
 pub(crate) async fn announce_step(engine: &Engine, cluster: &Subject, milestone: Milestone, slot: &Slot, why: &str) {

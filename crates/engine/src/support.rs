@@ -31,8 +31,13 @@ impl Pass<'_> {
 
     /// Makes whatever is missing. Returns whether anything was written.
     pub async fn support(&self) -> Result<bool, Error> {
-        if !self.is_current() || self.goal.refusal.is_some() {
+        if !self.is_current() {
             return Ok(false);
+        }
+        // This does not depend on the spec, and a pod may have to be made again whatever is wrong with that.
+        let templates = self.outdated_launchers()?;
+        if !templates.is_empty() || self.goal.refusal.is_some() {
+            return self.write_fenced(templates).await;
         }
         let mut writes = self.missing()?;
         writes.extend(self.guard_icarus()?);
@@ -95,6 +100,14 @@ impl Pass<'_> {
         .boxed()
     }
 
+    /// No pod restarts for this. One that is made anew then needs no image that a registry may have dropped.
+    fn outdated_launchers(&self) -> Result<Vec<Write<'_>>, Error> {
+        let layer = ringwright_api::pod::launcher_layer(&self.kube.names, &self.engine.launcher_image);
+        let sets = self.objects.stateful_sets.values().filter(|set| set.metadata.deletion_timestamp.is_none());
+        let updated = sets.filter_map(|set| render::with_launcher(set, &layer).transpose());
+        updated.map(|set| Ok(self.put(set?))).collect()
+    }
+
     fn guard_icarus(&self) -> Result<Option<Write<'_>>, Error> {
         let is_allowed =
             self.cluster.spec.management.as_ref().is_none_or(|management| management.network_policy != Some(false));
@@ -117,9 +130,8 @@ impl Pass<'_> {
         }
         let superuser = self.secrets.superuser.as_ref().and_then(|login| login.credentials().ok());
         let history = self.secrets.history.as_ref().zip(superuser);
-        writes.extend(
-            history.and_then(|(history, wanted)| history.with(self.cluster, wanted)).map(|secret| self.put(secret)),
-        );
+        let logins = history.map(|(history, wanted)| history.with(self.cluster, wanted)).transpose()?;
+        writes.extend(logins.flatten().map(|secret| self.put(secret)));
         let services = render::services(self.cluster).into_iter();
         writes.extend(
             services

@@ -4,13 +4,16 @@
 
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodSpec, PodStatus};
 
-use crate::render::MANAGEMENT_VOLUME;
+use ringwright_api::pod::MANAGEMENT_VOLUME;
 
 pub(crate) fn pod(pod: &mut Pod) {
-    pod.spec = pod.spec.take().map(|PodSpec { mut volumes, .. }| {
-        volumes.iter_mut().for_each(|volumes| volumes.retain(|volume| volume.name == MANAGEMENT_VOLUME));
-        PodSpec { volumes, ..PodSpec::default() }
-    });
+    // Few pods are like that, and what is wrong with one is in its containers and volumes.
+    if crate::observe::mounts::misplaced(pod).is_none() {
+        pod.spec = pod.spec.take().map(|PodSpec { mut volumes, host_network, security_context, .. }| {
+            volumes.iter_mut().for_each(|volumes| volumes.retain(|volume| volume.name == MANAGEMENT_VOLUME));
+            PodSpec { volumes, host_network, security_context, ..PodSpec::default() }
+        });
+    }
     pod.status = pod.status.take().map(|status| PodStatus {
         phase: status.phase,
         pod_ip: status.pod_ip,
@@ -23,9 +26,11 @@ pub(crate) fn pod(pod: &mut Pod) {
 }
 
 fn containers(all: Vec<ContainerStatus>) -> Vec<ContainerStatus> {
-    let trimmed = |ContainerStatus { name, image, state, last_state, .. }| ContainerStatus {
+    let trimmed = |ContainerStatus { name, image, ready, restart_count, state, last_state, .. }| ContainerStatus {
         name,
         image,
+        ready,
+        restart_count,
         state,
         last_state,
         ..ContainerStatus::default()
@@ -41,11 +46,14 @@ pub(crate) fn claim(claim: &mut PersistentVolumeClaim) {
 mod tests {
     use std::sync::Arc;
 
-    use ringwright_api::names::{self, Names};
+    use ringwright_api::{
+        names::{self, Names},
+        pod::MANAGEMENT_VOLUME,
+    };
     use ringwright_planner::{RackId, Timestamp};
     use serde_json::{Value, json};
 
-    use crate::{objects::Objects, observe, render::MANAGEMENT_VOLUME, secrets::mounted_secret};
+    use crate::{objects::Objects, observe, secrets::mounted_secret};
 
     #[test]
     fn a_trimmed_pod_and_claim_are_observed_as_whole_ones_are() {

@@ -51,6 +51,24 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(rig::resource::run()),
     },
     Scenario {
+        name: "refusals",
+        place: Place::Rig,
+        about: "pods that Kubernetes refuses, and a running cluster whose spec is refused",
+        run: |_| Box::pin(rig::refusals::run()),
+    },
+    Scenario {
+        name: "same-names",
+        place: Place::Rig,
+        about: "a restore into a second Kubernetes cluster, under the same names",
+        run: |_| Box::pin(rig::same_names::run()),
+    },
+    Scenario {
+        name: "schedule",
+        place: Place::Rig,
+        about: "scheduled snapshots are cleared along with their tasks",
+        run: |_| Box::pin(rig::schedule::run()),
+    },
+    Scenario {
         name: "embed",
         place: Place::Rig,
         about: "an operator with its own resource, built from the packaged crates; and `cargo install --git`",
@@ -61,6 +79,30 @@ const SCENARIOS: &[Scenario] = &[
         place: Place::Lab,
         about: "3 to 5 to 3 nodes under load, with an RF 1 keyspace; the steps taken must equal the plan",
         run: |_| Box::pin(scenarios::scale::run()),
+    },
+    Scenario {
+        name: "defaults",
+        place: Place::Lab,
+        about: "with no security field, a stranger tries every port, the default login, and floods",
+        run: |_| Box::pin(scenarios::defaults::run()),
+    },
+    Scenario {
+        name: "copy",
+        place: Place::Lab,
+        about: "a copy of all volumes and objects in another namespace, and restarts with no operator",
+        run: |_| Box::pin(scenarios::copy::run()),
+    },
+    Scenario {
+        name: "from-release",
+        place: Place::Lab,
+        about: "the released operator makes a cluster, and is upgraded under load",
+        run: |_| Box::pin(scenarios::from_release::run()),
+    },
+    Scenario {
+        name: "troubles",
+        place: Place::Lab,
+        about: "a full disk, a disk that is not mounted, a mount from a webhook, and a crash loop",
+        run: |_| Box::pin(scenarios::troubles::run()),
     },
     Scenario {
         name: "space",
@@ -242,6 +284,7 @@ impl Args {
                     "backends" => scenarios::backends::prepare()?,
                     "upgrade" | "encryption" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
                     "install" => scenarios::install::prepare()?,
+                    "from-release" => scenarios::from_release::prepare().map(drop)?,
                     _ => {}
                 }
             }

@@ -130,17 +130,55 @@ impl Handle {
 
     /// Waits until the cluster is Blocked for `reason`, and returns the message.
     pub async fn blocked(&self, reason: &str) -> Result<String> {
-        let status = self
-            .wait(reason, |status| status.condition("Blocked").is_some_and(|blocked| blocked.reason == reason))
-            .await?;
-        Ok(status.condition("Blocked").map(|blocked| blocked.message.clone()).unwrap_or_default())
+        self.condition("Blocked", reason).await
+    }
+
+    /// Waits until the condition `kind` is true for `reason`, and returns the message.
+    pub async fn condition(&self, kind: &str, reason: &str) -> Result<String> {
+        let message = |status: &CassandraClusterStatus| {
+            status
+                .condition(kind)
+                .filter(|one| one.status == "True" && one.reason == reason)
+                .map(|one| one.message.clone())
+        };
+        Ok(message(&self.wait(reason, |status| message(status).is_some()).await?).unwrap_or_default())
+    }
+
+    /// Waits until the cluster is Blocked with a message that holds `words`, and returns that.
+    pub async fn blocked_by(&self, words: &str) -> Result<String> {
+        let message = |status: &CassandraClusterStatus| {
+            status
+                .condition("Blocked")
+                .filter(|one| one.status == "True" && one.message.contains(words))
+                .map(|one| one.message.clone())
+        };
+        Ok(message(&self.wait(words, |status| message(status).is_some()).await?).unwrap_or_default())
+    }
+
+    /// Creates an object in this namespace.
+    pub async fn create<K>(&self, object: Value) -> Result<K>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+        K: Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
+    {
+        Ok(self.api::<K>().create(&PostParams::default(), &serde_json::from_value(object)?).await?)
+    }
+
+    /// One value of a Secret.
+    pub async fn entry(&self, secret: &str, key: &str) -> Result<String> {
+        let mut data = self.api::<Secret>().get(secret).await?.data.unwrap_or_default();
+        Ok(String::from_utf8(data.remove(key).with_context(|| format!("Secret {secret} has no {key}"))?.0)?)
+    }
+
+    /// Sets the annotation with which OpenShift gives a namespace its users.
+    pub async fn allot_users(&self, first: i64) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {"openshift.io/sa.scc.uid-range": format!("{first}/10000")}}});
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        Ok(namespaces.patch(&self.namespace, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)?)
     }
 
     pub async fn credentials(&self, secret: &str) -> Result<Credentials> {
-        let mut data = self.api::<Secret>().get(secret).await?.data.unwrap_or_default();
-        let mut text =
-            |key: &str| Ok::<_, anyhow::Error>(String::from_utf8(data.remove(key).context("incomplete Secret")?.0)?);
-        Ok(Credentials::new(text("username")?, text("password")?))
+        Ok(Credentials::new(self.entry(secret, "username").await?, self.entry(secret, "password").await?))
     }
 
     pub async fn superuser(&self) -> Result<Credentials> {

@@ -7,7 +7,6 @@ use ringwright_sim::{Coverage, History};
 struct Totals {
     coverage: Coverage,
     blocked: u64,
-    clashes: u64,
     violations: Vec<(u64, String)>,
 }
 
@@ -18,7 +17,6 @@ fn run_seeds(seeds: impl Iterator<Item = u64>) -> Totals {
         match history.run() {
             Ok(outcome) => {
                 totals.coverage.merge(&outcome.coverage);
-                totals.clashes += u64::from(outcome.unguarded_address_clashes > 0);
                 totals.blocked += u64::from(!outcome.blocked.is_empty());
             }
             Err(failure) => totals.violations.push((seed, format!("{:?}\n{failure}", history.scenario))),
@@ -39,7 +37,6 @@ pub fn run(sample: bool) -> Result<()> {
     for part in parts {
         all.coverage.merge(&part.coverage);
         all.blocked += part.blocked;
-        all.clashes += part.clashes;
         all.violations.extend(part.violations);
     }
     let violated = all.violations.len() as u64;
@@ -49,7 +46,6 @@ pub fn run(sample: bool) -> Result<()> {
         count - all.blocked - violated,
         all.blocked
     );
-    println!("{} of them met the known gap in the guard against reused addresses", all.clashes);
     if !all.violations.is_empty() {
         all.violations.sort_by_key(|(_, story)| story.matches("Fault::").count());
         all.violations.iter().take(8).for_each(|(seed, story)| println!("\nHistory::random({seed}): {story}"));

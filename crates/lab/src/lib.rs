@@ -12,6 +12,7 @@ mod handle;
 mod histories;
 mod host;
 pub mod lab;
+mod restore;
 pub mod rig;
 mod scenarios;
 mod tools;

@@ -57,6 +57,8 @@ pub struct Target {
     pub credentials: Option<Credentials>,
     /// What its management port asks for, where that is mutual TLS.
     pub management_tls: Option<Tls>,
+    /// Whether its backend and its CQL port are reached through its pod's door, with `management_tls`.
+    pub door: bool,
     /// A CQL login, for what a backend cannot do by itself.
     pub superuser: Option<Credentials>,
     /// Logins that may still be in force instead, since the change to `superuser` has not been seen to end.
@@ -74,6 +76,7 @@ impl Target {
             address,
             credentials: None,
             management_tls: None,
+            door: false,
             superuser: None,
             earlier_superusers: Vec::new(),
             client_tls: None,
@@ -85,6 +88,13 @@ impl Target {
     #[must_use]
     pub fn with_credentials(mut self, credentials: Credentials) -> Self {
         self.credentials = Some(credentials);
+        self
+    }
+
+    /// Has every call go through the pod's door, with the certificate in the Secret `<name>.management-api`.
+    #[must_use]
+    pub fn with_door(mut self, tls: Tls) -> Self {
+        (self.door, self.management_tls) = (true, Some(tls));
         self
     }
 
@@ -168,7 +178,13 @@ pub trait NodeClient: Send + Sync {
         }
     }
 
+    /// Has the node forget the roles and passwords that it has cached.
+    async fn invalidate_logins(&self, _node: &Target) -> Result<(), NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "invalidate cached logins" })
+    }
+
     /// Makes Cassandra's default role, where the backend keeps Cassandra from doing so and no role has been made yet.
+    /// A launcher with a door makes the superuser instead.
     async fn provide_default_role(&self, _node: &Target) -> Result<(), NodeError> {
         Ok(())
     }

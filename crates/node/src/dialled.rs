@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     net::{IpAddr, SocketAddr},
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -11,10 +11,14 @@ use async_trait::async_trait;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Bytes, client::conn::http1};
 use hyper_util::rt::TokioIo;
+use ringwright_planner::launch::{CLOSED_HEADER, PORT};
 
 use crate::{Dial, NodeError, Request, Response, Target, Tls, Transport};
 
+/// A handshake with a JVM is dear.
 const LONGEST_IDLE: Duration = Duration::from_secs(25);
+/// One with a door is not, and an open connection holds tens of kilobytes.
+const DOOR_IDLE: Duration = Duration::from_millis(500);
 
 struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
@@ -26,6 +30,7 @@ struct Connection {
 pub struct Dialled {
     dial: Box<dyn Dial>,
     needs_tls: bool,
+    longest_idle: Duration,
     /// A connection in use is taken out, so that a dropped call takes it along.
     idle: Mutex<BTreeMap<IpAddr, Connection>>,
 }
@@ -33,7 +38,7 @@ pub struct Dialled {
 impl Dialled {
     /// Plain HTTP.
     pub fn plain(dial: impl Dial + 'static) -> Self {
-        Self { dial: Box::new(dial), needs_tls: false, idle: Mutex::default() }
+        Self { dial: Box::new(dial), needs_tls: false, longest_idle: LONGEST_IDLE, idle: Mutex::default() }
     }
 
     /// HTTPS with [`Target::management_tls`]. Nothing is sent to a target that has none.
@@ -44,12 +49,12 @@ impl Dialled {
     async fn connect(&self, node: &Target) -> Result<Connection, NodeError> {
         let tls = node.management_tls.as_ref().filter(|_| self.needs_tls);
         if self.needs_tls && tls.is_none() {
-            return Err(NodeError::not_sent(node.address, "there is no certificate for its management port"));
+            return Err(NodeError::no_certificate(node.address));
         }
         let kept = self.idle.lock().unwrap_or_else(PoisonError::into_inner).remove(&node.address);
         // Addresses are reused, and one cluster must not get the connection of another.
         let fits = |kept: &Connection| {
-            kept.used.elapsed() < LONGEST_IDLE && kept.tls.as_ref().zip(tls).is_none_or(|(a, b)| a.is_same(b))
+            kept.used.elapsed() < self.longest_idle && kept.tls.as_ref().zip(tls).is_none_or(|(a, b)| a.is_same(b))
         };
         if let Some(mut kept) = kept.filter(fits)
             && kept.sender.ready().await.is_ok()
@@ -86,9 +91,14 @@ impl Dialled {
 
         connection.used = Instant::now();
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        idle.retain(|_, other| other.used.elapsed() < LONGEST_IDLE);
+        idle.retain(|_, other| other.used.elapsed() < self.longest_idle);
         idle.insert(node.address, connection);
-        Ok(Response::new(head.status.as_u16(), body.to_bytes().to_vec()))
+        let reply = Response::new(head.status.as_u16(), body.to_bytes().to_vec());
+        match (head.headers.contains_key(CLOSED_HEADER), head.status) {
+            (false, _) => Ok(reply),
+            (true, http::StatusCode::SERVICE_UNAVAILABLE) => Err(NodeError::not_sent(node.address, reply.excerpt())),
+            (true, _) => Err(NodeError::unknown(node.address, reply.excerpt())),
+        }
     }
 }
 
@@ -97,5 +107,34 @@ impl Transport for Dialled {
     async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError> {
         let outcome = tokio::time::timeout(request.deadline, self.exchange(node, request)).await;
         outcome.unwrap_or_else(|_| Err(NodeError::unknown(node.address, "timed out")))
+    }
+}
+
+/// The way through the pods' doors. Its clones share their connections.
+#[derive(Clone)]
+pub struct Doors(Arc<Dialled>);
+
+impl Doors {
+    /// `dial` gives a way to reach each port of a pod.
+    pub fn new<D: Dial + 'static>(dial: impl Fn(u16) -> D) -> Self {
+        Self(Arc::new(Dialled { longest_idle: DOOR_IDLE, ..Dialled::mutual_tls(dial(PORT)) }))
+    }
+
+    /// A transport that uses `otherwise` for a node that has no [door](Target::door).
+    pub fn or<T: Transport>(&self, otherwise: T) -> impl Transport + use<T> {
+        DoorOr(self.clone(), otherwise)
+    }
+
+    pub(crate) async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError> {
+        self.0.send(node, request).await
+    }
+}
+
+struct DoorOr<T>(Doors, T);
+
+#[async_trait]
+impl<T: Transport> Transport for DoorOr<T> {
+    async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError> {
+        if node.door { self.0.send(node, request).await } else { self.1.send(node, request).await }
     }
 }

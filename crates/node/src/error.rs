@@ -33,6 +33,10 @@ impl NodeError {
         Self::NotSent { node, detail: detail.into() }
     }
 
+    pub(crate) fn no_certificate(node: IpAddr) -> Self {
+        Self::not_sent(node, "there is no certificate for its management port")
+    }
+
     pub(crate) fn unknown(node: IpAddr, detail: impl Into<String>) -> Self {
         Self::OutcomeUnknown { node, detail: detail.into() }
     }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Credentials, NodeError, Target};
+use crate::{Credentials, Doors, NodeError, Target, Tcp};
 
 /// The deadline of a call that only reads.
 pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(5);
@@ -94,9 +94,15 @@ pub trait Transport: Send + Sync {
     async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError>;
 }
 
-/// Plain HTTP, straight to the node's address.
-#[derive(Clone, Debug)]
-pub struct Http(reqwest::Client);
+/// HTTP straight to the node's address: through its [door](Target::door) if it has one, and otherwise plain.
+#[derive(Clone)]
+pub struct Http(reqwest::Client, Doors);
+
+impl std::fmt::Debug for Http {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Http").finish_non_exhaustive()
+    }
+}
 
 impl Http {
     /// A client with its own connection pool.
@@ -113,7 +119,13 @@ impl Http {
             // A decommission is silent for hours, and only this notices that its node has died.
             .tcp_keepalive(Duration::from_secs(10))
             .tcp_keepalive_interval(Duration::from_secs(5));
-        builder.build().map(Self).map_err(|error| NodeError::Setup(error.to_string()))
+        let plain = builder.build().map_err(|error| NodeError::Setup(error.to_string()))?;
+        Ok(Self(plain, Doors::new(Tcp::new)))
+    }
+
+    /// Its way through the doors, for other transports to share.
+    pub fn doors(&self) -> &Doors {
+        &self.1
     }
 }
 
@@ -134,6 +146,9 @@ fn classify(node: &Target, error: &reqwest::Error) -> NodeError {
 #[async_trait]
 impl Transport for Http {
     async fn send(&self, node: &Target, request: Request<'_>) -> Result<Response, NodeError> {
+        if node.door {
+            return self.1.send(node, request).await;
+        }
         let url = format!("http://{}{}", SocketAddr::new(node.address, request.port), request.path);
         let method = request.method.parse().map_err(|_| NodeError::not_sent(node.address, "no such HTTP method"))?;
         let mut builder = self.0.request(method, url).timeout(request.deadline);

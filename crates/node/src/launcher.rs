@@ -1,7 +1,10 @@
-//! Reads a launcher's `/state`.
+//! Talks to launchers.
 
 use async_trait::async_trait;
-use ringwright_planner::launch::{LauncherState, PORT};
+use ringwright_planner::{
+    HostId,
+    launch::{LauncherState, NOTICE_PATH, Notice, PORT, STATE_PATH},
+};
 
 use crate::{
     Launchers, NodeError, Target, Transport,
@@ -17,12 +20,21 @@ impl LauncherClient {
     pub fn new(transport: impl Transport + 'static) -> Self {
         Self(Box::new(transport))
     }
+
+    /// Tells a member's launcher of a new address, and returns its host ID if it agrees.
+    ///
+    /// # Errors
+    /// If it does not.
+    pub async fn notify(&self, node: &Target, notice: &Notice) -> Result<HostId, NodeError> {
+        let request = Request::new("POST", PORT, NOTICE_PATH, READ_DEADLINE).with_json(&serde_json::json!(notice));
+        decode(node, "launcher's answer", &self.0.send(node, request).await?.accepted(node)?)
+    }
 }
 
 #[async_trait]
 impl Launchers for LauncherClient {
     async fn state(&self, node: &Target) -> Result<LauncherState, NodeError> {
-        let reply = self.0.send(node, Request::new("GET", PORT, "/state", READ_DEADLINE)).await?;
+        let reply = self.0.send(node, Request::new("GET", PORT, STATE_PATH, READ_DEADLINE)).await?;
         decode(node, "launcher's state", &reply.accepted(node)?)
     }
 }

@@ -58,9 +58,9 @@ pub use async_trait::async_trait;
 pub use client::{Capabilities, CqlAdmin, Credentials, Job, Launchers, NodeClient, Target};
 #[cfg(feature = "mock")]
 pub use client::{MockCqlAdmin, MockNodeClient};
-pub use dial::{Dial, Stream, Tcp};
+pub use dial::{CqlPort, Dial, Stream, Tcp};
 #[cfg(feature = "http")]
-pub use dialled::Dialled;
+pub use dialled::{Dialled, Doors};
 pub use error::NodeError;
 #[cfg(feature = "http")]
 pub use http::{Http, Request, Response, Transport};

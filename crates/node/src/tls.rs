@@ -104,7 +104,18 @@ impl Tls {
     }
 
     pub(crate) async fn secure(&self, node: &Target, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, NodeError> {
-        let handshake = TlsConnector::from(Arc::clone(&self.config)).connect(self.name.clone(), stream);
+        self.secure_for(node, stream, Vec::new()).await
+    }
+
+    /// Names `protocols` in the handshake.
+    pub(crate) async fn secure_for(
+        &self,
+        node: &Target,
+        stream: Box<dyn Stream>,
+        protocols: Vec<Vec<u8>>,
+    ) -> Result<Box<dyn Stream>, NodeError> {
+        let connector = TlsConnector::from(Arc::clone(&self.config));
+        let handshake = connector.with_alpn(protocols).connect(self.name.clone(), stream);
         let outcome = tokio::time::timeout(HANDSHAKE_DEADLINE, handshake).await;
         let stream = outcome.unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into()));
         Ok(Box::new(stream.map_err(|error| NodeError::not_sent(node.address, format!("TLS: {error}")))?))

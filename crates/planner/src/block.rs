@@ -58,6 +58,10 @@ block_reasons! {
     UnknownMember,
     /// A member's volume no longer holds its data.
     VolumeLost,
+    /// A pod keeps its data somewhere other than its claim.
+    DataMisplaced,
+    /// The volumes may be copies of another cluster's.
+    CopiedVolumes,
     /// A member that would be replaced may hold the only copy of some data.
     LastReplica,
     /// Every member's data is gone.

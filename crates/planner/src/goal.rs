@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Encryption, Name, RackId, Timestamp, Uid,
+    Encryption, EncryptionChoice, Name, RackId, Timestamp, Uid,
     launch::{DATA_VOLUME, STORAGE_MODE},
     operation::OperationKind,
     task::Task,
@@ -31,6 +31,12 @@ pub struct Goal {
     pub stopped: bool,
     /// The stage at which TLS between nodes is to end up.
     pub encryption: Encryption,
+    /// Whether the spec says so, or leaves it to the operator.
+    pub encryption_choice: EncryptionChoice,
+    /// Whether clients are offered TLS.
+    pub offers_client_tls: bool,
+    /// The user's word that a copy is to start as a ring of its own: the UID of the copy's resource.
+    pub separate_copy: Option<Uid>,
     /// Whether the superuser may still have another password than the one in its Secret.
     #[doc(hidden)]
     pub new_password: bool,
@@ -158,6 +164,8 @@ pub struct RackGoal {
     pub storage: Name,
     /// The bytes of each volume, by its name.
     pub volumes: BTreeMap<Name, u64>,
+    /// The zone that its pods are held to.
+    pub zone: Option<Name>,
 }
 
 impl RackGoal {

@@ -18,7 +18,9 @@
 mod block;
 mod capacity;
 mod decide;
+mod degraded;
 mod encryption;
+mod exposure;
 mod goal;
 mod ids;
 #[doc(hidden)]
@@ -38,7 +40,11 @@ mod topology;
 
 pub use block::{Block, BlockReason};
 pub use decide::decide;
-pub use encryption::Encryption;
+#[doc(hidden)]
+pub use degraded::Degraded;
+pub use encryption::{Encryption, EncryptionChoice};
+#[doc(hidden)]
+pub use exposure::{Exposure, exposures};
 pub use goal::{DatacenterGoal, Goal, Pins, RackGoal, Rollout, Source};
 pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid};
 #[doc(inline)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
     ids::pairs,
-    launch::{DATA_VOLUME, LauncherState, Roster, Ticket},
+    launch::{DATA_VOLUME, LauncherState, Roster, Ticket, Volume},
 };
 
 /// One look at a cluster.
@@ -58,6 +58,12 @@ pub struct RackView {
     /// Whether it is being deleted.
     #[serde(default)]
     pub terminating: bool,
+    /// The zone that its pod template names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Name>,
+    /// Why Kubernetes refuses to make a pod that is missing, in its own words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
 }
 
 /// The cluster's PodDisruptionBudget.
@@ -106,6 +112,38 @@ pub struct PodView {
     pub ring: Option<Arc<Ring>>,
     /// Why a question to the launcher or to Cassandra got no answer.
     pub silence: Option<String>,
+    /// How its Cassandra container last ended, if that was a failure and the pod has not been ready since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_exit: Option<String>,
+    /// How its spec puts the data somewhere other than the root of its claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub misplaced: Option<Misplaced>,
+    /// Whether it runs the first release's launcher, which has no door.
+    #[serde(default)]
+    #[doc(hidden)]
+    pub doorless: bool,
+    /// Whether it shares its worker's network.
+    #[serde(default)]
+    pub host_network: bool,
+}
+
+impl PodView {
+    /// How its data is misplaced, unless it is known to hold none.
+    pub(crate) fn misplaced_data(&self) -> Option<&Misplaced> {
+        let is_empty = |launcher: &LauncherState| matches!(launcher.volume, Volume::Empty | Volume::OnlyCommitLog);
+        self.misplaced.as_ref().filter(|_| self.address.is_some() && !self.launcher.as_ref().is_some_and(is_empty))
+    }
+}
+
+/// A pod's spec that keeps the data from the root of its claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct Misplaced {
+    /// The mount or variable that does it.
+    pub cause: String,
+    /// Whether the data is on no claim at all, and is gone once the pod is.
+    pub goes_with_pod: bool,
 }
 
 /// A PersistentVolumeClaim.

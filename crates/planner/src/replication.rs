@@ -115,6 +115,17 @@ pub(crate) fn check(keyspaces: &Keyspaces, after: &Shape, datacenter: &Name) -> 
     Ok(())
 }
 
+/// Refuses a further datacenter if a user keyspace would spread to it unasked.
+pub(crate) fn check_new_datacenter(keyspaces: &Keyspaces, datacenter: &Name) -> Result<(), Block> {
+    let simple = user_keyspaces(keyspaces).find(|(_, replication)| matches!(replication, Replication::Simple(_)));
+    let Some((name, _)) = simple else { return Ok(()) };
+    let message = format!(
+        "keyspace {name} uses SimpleStrategy, so some of its replicas would move to {datacenter}, out of reach of \
+         local reads; alter it to NetworkTopologyStrategy and repair it first"
+    );
+    Err(Block::new(BlockReason::ReplicationFactor, message))
+}
+
 /// Whether a system keyspace would make Cassandra refuse the decommission that leads to `after`.
 pub(crate) fn system_keyspaces_object(keyspaces: &Keyspaces, after: &Shape, datacenter: &Name) -> bool {
     let mut system = keyspaces.iter().filter(|(name, _)| is_system(name));
@@ -175,6 +186,21 @@ pub(crate) fn has_local_quorum(keyspaces: &Keyspaces, shape: &Shape, down: &Shap
 /// The keyspaces whose loss or outage matters: the users', and the roles if anyone has to log in.
 fn precious(keyspaces: &Keyspaces, authentication: bool) -> impl Iterator<Item = (&Name, &Replication)> {
     user_keyspaces(keyspaces).chain(keyspaces.get_key_value(SYSTEM_AUTH).filter(|_| authentication))
+}
+
+/// A keyspace that loses a local quorum, for some range, when one member is down.
+pub(crate) fn needs_every_member<'a>(
+    keyspaces: &'a Keyspaces,
+    authentication: bool,
+    shape: &Shape,
+) -> Option<&'a Name> {
+    let is_fragile = |replication: &Replication| {
+        shape.datacenters().into_iter().any(|datacenter| {
+            let demand = replication.demand(shape, datacenter);
+            demand.is_none_or(|(factor, nodes)| factor > 0 && factor.min(nodes) <= factor / 2 + 1)
+        })
+    };
+    precious(keyspaces, authentication).find(|(_, replication)| is_fragile(replication)).map(|(name, _)| name)
 }
 
 /// A keyspace of which `node` may hold a range that is on no node outside `lost`.

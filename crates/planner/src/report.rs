@@ -6,6 +6,8 @@ use serde::Serialize;
 
 use crate::{
     HostId, Ledger, Observation, Slot, Timestamp,
+    decide::trouble,
+    degraded::{Degraded, degraded},
     ledger::Change,
     observation::{Mode, PodView},
     replication::has_local_quorum,
@@ -20,8 +22,8 @@ pub struct Report {
     pub members: Vec<MemberReport>,
     /// Whether every range is sure to have a local quorum.
     pub available: bool,
-    /// What is wrong that we did not choose: a member down, or a repair owed.
-    pub degraded: Option<String>,
+    /// What is wrong that we did not choose.
+    pub degraded: Option<Degraded>,
 }
 
 /// One node's health.
@@ -40,6 +42,8 @@ pub struct MemberReport {
     pub started: Option<Timestamp>,
     /// Whether work was sent to it, and has not been seen to end.
     pub working: bool,
+    /// Why it is down, if it is.
+    pub trouble: Option<String>,
 }
 
 /// What a node is doing.
@@ -80,12 +84,15 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
     let mut members = Vec::new();
     let mut down = Shape::default();
     for (slot, member) in &ledger.members {
-        let up = serves(seen.pods.get(slot), member.host);
+        let pod = seen.pods.get(slot);
+        let up = serves(pod, member.host);
         let state = match up {
             _ if ledger.leaver() == Some(slot) => MemberState::Leaving,
             true => MemberState::Normal,
             false if ledger.stopped => MemberState::Stopped,
-            false if ledger.is_restarting(slot) => MemberState::Restarting,
+            false if ledger.is_restarting(slot) && pod.is_none_or(|pod| pod.problem.is_none()) => {
+                MemberState::Restarting
+            }
             false => MemberState::Down,
         };
         let gone = state == MemberState::Leaving && matches!(ledger.change, Some(Change::Departure { left: true, .. }));
@@ -94,7 +101,9 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
         }
         let (host, address, started) = (Some(member.host), member.address, member.started);
         let working = ledger.attempts.iter().any(|attempt| !attempt.ended && attempt.work.host() == host);
-        members.push(MemberReport { slot: slot.clone(), host, address, state, started, working });
+        let unmade = seen.racks.get(&slot.rack).and_then(|rack| rack.problem.clone()).filter(|_| pod.is_none());
+        let trouble = (state == MemberState::Down).then(|| unmade.unwrap_or_else(|| trouble(pod)));
+        members.push(MemberReport { slot: slot.clone(), host, address, state, started, working, trouble });
     }
     let joiner = match &ledger.change {
         Some(Change::Join { slot, ticketed: true, .. }) => Some((slot, MemberState::Joining)),
@@ -110,6 +119,7 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
             state,
             started: pod.and_then(|pod| pod.launcher.as_ref()?.started),
             working: false,
+            trouble: None,
         });
         members.sort_by(|a, b| a.slot.cmp(&b.slot));
     }
@@ -136,13 +146,6 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
         .keyspaces
         .as_ref()
         .is_some_and(|keyspaces| worst_cases.iter().all(|down| has_local_quorum(keyspaces, &shape, down)));
-    let mut lost = members.iter().filter(|member| matches!(member.state, MemberState::Down | MemberState::Replacing));
-    let degraded = match (lost.next(), lost.count()) {
-        (Some(first), 0) => Some(format!("{} is down", first.slot)),
-        (Some(first), more) => Some(format!("{} and {more} more are down", first.slot)),
-        (None, _) if cut_off.is_some() && ledger.restarts.is_empty() => cut_off,
-        (None, _) if !ledger.repairs.is_empty() => Some(format!("{} member(s) owe a repair", ledger.repairs.len())),
-        (None, _) => (!ledger.auth.repairs.is_empty()).then(|| "a repair of system_auth is owed".to_owned()),
-    };
+    let degraded = degraded(ledger, seen, &members, cut_off);
     Report { available: shape.total() > 0 && quorum, members, degraded }
 }

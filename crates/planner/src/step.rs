@@ -221,6 +221,8 @@ pub enum Milestone {
     AlterKeyspace,
     /// The superuser is created or gets a new password, and the `cassandra` role is disabled.
     SecureLogins,
+    /// A node of a copy forgets the ring that it was copied from.
+    Separate,
 }
 
 impl fmt::Display for Milestone {
@@ -251,7 +253,12 @@ impl Action {
                 Grant::Found { .. } => (Some(Milestone::Found), slot),
                 Grant::Join { .. } => (Some(Milestone::Join), slot),
                 Grant::Replace { .. } => (Some(Milestone::Replace), slot),
-                Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } => (None, slot),
+                Grant::Separate { .. } => (Some(Milestone::Separate), slot),
+                Grant::Stay { .. }
+                | Grant::Leave { .. }
+                | Grant::Resume { .. }
+                | Grant::Return
+                | Grant::Hold { .. } => (None, slot),
             },
             Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } => (Some(Milestone::Restart), slot),
             Self::RestartPods(pods) => {

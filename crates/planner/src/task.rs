@@ -12,8 +12,6 @@ pub struct Task {
     pub id: Uid,
     /// Its name.
     pub name: Name,
-    /// Equal for two tasks that ask for the same.
-    pub fingerprint: Name,
     /// What to do.
     pub chore: Chore,
     /// Only the members of this datacenter.
@@ -40,7 +38,6 @@ impl Task {
         Self {
             id: Uid::new(name),
             name: name.into(),
-            fingerprint: format!("{chore:?}").into(),
             chore,
             datacenter: None,
             rack: None,
@@ -214,13 +211,11 @@ pub struct TaskEnd {
     pub message: String,
 }
 
-/// A task that has been run, so that one which is made again from the same manifest is not.
+/// A task that has been run, so that a stale read of it is not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Finished {
-    /// Its name.
-    pub name: Name,
-    /// What it asked for.
-    pub fingerprint: Name,
+    /// The task.
+    pub id: Uid,
     /// Whether all of it was done.
     pub succeeded: bool,
 }

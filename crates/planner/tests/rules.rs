@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use proptest::{prelude::*, test_runner::RngSeed};
 use ringwright_planner::{
     HostId, Ledger, Pins, Source, Uid,
-    launch::{Grant, Identity, Marker, Role, Roster, Start, Ticket, Volume, next_marker, start_rule},
+    launch::{Grant, Home, Identity, Marker, Role, Roster, Run, Start, Ticket, Volume, next_marker, start_rule},
     split_racks,
 };
 
@@ -29,7 +29,7 @@ fn cluster(id: &str) -> Identity {
 }
 
 fn marked(role: Role) -> Volume {
-    Volume::Marked(Marker::new(cluster("ours"), role))
+    Volume::Marked(Marker::new(cluster("ours"), role, &Home::default()))
 }
 
 fn roster() -> Roster {
@@ -40,8 +40,9 @@ fn roster() -> Roster {
 fn launch(volume: Volume, roster: &Roster, ticket: Option<(&str, Grant)>) -> Option<Start> {
     let (run, ticket) =
         (Uid::new("now"), ticket.map(|(run, grant)| Ticket::new(Uid::new(run), cluster("ours"), grant)));
-    let volume = next_marker(&volume, &run, ticket.as_ref()).map_or(volume, Volume::Marked);
-    start_rule(&volume, &run, HERE, roster, ticket.as_ref()).ok()
+    let run = Run { id: &run, home: &Home::default(), address: HERE, owns_address: true };
+    let volume = next_marker(&volume, run, ticket.as_ref()).map_or(volume, Volume::Marked);
+    start_rule(&volume, run, roster, ticket.as_ref()).ok()
 }
 
 fn join(seed: IpAddr) -> Grant {
@@ -80,7 +81,7 @@ fn anything_else_needs_a_ticket_for_this_very_run() {
 
 #[test]
 fn no_ticket_starts_a_node_without_its_data_or_as_its_own_seed() {
-    let gutted = Volume::Gutted(Marker::new(cluster("ours"), Role::Member(HOST)));
+    let gutted = Volume::Gutted(Marker::new(cluster("ours"), Role::Member(HOST), &Home::default()));
     for (volume, grant) in [
         (Volume::Empty, join(HERE)),
         (Volume::Empty, Grant::Stay { host: HOST }),

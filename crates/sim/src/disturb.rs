@@ -1,10 +1,10 @@
 //! Ways for a test to disturb a run by hand.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use ringwright_planner::{Goal, Name, RackId, Replication, Slot, Source, Uid, step::Call, task::Task};
 
-use crate::{Fault, Sim};
+use crate::{Fault, Sim, world::TICK};
 
 impl Sim {
     /// Lets `fault` strike in the next pass, if it can.
@@ -73,6 +73,31 @@ impl Sim {
         for claim in Arc::make_mut(&mut self.world.kube.claims).values_mut().flat_map(Arc::make_mut) {
             claim.uid = Uid::new(format!("restored-{}", claim.uid));
         }
+    }
+
+    /// Becomes a copy of itself under the same names in another Kubernetes cluster, where every UID is new.
+    pub fn copy_elsewhere(&mut self) {
+        self.recreate_resource(self.world.goal().clone());
+        self.restore_claims();
+        self.change_service_account();
+    }
+
+    /// Gives the pods that start from now on a service account with another UID.
+    pub fn change_service_account(&mut self) {
+        self.world.nodes.home.account = Uid::new(format!("account-{}", self.world.kube.clock));
+    }
+
+    /// Lets a minute go by with the operator stopped.
+    pub fn pause_operator(&mut self) {
+        for _ in 0..60 {
+            self.world.advance(TICK);
+        }
+    }
+
+    /// Deletes a pod. It comes back at `address`, if that is free by then.
+    pub fn evict_to(&mut self, slot: &Slot, address: IpAddr) {
+        self.world.next_address.insert(slot.clone(), address);
+        self.world.delete_pod(slot);
     }
 
     /// Deletes the ledger.

@@ -6,7 +6,9 @@ use ringwright_planner::{
     task::{Chore, Task},
 };
 
-use crate::{Failure, Fault, Injection, Outcome, Scenario, world::COMMIT_LOG_VOLUME};
+use ringwright_planner::launch::COMMIT_LOG_VOLUME;
+
+use crate::{Failure, Fault, Injection, Outcome, Scenario};
 
 /// A scenario and its faults, all of which follow from one seed.
 #[derive(Clone, Debug)]

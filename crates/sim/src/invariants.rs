@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use ringwright_planner::{
-    Block, BlockReason, Name, Replication, SYSTEM_AUTH, Slot,
+    Block, BlockReason, EncryptionChoice, Name, Replication, SYSTEM_AUTH, Slot,
     launch::{Start, Volume},
     ledger::Change,
 };
@@ -25,6 +25,8 @@ pub enum Invariant {
     OneChange,
     /// There is one ring.
     OneRing,
+    /// No member starts at an address that the ring has for another.
+    OwnAddress,
     /// No live member's claim is deleted.
     ClaimsKept,
     /// No range returns to a node that still has its old copy, which would bring deleted rows back.
@@ -44,6 +46,7 @@ impl fmt::Display for Invariant {
             Self::OneReplicaDown => "no second replica goes down by our choice",
             Self::OneChange => "one topology change at a time",
             Self::OneRing => "one ring",
+            Self::OwnAddress => "no member starts at the address of another",
             Self::ClaimsKept => "no live member's claim is deleted",
             Self::NoResurrection => "no range returns to a node before its cleanup",
             Self::LoginsWork => "logins keep working",
@@ -222,7 +225,12 @@ impl World {
         let is_current =
             |slot| self.pod(slot).map(|pod| &pod.revision) == goal.rack(&slot.rack).map(|rack| &rack.revision);
         holds(members.keys().all(is_current), "a pod is out of date")?;
-        let encrypts = |slot| self.nodes.process(slot).is_some_and(|process| process.encryption == goal.encryption);
+        // Where the spec is silent, a ring may have to stay as it was.
+        let stage = match goal.encryption_choice {
+            EncryptionChoice::Stated => goal.encryption,
+            _ => self.nodes.next_encryption,
+        };
+        let encrypts = |slot| self.nodes.process(slot).is_some_and(|process| process.encryption == stage);
         holds(members.keys().all(encrypts), "a member has another stage of TLS")?;
         let has_room = |slot: &Slot| self.capacity(slot).is_none_or(|bytes| bytes >= self.volume_bytes(&slot.rack));
         holds(members.keys().all(has_room), "a volume is too small")?;
@@ -250,8 +258,7 @@ impl World {
                                 > size_of(name).min(ring.nodes_in(name) as u64 - u64::from(self.is_mid_departure(name)))
                         }),
                         Replication::Simple(factor) => {
-                            u64::from(*factor) > goal.size().min((ring.size() as u64).saturating_sub(1))
-                                || self.has_unwanted_rack()
+                            u64::from(*factor) > goal.size().min((ring.size() as u64).saturating_sub(1)) || self.has_unwanted_rack() || (ring.size() > 0 && goal.datacenters.keys().any(|name| ring.nodes_in(name) == 0))
                         }
                         _ => true,
                     }
@@ -266,7 +273,10 @@ impl World {
                 self.nodes.sites.values().map(|site| site.disk.free).chain(new_volumes).any(|room| room / 2 < all_data)
             }
             BlockReason::MemberDown => ring.owners().any(|(_, entry)| !entry.alive),
-            BlockReason::PodCannotStart => !self.stuck.is_empty() || !self.stranded.is_empty(),
+            BlockReason::PodCannotStart => {
+                let is_refused = self.kube.racks.values().any(|set| set.value.problem.is_some());
+                is_refused || !self.stuck.is_empty() || !self.stranded.is_empty()
+            }
             BlockReason::RolloutPaused => goal.rollout.paused || goal.rollout.canary.is_some(),
             BlockReason::WriteRefused => self.fixed_volumes,
             BlockReason::KeyspaceUnusable => goal.datacenters.iter().any(|(name, datacenter)| {
@@ -275,8 +285,11 @@ impl World {
                     .keys()
                     .any(|keyspace| ring.keyspaces.get(keyspace).is_none_or(|r| r.factor(name) == 0))
             }),
-            BlockReason::VolumeLost
-            | BlockReason::LastReplica
+            BlockReason::DataMisplaced => self.kube.pods.values().any(|pod| pod.value.misplaced.is_some()),
+            BlockReason::CopiedVolumes => self.nodes.sites.values().any(|site| {
+                matches!(&site.disk.volume, Volume::Marked(marker) if marker.home.as_ref() != Some(&self.nodes.home))
+            }),
+            BlockReason::VolumeLost | BlockReason::LastReplica
             | BlockReason::DataLost
             | BlockReason::DepartureUnconfirmed => has_lost_data,
             BlockReason::UnknownMember if block.message.contains("assassinate") => {
@@ -302,7 +315,7 @@ impl World {
                 self.has_unwanted_rack()
                     || self.kube.racks.iter().any(|(rack, set)| {
                         goal.rack(rack).is_some_and(|wanted| {
-                            wanted.storage != set.value.storage || wanted.volumes < set.value.volumes
+                            wanted.storage != set.value.storage || wanted.volumes < set.value.volumes || wanted.zone != set.value.zone
                         })
                     })
                     || self

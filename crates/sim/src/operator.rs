@@ -100,7 +100,7 @@ impl World {
                         (present.value.storage.clone(), present.value.volumes.clone())
                     });
                 self.orphaned.remove(rack);
-                (set.replicas, set.revision) = (*replicas, wanted.revision);
+                (set.replicas, set.revision, set.zone) = (*replicas, wanted.revision, wanted.zone);
                 self.kube.put_rack(rack, set);
                 self.meddled.remove(rack);
             }

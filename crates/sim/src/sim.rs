@@ -27,10 +27,6 @@ pub struct Outcome {
     pub passes: Vec<StepKind>,
     /// The faults that struck.
     pub coverage: Coverage,
-    /// How often the run met the one known gap in the guard against reused addresses: a member moved, and before the
-    /// operator could record that, the whole ring stopped and another member started at that address. It is the
-    /// price of members restarting without the operator, so it is counted and is no violation.
-    pub unguarded_address_clashes: usize,
 }
 
 /// A broken invariant, and the story of how.
@@ -142,7 +138,6 @@ impl Sim {
     /// If an invariant is broken.
     pub fn settle(&mut self) -> Result<Outcome, Failure> {
         self.run(&mut |_| false)?;
-        self.outcome.unguarded_address_clashes = self.world.nodes.unguarded_clashes;
         let verdict = match (&self.outcome.blocked[..], &self.waiting_for) {
             ([], Some(reason)) => Err((Invariant::Converges, format!("it waits for ever: {reason}"))),
             ([], None) => self.world.check_settled(),

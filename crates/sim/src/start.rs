@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::Ipv6Addr, sync::Arc};
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Ledger, Name, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source, Timestamp, Uid,
-    launch::{Identity, LauncherState, Marker, Role, Volume},
+    launch::{Home, Identity, LauncherState, Marker, Role, Volume},
     ledger::{Change, Member, Rescue},
     observation::{BudgetView, Mode, NodeStatus, PeerState, PodView, RackView},
     split_racks,
@@ -57,14 +57,14 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
     let identity = Identity::new(Uid::new("cluster"), pins);
     let mut ledger = Ledger::new(Source::new(identity.id.clone(), EPOCH, 1), Some(identity.clone()));
     let mut seen = Observation::default();
-    (seen.now, ledger.encryption) = (EPOCH, goal.encryption);
+    (seen.now, ledger.encryption, ledger.offers_client_tls) = (EPOCH, goal.encryption, goal.offers_client_tls);
     for (name, datacenter) in &goal.datacenters {
         let shares = datacenter.total.map(|total| split_racks(total, datacenter.racks.len() as u32));
         for (index, (rack_name, wanted)) in datacenter.racks.iter().enumerate() {
             let (rack, mut set) = (RackId::new(name.clone(), rack_name.clone()), RackView::default());
             set.replicas = shares.as_ref().map_or(wanted.size, |shares| shares[index]);
             (set.revision, set.storage, set.synced) = (wanted.revision.clone(), wanted.storage.clone(), true);
-            set.volumes.clone_from(&wanted.volumes);
+            (set.volumes, set.zone) = (wanted.volumes.clone(), wanted.zone.clone());
             let free = wanted.volume_bytes().unwrap_or(DEFAULT_VOLUME).saturating_sub(load);
             for slot in (0..set.replicas).map(|ordinal| rack.slot(ordinal)) {
                 let pod = add_member(&mut ledger, &mut seen, &slot, &identity, &wanted.volumes);
@@ -111,8 +111,11 @@ fn add_member<'a>(
     (member.address, member.started) = (Some(Ipv6Addr::from((0xfd00_u128 << 112) | number).into()), Some(Timestamp(0)));
     member.claims = Arc::new(claims.iter().map(|claim| (claim.name.clone(), claim.uid.clone())).collect());
 
-    let mut launcher =
-        LauncherState::new(uid.clone(), uid.clone(), Volume::Marked(Marker::new(identity.clone(), Role::Member(host))));
+    let mut launcher = LauncherState::new(
+        uid.clone(),
+        uid.clone(),
+        Volume::Marked(Marker::new(identity.clone(), Role::Member(host), &Home::default())),
+    );
     launcher.started = member.started;
     (launcher.encryption, launcher.next_encryption) = (ledger.encryption, ledger.encryption);
     let mut node = NodeStatus::default();
@@ -138,6 +141,8 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     kube.claims = Arc::new(seen.claims.clone());
     seen.racks.iter().for_each(|(rack, set)| kube.put_rack(rack, set.clone()));
     world.nodes.next_encryption = seen.roster.as_ref().map(|roster| roster.encryption).unwrap_or_default();
+    let home = seen.pods.values().find_map(|pod| pod.launcher.as_ref()?.home.clone());
+    world.nodes.home = home.unwrap_or_default();
     world.nodes.secured = ledger.is_some_and(|ledger| ledger.auth.secured);
 
     for (slot, pod) in &seen.pods {
@@ -168,11 +173,13 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
 fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Option<&PodView>) {
     let (launcher, node) = (pod.and_then(|pod| pod.launcher.as_ref()), pod.and_then(|pod| pod.node.as_ref()));
     let member = ledger.and_then(|ledger| ledger.members.get(slot));
-    let unread = || Some(Volume::Marked(Marker::new(ledger?.cluster.clone()?, Role::Member(member?.host))));
+    let unread =
+        || Some(Volume::Marked(Marker::new(ledger?.cluster.clone()?, Role::Member(member?.host), &world.nodes.home)));
     let mut disk = Disk::empty(
         launcher.and_then(|launcher| launcher.free_bytes).unwrap_or_else(|| world.volume_bytes(&slot.rack)),
     );
     disk.volume = launcher.map(|launcher| launcher.volume.clone()).or_else(unread).unwrap_or(Volume::Empty);
+    disk.filesystem = launcher.and_then(|launcher| launcher.filesystem.clone());
     disk.load = node.and_then(|node| node.load).unwrap_or(0);
     if let Volume::Marked(marker) = &disk.volume {
         disk.host = marker.role.host().or(node.and_then(|node| node.host)).or(member.map(|member| member.host));
@@ -195,6 +202,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
     };
     let is_running = !matches!(phase, Phase::Gated(_));
     let address = pod.and_then(|pod| pod.address).filter(|_| is_running).or(member.and_then(|member| member.address));
+    address.into_iter().for_each(|address| disk.addresses.serve_at(address));
     if let Some(host) = disk.host.filter(|_| is_running || state == PeerState::Normal) {
         let address = address.unwrap_or(Ipv6Addr::UNSPECIFIED.into());
         let entry = Entry {

@@ -9,7 +9,7 @@ use std::{
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
-    launch::{DATA_VOLUME, Volume},
+    launch::{COMMIT_LOG_VOLUME, DATA_VOLUME, Volume},
     observation::{ClaimView, PeerState, PodView, RackView},
     operation::Operation,
     task::{Chore, Task, TaskRun},
@@ -337,9 +337,6 @@ impl World {
         self.kube.put_pod(slot, pod);
     }
 }
-
-/// The name that the resource gives this volume. The planner needs to know only that of the data.
-pub(crate) const COMMIT_LOG_VOLUME: &str = "commitlog";
 
 fn holds_commit_log(claims: &[ClaimView]) -> bool {
     claims.iter().any(|claim| &*claim.volume == COMMIT_LOG_VOLUME)

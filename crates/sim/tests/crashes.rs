@@ -235,10 +235,7 @@ fn members_at_each_others_address_get_new_ones_although_no_peer_can_object() -> 
     let mut sim = resize(2, 2).start();
     sim.swap_addresses(&pod(0), &pod(1));
     let outcome = settles_at(&mut sim, 2)?;
-    assert_eq!(
-        (steps(&outcome), outcome.unguarded_address_clashes),
-        (vec!["restart dc1-a-0".into(), "restart dc1-a-1".into()], 0)
-    );
+    assert_eq!(steps(&outcome), ["restart dc1-a-0", "restart dc1-a-1"]);
     Ok(())
 }
 

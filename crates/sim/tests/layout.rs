@@ -30,8 +30,9 @@ fn a_new_datacenter_gets_roles_and_data_before_it_is_ready() -> Test {
 #[test]
 fn a_listed_keyspace_that_cannot_be_extended_is_blocked() -> Test {
     for listed in [("absent", 1), ("simple", 1), ("app", 2)] {
+        // The datacenter is there already, or the first keyspace would keep it from being added.
         let scenario = Scenario::new(with_dc2(Some(listed)))
-            .starting_from(zones(3))
+            .starting_from(with_dc2(None))
             .with_keyspace("simple", Replication::Simple(1));
         let blocked = scenario.with_keyspace("app", Replication::per_datacenter([("dc1", 3)])).run(&[])?.blocked;
         assert!(blocked[0].reason == BlockReason::KeyspaceUnusable && blocked[0].message.contains(listed.0));
@@ -110,5 +111,39 @@ fn a_rack_that_is_added_during_a_rollout_waits_its_turn_and_is_removed_node_by_n
     let mut taken = steps(&settles_at(&mut sim, 6)?);
     taken.retain(|step| step.starts_with("decommission"));
     assert_eq!(taken, ["decommission dc1-front-1", "decommission dc1-front-0"]);
+    Ok(())
+}
+
+#[test]
+fn a_datacenter_is_not_added_beside_a_keyspace_that_would_spread_to_it() -> Test {
+    let scenario = Scenario::new(with_dc2(None)).starting_from(zones(3));
+    let mut sim = scenario.with_keyspace("orders", Replication::Simple(3)).start();
+    let outcome = sim.settle()?;
+    assert_eq!((reasons(&outcome), steps(&outcome).len()), (vec![BlockReason::ReplicationFactor], 0));
+    assert!(outcome.blocked[0].message.contains("keyspace orders uses SimpleStrategy"));
+    sim.set_keyspace("orders", Replication::per_datacenter([("dc1", 3)]));
+    settles_at(&mut sim, 4).map(drop)?;
+    Ok(())
+}
+
+#[test]
+fn a_rack_changes_its_zone_only_if_no_pod_can_run_in_the_old_one() -> Test {
+    let in_zone = |zone: &str| {
+        let mut goal = sized(3).with_revision(zone);
+        let racks = goal.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut());
+        racks.for_each(|rack| rack.zone = Some(zone.into()));
+        goal
+    };
+    let mut sim = running(in_zone("east")).start();
+    sim.edit(in_zone("west"));
+    let outcome = sim.settle()?;
+    assert_eq!((reasons(&outcome), steps(&outcome).len()), (vec![BlockReason::UnsupportedChange], 0));
+    assert!(outcome.blocked[0].message.contains("add a rack in west"));
+
+    sim.set_schedulable(&pod(0), false);
+    sim.evict(&pod(0));
+    sim.settle()?;
+    sim.set_schedulable(&pod(0), true);
+    settles_at(&mut sim, 3).map(drop)?;
     Ok(())
 }

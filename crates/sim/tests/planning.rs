@@ -87,6 +87,13 @@ fn seeded_histories_keep_every_invariant_and_mostly_settle() -> Test {
     Ok(())
 }
 
+#[test]
+fn a_deposed_leaders_ticket_starts_no_join_during_a_replacement() -> Test {
+    let outcome = History::random(35_994).run()?;
+    assert_eq!((count(&outcome, "replace"), outcome.blocked.len()), (1, 0));
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -172,7 +179,7 @@ fn members_that_cannot_hear_each_other_are_not_available() -> Test {
         }
         let (whole, split) = (report(ledger.unwrap(), seen), report(ledger.unwrap(), &split));
         assert_eq!((whole.available, whole.degraded, split.available), (true, None, false));
-        assert_eq!(split.degraded.as_deref(), Some("dc1-a-0 does not hear from dc1-a-1"));
+        assert_eq!(split.degraded.unwrap().message, "dc1-a-0 does not hear from dc1-a-1");
         decide(goal, ledger, seen)
     });
     checked.run(&[]).map(drop)

@@ -134,14 +134,17 @@ fn deleting_a_task_cancels_it_and_the_next_one_runs() -> Test {
 }
 
 #[test]
-fn a_finished_task_that_is_made_again_does_not_run_again() -> Test {
+fn a_task_that_is_made_again_runs_again_and_a_stale_read_of_one_does_not() -> Test {
     let mut sim = running(sized(1).with_task(task("scrub", Chore::Scrub))).start();
     settles_at(&mut sim, 1)?;
+    sim.submit(task("scrub", Chore::Scrub));
+    settles_at(&mut sim, 1)?;
+    assert!(work(&sim).len() == 1 && message(&sim, "scrub").contains("run already"));
     let mut again = task("scrub", Chore::Scrub);
     again.id = ringwright_sim::planner::Uid::new("another");
     sim.submit(again);
     settles_at(&mut sim, 1)?;
-    assert!(work(&sim).len() == 1 && message(&sim, "scrub").contains("another name"));
+    assert_eq!((work(&sim).len(), succeeded(&sim, "scrub")), (2, Some(true)));
     Ok(())
 }
 

@@ -52,7 +52,7 @@ pub async fn start(address: Address, registry: Arc<Registry>, obstacle: watch::R
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(async move || metrics(&registry)));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(ringwright_server::serve(listener, routes, None));
     Ok(())
 }
 

@@ -16,6 +16,9 @@ pub struct Sheet {
     pub available: Option<bool>,
     pub step: Option<String>,
     pub degraded: Option<String>,
+    pub degraded_since: Option<String>,
+    /// The ports that are open to strangers.
+    pub exposed: Vec<String>,
     pub blocked: Vec<Block>,
     pub tasks: Vec<Task>,
     /// `None` is unknown, here and below.
@@ -102,6 +105,8 @@ impl Sheet {
             available: status.condition("Available").map(|available| available.status == "True"),
             step: step.map(|step| step.message.clone()),
             degraded: holding("Degraded").map(|degraded| degraded.message.clone()),
+            degraded_since: holding("Degraded").map(|degraded| degraded.last_transition_time.0.to_string()),
+            exposed: holding("Exposed").iter().flat_map(|exposed| exposed.message.lines()).map(str::to_owned).collect(),
             blocked: blocked.into_iter().collect(),
             tasks: tasks.iter().map(task).collect(),
             streams: None,

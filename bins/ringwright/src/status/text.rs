@@ -19,7 +19,11 @@ pub fn render(sheet: &Sheet) -> String {
     let title = format!("Cluster {}/{}: Cassandra {}, {state}", sheet.namespace, sheet.name, sheet.version);
     let activity = [
         labelled("Blocked:", sheet.blocked.iter().map(|block| format!("{}: {}", block.reason, block.message))),
-        labelled("Degraded:", sheet.degraded.clone()),
+        labelled(
+            "Degraded:",
+            sheet.degraded.iter().zip(&sheet.degraded_since).map(|(why, time)| format!("since {time}: {why}")),
+        ),
+        labelled("Exposed:", sheet.exposed.clone()),
         labelled("Now:", sheet.step.clone()),
         labelled("Streaming:", sheet.streams.iter().flatten().map(stream)),
         labelled("Tasks:", sheet.tasks.iter().map(task)),

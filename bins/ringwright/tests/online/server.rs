@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::BINARY;
 
 const STATE: &str = include_str!("../../../../fixtures/formats/state-v1.json");
-pub const HOST: &str = "5e4f2331-74e2-44ec-8487-24f579282b46";
+pub const HOST: &str = "00740cd7-e27d-497f-8765-2750939f9e60";
 
 pub fn cluster(conditions: &[(&str, &str, &str, &str)]) -> Value {
     let condition = |(kind, status, reason, message): &(&str, &str, &str, &str)| json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": "2026-01-01T00:00:00Z"});

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use ringwright_planner::operation::OperationKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -30,15 +31,16 @@ pub struct Management {
     /// The protocol. The default is Jolokia.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend: Option<Backend>,
-    /// A Secret with the `username` and `password` that guard Jolokia. By default one is generated.
+    /// A Secret with the `username` and `password` that guard Jolokia on the pod's loopback. By default one is
+    /// generated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub secret_name: Option<String>,
     /// The sidecar container, for the Icarus backend.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sidecar: Option<Sidecar>,
-    /// Whether a NetworkPolicy keeps all but the operator from the port of Icarus, which asks for no credentials.
-    /// The default is true.
+    /// With Icarus, whether a NetworkPolicy leaves only Cassandra's and the launcher's ports open to pods other than
+    /// the operator's. The default is true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<bool>,
 }
@@ -49,13 +51,15 @@ pub struct Management {
 #[non_exhaustive]
 pub struct Tls {
     /// Whether nodes talk to each other only with mutual TLS. In a running cluster, a change takes three rolling
-    /// restarts. The default is false.
+    /// restarts. Unset, it is on, unless the cluster has `extraSeeds` or encryption options of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub internode: Option<bool>,
-    /// Whether clients connect with TLS. The default is false.
+    /// With true, clients have to connect with TLS; with false, they cannot. Unset, they are offered TLS and may
+    /// connect without it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<bool>,
-    /// Whether clients may also connect without it, while they are being moved over. The default is false.
+    /// With `client: true`, whether clients may still connect without TLS. With `extraSeeds`, also whether the
+    /// operator may log in to a node of the other ring without it. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allow_plain_clients: Option<bool>,
     /// A Secret with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes them. The certificate must name the
@@ -80,6 +84,23 @@ pub enum Backend {
     ManagementApi,
     /// Instaclustr's sidecar, in a container of its own.
     Icarus,
+}
+
+impl Backend {
+    /// The work that it cannot do.
+    pub fn unsupported(self) -> &'static [OperationKind] {
+        use OperationKind::{Assassinate, ClearSnapshot, Compact, GarbageCollect, RemoveNode, Repair, Snapshot};
+        match self {
+            Self::Jolokia => &[],
+            Self::ManagementApi => &[RemoveNode],
+            Self::Icarus => &[RemoveNode, Assassinate, Repair, Compact, GarbageCollect, Snapshot, ClearSnapshot],
+        }
+    }
+
+    /// Why a task fails that needs such work.
+    pub fn refusal(self, work: OperationKind) -> String {
+        format!("the {self} backend cannot run {work}; Jolokia can")
+    }
 }
 
 impl fmt::Display for Backend {

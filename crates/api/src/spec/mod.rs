@@ -101,6 +101,11 @@ pub struct CassandraClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 604_800))]
     pub cool_down_seconds: Option<i32>,
+    /// The word for a cluster whose volumes are copies of another's to start as a ring of its own. It is the UID of
+    /// this resource, so that it does not hold for a later copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub separate_copy: Option<String>,
     /// The settings that a datacenter or a rack can override.
     #[serde(flatten)]
     pub defaults: Overrides,
@@ -277,12 +282,49 @@ impl CassandraClusterSpec {
         self.authentication.as_ref().and_then(|authentication| authentication.enabled).unwrap_or(true)
     }
 
-    /// Whether nodes are to talk to each other with TLS.
+    /// Whether the nodes of a new cluster talk to each other with TLS.
     pub fn encrypts_internode(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.internode == Some(true))
+        self.tls.as_ref().and_then(|tls| tls.internode).unwrap_or_else(|| {
+            self.extra_seeds.as_ref().is_none_or(Vec::is_empty) && !self.has_own_tls("server_encryption_options")
+        })
     }
 
-    /// Whether clients can connect with TLS.
+    /// Whether clients are offered TLS with the operator's certificate.
+    pub fn offers_client_tls(&self) -> bool {
+        self.tls.as_ref().and_then(|tls| tls.client).unwrap_or_else(|| !self.has_own_tls("client_encryption_options"))
+    }
+
+    /// Whether these options of `cassandra.yaml`, for any rack, switch encryption or name certificates.
+    fn has_own_tls(&self, options: &str) -> bool {
+        let is_own = |name: &str| {
+            ["enabled", "internode_encryption", "ssl_context_factory"].contains(&name) || name.ends_with("store")
+        };
+        self.tls_options(options).any(|(name, _)| is_own(name))
+    }
+
+    /// Whether the user's own options leave a new cluster without TLS between its nodes.
+    pub(crate) fn own_tls_is_off(&self) -> bool {
+        let options = "server_encryption_options";
+        let encrypts = |(name, value): (&str, &Value)| name == "internode_encryption" && *value != "none";
+        self.tls.as_ref().is_none_or(|tls| tls.internode.is_none())
+            && self.has_own_tls(options)
+            && !self.tls_options(options).any(encrypts)
+    }
+
+    /// The entries of one section of `cassandra.yaml`, dotted or not, of every level.
+    fn tls_options<'a>(&'a self, section: &'a str) -> impl Iterator<Item = (&'a str, &'a Value)> {
+        let below = self.datacenters.iter().flat_map(|datacenter| {
+            datacenter.racks.iter().flatten().map(|rack| &rack.overrides).chain([&datacenter.overrides])
+        });
+        let layers = below.chain([&self.defaults]).filter_map(|layer| layer.config.as_ref()?.cassandra_yaml.as_ref());
+        layers.flatten().filter(move |(key, _)| key.split('.').next() == Some(section)).flat_map(|(key, value)| {
+            let dotted = key.split('.').nth(1).map(|name| (name, value));
+            let nested = value.as_object().filter(|_| dotted.is_none()).into_iter().flatten();
+            nested.map(|(name, value)| (name.as_str(), value)).chain(dotted)
+        })
+    }
+
+    /// Whether the spec says `tls.client: true`.
     pub fn encrypts_clients(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.client == Some(true))
     }

@@ -15,7 +15,6 @@ use crate::{
     goal::count,
     names::is_object_name,
     problem::{Path, Problems, excerpt},
-    rack::fingerprint,
     schema,
     validate::check_identifier,
 };
@@ -119,7 +118,7 @@ impl CassandraTask {
             Op::Replace => Chore::Replace { host, accept_data_loss: spec.accept_data_loss.unwrap_or(false) },
         };
         let mut task = Task::new(&name, chore);
-        (task.id, task.fingerprint) = (Uid::new(self.uid().unwrap_or(name.clone())), fingerprint(spec));
+        task.id = Uid::new(self.uid().unwrap_or(name.clone()));
         (task.datacenter, task.rack) =
             (spec.datacenter.as_deref().map(Name::from), spec.rack.as_deref().map(Name::from));
         (task.keyspaces, task.tables) = (names(&spec.keyspaces), names(&spec.tables));

@@ -1,30 +1,11 @@
 //! The rules for backends, Secrets and TLS.
 
-use serde_json::Value;
-
 use super::overrides::check_resources;
 use crate::{
-    Backend, CassandraCluster, RackSettings, Tls,
+    Backend, CassandraCluster,
     names::is_object_name,
     problem::{Path, Problems},
 };
-
-/// The entries of Cassandra's encryption options that `spec.tls` sets or rules out.
-const TLS_KEYS: [&str; 13] = [
-    "enabled",
-    "optional",
-    "internode_encryption",
-    "ssl_context_factory",
-    "keystore",
-    "keystore_password",
-    "outbound_keystore",
-    "outbound_keystore_password",
-    "truststore",
-    "truststore_password",
-    "store_type",
-    "require_endpoint_verification",
-    "legacy_ssl_storage_port_enabled",
-];
 
 impl CassandraCluster {
     pub(super) fn check_access(&self, problems: &mut Problems) {
@@ -60,10 +41,6 @@ impl CassandraCluster {
         for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| !is_object_name(name))) {
             problems.add(root.at(field), "this is not a Secret's name; name one in the cluster's own namespace");
         }
-        // Stated as false, they keep the certificate in place while TLS is being turned off.
-        if spec.tls.as_ref().is_some_and(|tls| tls.internode.or(tls.client).is_none() && *tls != Tls::default()) {
-            problems.add(root.at("spec.tls"), "this turns nothing on; add `internode: true`, `client: true` or both");
-        }
         let names = self.names();
         let own = [names.logins_secret(), names.keystore_secret(), names.management_keystore_secret()];
         for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| own.contains(name))) {
@@ -73,22 +50,6 @@ impl CassandraCluster {
         {
             let message = "this is for generated certificates, and spec.tls.secretName supplies one; remove either";
             problems.add(root.at("spec.tls.certificateLifetimeSeconds"), message);
-        }
-    }
-
-    /// Ciphers, protocols and the like stay the user's.
-    pub(super) fn check_encryption_options(&self, settings: &RackSettings, problems: &mut Problems) {
-        let switches = [
-            ("server_encryption_options", "internode", self.spec.encrypts_internode()),
-            ("client_encryption_options", "client", self.spec.encrypts_clients()),
-        ];
-        for (key, switch, _) in switches.into_iter().filter(|(_, _, on)| *on) {
-            let options = settings.config.cassandra_yaml.as_ref().and_then(|yaml| yaml.get(key));
-            let stated = options.and_then(Value::as_object).into_iter().flat_map(|options| options.keys());
-            for option in stated.filter(|option| TLS_KEYS.contains(&option.as_str())) {
-                let path = Path::default().at("spec.config.cassandraYaml").field(key).field(option);
-                problems.add(path, format!("spec.tls.{switch} sets this; remove it"));
-            }
         }
     }
 }

@@ -1,16 +1,28 @@
 //! The rules that a spec must keep. The CRD enforces those that a schema or CEL can express; the operator all.
 
 mod access;
+mod containers;
+mod environment;
+mod image;
+mod merged;
+mod mounts;
 mod overrides;
+mod placement;
+mod resources;
+mod setting_names;
+mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ringwright_planner::{RackId, launch::STORAGE_MODE};
-use serde_json::{Map, json};
+use serde_json::json;
 
-use self::overrides::check_overrides;
+use self::{
+    merged::{Merged, Place},
+    overrides::check_overrides,
+};
 use crate::{
-    CassandraCluster, Datacenter, Problem,
+    CassandraCluster, Datacenter, Overrides, Problem,
     names::{is_dns_label, is_label_value, is_object_name},
     problem::{Path, Problems, excerpt},
     schema,
@@ -22,14 +34,6 @@ const MAX_OFFLINE_NODES: i64 = 5000;
 /// Settings are merged for every rack on every pass, and have to fit into its objects.
 const MAX_SETTINGS_BYTES: usize = 8 << 20;
 const LEAST_HEAP: u64 = 128 << 20;
-
-/// Entries of `cassandra.yaml` that 4.1 has and 5.0 has not.
-const DROPPED_KEYS: [&str; 4] = [
-    "commitlog_sync_batch_window_in_ms",
-    "commitlog_periodic_queue_size",
-    "concurrent_replicates",
-    "native_transport_max_negotiable_protocol_version",
-];
 
 impl CassandraCluster {
     /// Every rule that this resource breaks, up to a screenful.
@@ -44,11 +48,37 @@ impl CassandraCluster {
         if problems.0.is_empty() {
             self.check_cluster(&mut problems);
             self.check_datacenters(&mut problems);
+            self.check_setting_names(&mut problems, &mut Problems::default());
         }
         if problems.0.is_empty() {
             self.check_racks(&mut problems);
         }
         problems.0
+    }
+
+    /// What may be a mistake in a valid resource, up to a screenful.
+    pub fn warnings(&self) -> Vec<Problem> {
+        let mut warnings = Problems::default();
+        self.check_setting_names(&mut Problems::default(), &mut warnings);
+        if self.spec.own_tls_is_off() {
+            let message = "your server_encryption_options encrypt nothing, and keep the operator from doing so, so port 7000 \
+                   is open; remove them, or set this to false";
+            warnings.add(Path::default().at("spec.tls.internode"), message);
+        }
+        warnings.0
+    }
+
+    /// Every place that can hold settings.
+    fn levels(&self) -> Vec<(Path, &Overrides)> {
+        let spec = Path::default().at("spec");
+        let mut levels = vec![(spec.clone(), &self.spec.defaults)];
+        for (index, datacenter) in self.spec.datacenters.iter().enumerate() {
+            let path = spec.field("datacenters").item(index);
+            levels.push((path.clone(), &datacenter.overrides));
+            let racks = datacenter.racks.iter().flatten().enumerate();
+            levels.extend(racks.map(|(index, rack)| (path.field("racks").item(index), &rack.overrides)));
+        }
+        levels
     }
 
     fn check_cluster(&self, problems: &mut Problems) {
@@ -69,10 +99,7 @@ impl CassandraCluster {
             problems.add(root.at("spec.version"), message);
         }
         self.check_changes(problems);
-        let repository = spec.image.as_ref().and_then(|image| image.repository.as_deref());
-        if repository.and_then(|name| name.rsplit('/').next()).is_some_and(|last| last.contains([':', '@'])) {
-            problems.add(root.at("spec.image.repository"), "this holds a tag or a digest; move that to spec.image.tag");
-        }
+        self.check_image(problems);
         self.check_access(problems);
         if spec.defaults.storage.as_ref().is_none_or(|storage| storage.claim.size.is_none()) {
             problems.add(root.at("spec.storage.size"), "this field is required; add a size such as 100Gi");
@@ -142,7 +169,11 @@ impl CassandraCluster {
     fn check_racks(&self, problems: &mut Problems) {
         let (names, spec) = (self.names(), Path::default().at("spec"));
         let mut taken: BTreeMap<String, RackId> = BTreeMap::new();
+        let mut checked = BTreeSet::new();
         for rack in self.spec.racks() {
+            if problems.is_full() {
+                return;
+            }
             let name = format!("rack `{}` of `{}`", rack.name, rack.datacenter);
             if let Some(other) = taken.insert(names.stateful_set(&rack), rack.clone()) {
                 let message = format!(
@@ -151,39 +182,23 @@ impl CassandraCluster {
                 );
                 problems.add(spec.at("datacenters"), message);
             }
-            let settings = self.spec.rack_settings(&rack);
-            self.check_encryption_options(&settings, problems);
-            for volume in settings.storage.volumes.iter().flatten().filter(|volume| volume.claim.size.is_none()) {
-                problems.add(
-                    spec.at("storage.volumes"),
-                    format!("volume `{}` has no size in {name}; add one", volume.name),
-                );
-            }
-            let dropped = settings
-                .config
-                .cassandra_yaml
-                .iter()
-                .flat_map(Map::keys)
-                .filter(|key| DROPPED_KEYS.contains(&key.as_str()));
-            for key in dropped.filter(|_| self.spec.version.starts_with("5.")) {
-                problems.add(
-                    spec.at("config.cassandraYaml").field(key),
-                    "Cassandra 5.0 does not start with this setting; remove it",
-                );
-            }
-            let limit = settings.resources.limits.as_ref().and_then(|limits| limits.get("memory")?.value());
-            match (settings.config.jvm.and_then(|jvm| jvm.heap?.value()), limit) {
-                (Some(heap), Some(limit)) if heap >= limit => problems.add(
-                    spec.at("config.jvm.heap"),
-                    format!("in {name} the heap leaves nothing of the memory limit; lower it to about half"),
-                ),
-                (None, Some(limit)) if limit / 2 < LEAST_HEAP => problems.add(
-                    spec.at("resources.limits.memory"),
-                    format!("{limit} bytes are too little for Cassandra in {name}; write a limit such as 2Gi"),
-                ),
-                _ => {}
+            if merged::likeness(self, &rack).is_none_or(|likeness| checked.insert(likeness)) {
+                self.check_rack(&Merged::new(self, &rack, name), problems);
             }
         }
+    }
+
+    fn check_rack(&self, rack: &Merged<'_>, problems: &mut Problems) {
+        for volume in rack.settings.storage.volumes.iter().flatten().filter(|volume| volume.claim.size.is_none()) {
+            let path = rack.origin(&Place::at("storage.volumes").named(&volume.name));
+            problems.add(path, format!("volume `{}` has no size in {}; add one", volume.name, rack.name));
+        }
+        containers::check(rack, problems);
+        environment::check(rack, problems);
+        mounts::check(rack, problems);
+        placement::check(rack, problems);
+        resources::check(rack, problems);
+        settings::check(&self.spec, rack, problems);
     }
 }
 

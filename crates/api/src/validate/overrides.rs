@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
+use ringwright_planner::launch::{STORAGE_MODE, refused_option};
 use serde_json::{Map, Value, json};
 
-use super::{LEAST_HEAP, check_names};
+use super::{LEAST_HEAP, check_names, mounts};
 use crate::{
     COMMIT_LOG_VOLUME, ClaimSettings, Config, Overrides, Quantity, Resources, Storage,
     names::{is_dns_label, is_object_name},
@@ -39,28 +40,16 @@ const MANAGED_KEYS: [(&[&str], &str); 4] = [
     ),
 ];
 
+const PARTITIONERS: [&str; 4] =
+    ["Murmur3Partitioner", "RandomPartitioner", "ByteOrderedPartitioner", "OrderPreservingPartitioner"];
+const STORAGE_MODES: [&str; 3] = ["CASSANDRA_4", "UPGRADING", "NONE"];
+
 const MANAGED_FILES: [&str; 5] = [
     "cassandra.yaml",
     "cassandra-rackdc.properties",
     "cassandra-topology.properties",
     "jolokia.properties",
     "triggers",
-];
-
-/// Properties with which a node would join or leave behind the operator's back, or open JMX to the network.
-const MANAGED_PROPERTIES: [&str; 12] = [
-    "cassandra.auto_bootstrap",
-    "cassandra.replace_",
-    "cassandra.allow_unsafe_join",
-    "cassandra.allow_unsafe_replace",
-    "cassandra.override_decommission",
-    "cassandra.join_ring",
-    "cassandra.initial_token",
-    "cassandra.config=",
-    "cassandra.storagedir",
-    "cassandra.settings.",
-    "cassandra.jmx.remote.port",
-    "com.sun.management.jmxremote.port",
 ];
 
 fn check_quantity(quantity: &Quantity, path: Path, least: u64, problems: &mut Problems) {
@@ -120,8 +109,11 @@ fn check_storage(storage: &Storage, path: &Path, top: bool, problems: &mut Probl
             Some(_) if volume.name == COMMIT_LOG_VOLUME => {
                 problems.add(path.field("mountPath"), "the commit log has its own place; remove this field")
             }
-            Some(place) if !place.starts_with('/') || place.trim_end_matches('/') == "/var/lib/cassandra" => {
-                problems.add(path.field("mountPath"), "use an absolute path other than the data volume's");
+            Some(place) if !place.starts_with('/') => problems.add(path.field("mountPath"), "use an absolute path"),
+            Some(place) => {
+                if let Some(why) = mounts::refused_place(place, mounts::Source::OwnClaim) {
+                    problems.add(path.field("mountPath"), why);
+                }
             }
             _ => {}
         }
@@ -132,16 +124,39 @@ fn check_claim(claim: &ClaimSettings, path: &Path, problems: &mut Problems) {
     if let Some(size) = &claim.size {
         check_quantity(size, path.field("size"), 1 << 18, problems);
     }
+    let classes = [
+        ("storageClassName", &claim.storage_class_name),
+        ("volumeAttributesClassName", &claim.volume_attributes_class_name),
+    ];
+    for (field, name) in classes {
+        // Empty text asks for a volume with no class.
+        if name.as_ref().is_some_and(|name| !name.is_empty() && !is_object_name(name)) {
+            problems
+                .add(path.field(field), "no class can have this name; use lower-case letters, digits, dashes and dots");
+        }
+    }
     let known = |mode: &String| ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"].contains(&mode.as_str());
     if !claim.access_modes.iter().flatten().all(known) {
         problems.add(path.field("accessModes"), "write ReadWriteOnce, ReadWriteOncePod or ReadWriteMany");
     }
 }
 
+/// These are fixed when the first node is let start, so a mistake in them could not be corrected.
+fn unknown_choice(key: &str, value: &str) -> Option<String> {
+    let (choices, name) = match key {
+        "partitioner" => (&PARTITIONERS[..], value.strip_prefix("org.apache.cassandra.dht.").unwrap_or(value)),
+        STORAGE_MODE => (&STORAGE_MODES[..], value),
+        _ => return None,
+    };
+    (!choices.contains(&name)).then(|| format!("Cassandra has no `{}`; write {}", excerpt(value), choices.join(" or ")))
+}
+
 fn check_config(config: &Config, path: &Path, top: bool, problems: &mut Problems) {
     for (key, value) in config.cassandra_yaml.iter().flatten() {
         let path = path.field("cassandraYaml").field(key);
-        if let Some((_, fix)) = MANAGED_KEYS.iter().find(|(keys, _)| keys.contains(&key.as_str())) {
+        // Cassandra reads `a.b` as the entry `b` of `a`.
+        let section = key.split('.').next().unwrap_or_default();
+        if let Some((_, fix)) = MANAGED_KEYS.iter().find(|(keys, _)| keys.contains(&section)) {
             problems.add(path, format!("the operator sets this; {fix}"));
         } else if PINNED_KEYS.contains(&key.as_str()) && !top {
             problems.add(path, "this holds for the whole cluster; move it to spec.config.cassandraYaml");
@@ -149,6 +164,8 @@ fn check_config(config: &Config, path: &Path, top: bool, problems: &mut Problems
             problems.add(path, "write a whole number from 1 to 1536");
         } else if key != "num_tokens" && PINNED_KEYS.contains(&key.as_str()) && !value.is_string() {
             problems.add(path, "this must be text");
+        } else if let Some(why) = value.as_str().and_then(|value| unknown_choice(key, value)) {
+            problems.add(path, why);
         }
     }
     if config.config_map_name.as_ref().is_some_and(|name| !is_object_name(name)) {
@@ -176,18 +193,16 @@ fn check_config(config: &Config, path: &Path, top: bool, problems: &mut Problems
     }
     for (index, option) in jvm.options.iter().flatten().enumerate() {
         let path = path.at("jvm.options").item(index);
-        let property = option.strip_prefix("-D").unwrap_or_default();
-        if !option.starts_with('-') || option.contains('\0') {
+        if let Some(why) = refused_option(option) {
+            problems.add(path, why);
+        } else if !option.starts_with('-') || option.contains('\0') {
             problems
                 .add(path, "each entry is one argument and starts with a dash; join a value to its option with `=`");
-        } else if option.starts_with("-Xmx") || option.starts_with("-Xms") {
-            problems.add(path, "the operator sets the heap; use config.jvm.heap");
-        } else if MANAGED_PROPERTIES.iter().any(|managed| property.starts_with(managed)) {
-            problems.add(path, "the operator's safety depends on this property; remove it");
         }
     }
 }
 
+/// What one template can break by itself. The rest shows only in the merged pod.
 fn check_pod_template(template: &Map<String, Value>, path: &Path, problems: &mut Problems) {
     let before = problems.0.len();
     let template = json!(template);
@@ -202,20 +217,20 @@ fn check_pod_template(template: &Map<String, Value>, path: &Path, problems: &mut
     let metadata = template.metadata.unwrap_or_default();
     for (field, entries) in [("labels", metadata.labels), ("annotations", metadata.annotations)] {
         for key in entries.unwrap_or_default().keys().filter(|key| key.starts_with("ringwright.dev/")) {
-            problems.add(path.field("metadata").field(field).field(key), "this prefix is the operator's; remove it");
+            problems.forbid(path.field("metadata").field(field).field(key), "this prefix is the operator's; remove it");
         }
     }
     let spec = template.spec.unwrap_or_default();
-    for (index, container) in spec.containers.iter().enumerate() {
-        let path = path.at("spec.containers").item(index);
-        let distance = strsim::levenshtein(&excerpt(&container.name), "cassandra");
-        if (1..=2).contains(&distance) && container.image.is_none() {
-            problems.add(path.field("name"), "this would add a container with no image; the main one is `cassandra`");
-        } else if container.name == "cassandra" && (container.command.is_some() || container.args.is_some()) {
-            problems.add(path, "the launcher has to be this container's command; remove `command` and `args`");
+    for (list, containers) in
+        [("containers", spec.containers), ("initContainers", spec.init_containers.unwrap_or_default())]
+    {
+        for (index, container) in containers.iter().enumerate() {
+            let mounts = container.volume_mounts.iter().flatten().enumerate();
+            // Mounts merge by path, so one without would take the place of all others.
+            for (mount, _) in mounts.filter(|(_, mount)| mount.mount_path.is_empty()) {
+                let path = path.field("spec").field(list).item(index).field("volumeMounts").item(mount);
+                problems.add(path.field("mountPath"), "this field is required; add it");
+            }
         }
-    }
-    for (index, _) in spec.volumes.iter().flatten().enumerate().filter(|(_, volume)| volume.name == "data") {
-        problems.add(path.at("spec.volumes").item(index), "`data` is the data volume; choose another name");
     }
 }

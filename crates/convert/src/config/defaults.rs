@@ -51,6 +51,8 @@ pub(crate) fn of_k8ssandra_client(config: &mut Config, versions: &Versions, log:
         "default": {"inherits": "trie"},
     });
     config.assume(&["memtable"], json!({"configurations": memtables}), log, why);
+    // A node does not start without this once it has files that were named so.
+    config.assume(&["uuid_sstable_identifiers_enabled"], json!(true), log, why);
     config.assume(&["default_secondary_index"], json!("sai"), log, why);
     let rest = "the rest of cassandra_latest.yaml, such as default_compaction, gives way to Cassandra's own defaults";
     log.note(Check, "", rest);

@@ -61,7 +61,7 @@ pub(super) fn encryption(config: &mut Config, rack: &mut Rack, log: &Log) {
             &format!("{options} is kept, so peers see the same certificates; {files}; spec.tls.{switch} replaces it"),
         );
     };
-    if !config.yaml["server_encryption_options"].is_null() {
+    if probe::is_own_tls("server_encryption_options", &config.yaml["server_encryption_options"]) {
         kept("server_encryption_options", "internode");
     }
     let client = &config.yaml["client_encryption_options"];
@@ -82,7 +82,7 @@ pub(super) fn encryption(config: &mut Config, rack: &mut Rack, log: &Log) {
         let advice = "clients must trust the generated CA, or that of spec.tls.secretName";
         log.note(Check, "", &format!("client_encryption_options becomes spec.tls.client; {advice}"));
         rack.share("tls.client", true);
-    } else if !client.is_null() {
+    } else if probe::is_own_tls("client_encryption_options", client) {
         kept("client_encryption_options", "client");
     }
 }

@@ -40,10 +40,17 @@ pub(crate) fn read_entry(config: &mut Config, key: &str, mut field: Field<'_>, v
     if key == "storage_compatibility_mode" && !versions.becomes_five() {
         return field.leave(Dropped, "Cassandra 4.1 has no such setting");
     }
-    // These three become fields of the spec, unless they are of a kind that it has no switch for.
-    let is_mapped = ["authenticator", "client_encryption_options", "server_encryption_options"].contains(&key);
-    let entry = json!({"cassandraYaml": {key: field.peek()}});
-    match probe::config_objection(&versions.new, entry).filter(|_| !is_mapped) {
+    // These become fields of the spec, unless they are of a kind that it has no switch for.
+    let mapped = ["authenticator", "client_encryption_options", "server_encryption_options"];
+    if let Some((section, entry)) = key.split_once('.').filter(|(section, _)| mapped.contains(section)) {
+        return config.set(section, json!({entry: field.any()}));
+    }
+    // What depends on the volumes or on TLS, and the parts of a section, are judged with the whole cluster.
+    let is_judged_later =
+        mapped.contains(&key) || ["hints_directory", "cdc_raw_directory", "native_transport_port_ssl"].contains(&key);
+    let value = if field.peek().is_object() { json!({}) } else { field.peek().clone() };
+    let entry = json!({"cassandraYaml": {key: value}});
+    match probe::config_objection(&versions.new, entry).filter(|_| !is_judged_later) {
         // Without its fixed values, it would be another cluster.
         Some(objection) if FIXED.contains(&key) => field.refuse(&objection),
         Some(objection) => {

@@ -1,7 +1,5 @@
 //! Pure functions from a resource to the Kubernetes objects that are made for it.
 
-mod backend;
-mod pod;
 mod rack;
 
 use std::collections::BTreeMap;
@@ -18,16 +16,12 @@ use k8s_openapi::{
     },
 };
 use ringwright_api::{WhenDeleted, names};
-use ringwright_planner::launch::{self, CQL_PORT, Roster};
+use ringwright_planner::launch::{self, CQL_PORT, INTERNODE_PORT, Roster};
 use serde_json::json;
 
-pub(crate) use self::{
-    pod::{CONTAINER, MANAGEMENT_VOLUME},
-    rack::{config, stateful_set, storage_of},
-};
+pub(crate) use self::rack::{config, stateful_set, storage_of, with_launcher};
 use crate::{Error, subject::Subject};
 
-const INTERNODE_PORT: u16 = 7000;
 pub(crate) const ROSTER_KEY: &str = "roster.json";
 
 /// For an object that goes when the resource does. The resource's own labels are not copied: GitOps tools would take
@@ -52,10 +46,15 @@ pub(crate) fn lasting_metadata(cluster: &Subject, name: String) -> ObjectMeta {
 
 pub(crate) fn roster(cluster: &Subject, roster: &Roster) -> ConfigMap {
     let names = cluster.names();
-    let seeds = roster.seeds.iter().map(|slot| format!("{}.{}\n", names.pod(slot), names.pod_domain())).collect();
+    let line = |slot| format!("{}.{}\n", names.pod(slot), names.pod_domain());
+    let data = [
+        (ROSTER_KEY, json!(roster).to_string()),
+        ("seeds", roster.seeds.iter().map(line).collect()),
+        ("members", roster.members.iter().map(|(host, slot)| format!("{host} {}", line(slot))).collect()),
+    ];
     ConfigMap {
         metadata: metadata(cluster, names.roster(), names.labels()),
-        data: Some(BTreeMap::from([(ROSTER_KEY.to_owned(), json!(roster).to_string()), ("seeds".to_owned(), seeds)])),
+        data: Some(data.map(|(key, text)| (key.to_owned(), text)).into()),
         ..ConfigMap::default()
     }
 }

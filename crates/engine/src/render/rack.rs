@@ -2,22 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::ConfigMap};
+use k8s_openapi::api::{
+    apps::v1::{StatefulSet, StatefulSetSpec},
+    core::v1::ConfigMap,
+};
 use kube::ResourceExt;
-use ringwright_api::{ClaimSettings, Quantity, RackSettings, Storage, names};
+use ringwright_api::{
+    ClaimSettings, Quantity, RackSettings, Storage, merge,
+    names::{self, rack_annotations as annotations},
+    pod,
+};
 use ringwright_planner::{BlockReason, RackId};
 use serde_json::{Value, json};
 
-use super::{metadata, pod};
+use super::metadata;
 use crate::{Error, subject::Subject};
-
-/// Labels may have been made valid, so the names as written travel in annotations.
-pub(super) fn annotations(rack: &RackId) -> BTreeMap<String, String> {
-    BTreeMap::from([
-        (names::DATACENTER.to_owned(), rack.datacenter.to_string()),
-        (names::RACK.to_owned(), rack.name.to_string()),
-    ])
-}
 
 /// The storage settings that `set` was created with.
 pub(crate) fn storage_of(set: &StatefulSet) -> Option<Storage> {
@@ -82,6 +81,7 @@ pub(crate) fn stateful_set(
     settings: &RackSettings,
     replicas: u32,
     launcher_image: &str,
+    user: i64,
 ) -> Result<StatefulSet, Error> {
     let (names, storage) = (cluster.names(), &settings.storage);
     let mut metadata = metadata(cluster, names.stateful_set(rack), names.rack_labels(rack));
@@ -100,11 +100,26 @@ pub(crate) fn stateful_set(
             "updateStrategy": {"type": "OnDelete"},
             "podManagementPolicy": "Parallel",
             "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
-            "template": pod::template(cluster, rack, settings, launcher_image),
+            "template": pod::template(cluster, rack, settings, launcher_image, user),
             "volumeClaimTemplates": claims,
         },
     });
     serde_json::from_value(set).map_err(|error| {
         Error::blocked(BlockReason::InvalidSpec, format!("podTemplate: in rack {rack}, {error}; correct it"))
     })
+}
+
+/// `set` with the launcher's `layer` of this operator, unless it has that or is not a rack's.
+pub(crate) fn with_launcher(set: &StatefulSet, layer: &Value) -> Result<Option<StatefulSet>, Error> {
+    // Whether this field is optional depends on the Kubernetes version that the program has chosen.
+    let spec: Option<&StatefulSetSpec> = (&set.spec).into();
+    let present = spec.and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref()?.get(names::DOOR));
+    if present.is_some_and(|hash| layer["metadata"]["annotations"][names::DOOR] == *hash) || storage_of(set).is_none() {
+        return Ok(None);
+    }
+    let mut set = json!(set);
+    set["metadata"]["managedFields"].take();
+    merge(&mut set["spec"]["template"], layer);
+    pod::confine_sidecar(&mut set["spec"]["template"]);
+    serde_json::from_value(set).map(Some).map_err(|error| Error::Internal(format!("cannot update a template: {error}")))
 }

@@ -10,7 +10,7 @@ fn cluster(spec: &str) -> Subject {
 
 fn set(cluster: &Subject, rack: &str, image: &str) -> Value {
     let rack = RackId::new("dc1", rack);
-    json!(stateful_set(cluster, &rack, &cluster.spec.rack_settings(&rack), 1, image).unwrap())
+    json!(stateful_set(cluster, &rack, &cluster.spec.rack_settings(&rack), 1, image, 999).unwrap())
 }
 
 const LAYERED: &str = "
@@ -52,7 +52,17 @@ fn a_pod_template_adds_to_ours_and_keeps_members_apart() {
     let set = set(&cluster(LAYERED), "a", "r");
     let pod = &set["spec"]["template"]["spec"];
     let env: Vec<_> = pod["containers"][0]["env"].as_array().unwrap().iter().map(|entry| &entry["name"]).collect();
-    assert_eq!(env, ["RINGWRIGHT_POD_NAME", "RINGWRIGHT_POD_UID", "RINGWRIGHT_POD_IP", "TZ"]);
+    assert_eq!(
+        env,
+        [
+            "RINGWRIGHT_POD_NAME",
+            "RINGWRIGHT_POD_UID",
+            "RINGWRIGHT_POD_IP",
+            "RINGWRIGHT_CLUSTER",
+            "RINGWRIGHT_SERVICE",
+            "TZ"
+        ]
+    );
     assert_eq!(pod["containers"][1]["name"], "logs");
     let terms =
         pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].as_array().unwrap();
@@ -61,8 +71,9 @@ fn a_pod_template_adds_to_ours_and_keeps_members_apart() {
 
 #[test]
 fn neither_the_size_nor_the_operators_image_is_part_of_a_pods_revision() {
-    let revision =
-        |spec: &str, image| set(&cluster(spec), "a", image)["spec"]["template"]["metadata"]["annotations"].clone();
+    let revision = |spec: &str, image| {
+        set(&cluster(spec), "a", image)["spec"]["template"]["metadata"]["annotations"][names::REVISION].clone()
+    };
     assert_eq!(revision(LAYERED, "old"), revision(&LAYERED.replace("size: 2", "size: 9"), "new"));
     assert_ne!(revision(LAYERED, "old"), revision(&LAYERED.replace("UTC", "CET"), "old"));
 }
@@ -122,4 +133,24 @@ fn only_the_operator_may_reach_icarus() {
     };
     assert!(opens(CQL_PORT) && opens(INTERNODE_PORT) && !opens(launch::SIDECAR_PORT));
     assert_eq!(rules[0]["from"][0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], "ops");
+}
+
+#[test]
+fn a_template_gets_the_present_launcher_once_and_keeps_all_that_the_user_asked_for() {
+    let cluster = cluster(&format!("{LAYERED}  management: {{backend: Icarus, sidecar: {{image: icarus}}}}"));
+    let layer = ringwright_api::pod::launcher_layer(&cluster.names(), "new");
+    let updated = with_launcher(&serde_json::from_value(set(&cluster, "a", "old")).unwrap(), &layer).unwrap().unwrap();
+    assert_eq!(json!(updated), set(&cluster, "a", "new"));
+    assert_eq!(json!(updated)["spec"]["template"]["spec"]["containers"][1]["args"], json!(["--listen=127.0.0.1:4567"]));
+    assert_eq!(with_launcher(&updated, &layer).unwrap(), None);
+}
+
+#[test]
+fn a_probe_of_another_type_takes_the_place_of_ours_and_a_host_network_pod_resolves_the_seeds() {
+    let template = "podTemplate: {spec: {hostNetwork: true, containers: [{name: cassandra, readinessProbe: {exec: {command: [x]}}}]}}";
+    let cluster = cluster(&format!("  storage: {{size: 1Gi}}\n  datacenters: [{{name: dc1, size: 1}}]\n  {template}"));
+    let pod = set(&cluster, "rack1", "r")["spec"]["template"]["spec"].take();
+    let probe = &pod["containers"][0]["readinessProbe"];
+    assert!(probe["httpGet"].is_null() && probe["exec"]["command"] == json!(["x"]));
+    assert_eq!(pod["dnsPolicy"], "ClusterFirstWithHostNet");
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
+use ringwright_planner::Uid;
 use time::OffsetDateTime;
 
 use super::{certificate::Certificate, material::Leaf};
@@ -40,14 +41,24 @@ fn read(made: Result<rcgen::Certificate, rcgen::Error>) -> Result<Certificate, E
         .ok_or_else(|| failed("it is unreadable"))
 }
 
+fn suffix(copy: Option<&Uid>) -> String {
+    copy.map(|id| format!(" for {id}")).unwrap_or_default()
+}
+
+/// Whether the CA of this name may serve the cluster. A copy must not go on with the one that it shares with its original.
+pub(super) fn is_own(name: &str, copy: Option<&Uid>) -> bool {
+    name.ends_with(&suffix(copy))
+}
+
 pub(super) fn is_generated(certificate: &Certificate) -> bool {
     certificate.issuer.strip_prefix("CN=").is_some_and(|name| name.starts_with(NAME))
 }
 
 impl Authority {
-    pub fn generate(now: i64) -> Result<Self, Error> {
+    /// `copy` is the ID of a cluster that was separated from another.
+    pub fn generate(copy: Option<&Uid>, now: i64) -> Result<Self, Error> {
         // Its successor has to differ by name.
-        let name = format!("{NAME} {:016x}", getrandom::u64().map_err(failed)?);
+        let name = format!("{NAME} {:08x}{}", getrandom::u32().map_err(failed)?, suffix(copy));
         let mut params = params(name, Vec::new(), now, LIFETIME)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];

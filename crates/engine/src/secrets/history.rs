@@ -2,16 +2,17 @@
 //!
 //! A login is added here before Cassandra is given it, and the others go only once it has been seen to work.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use ringwright_node::Credentials;
+use ringwright_planner::launch::{FIRST_ROLE, FirstRole};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{Error, objects::Kube, render, subject::Subject};
 
 const KEY: &str = "logins.json";
+/// Cassandra's own default.
+const HASH_COST: u32 = 10;
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -29,11 +30,22 @@ pub(crate) struct History {
     pub secret: Option<Secret>,
 }
 
-fn holding(secret: Secret, logins: &[Credentials]) -> Secret {
+/// The keys other than the list of logins stay as they are.
+fn holding(mut secret: Secret, logins: &[Credentials]) -> Secret {
     let entry =
         |login: &Credentials| Entry { username: login.username().into(), password: login.expose_password().into() };
     let document = json!({"logins": logins.iter().map(entry).collect::<Vec<_>>()});
-    Secret { data: Some(BTreeMap::from([(KEY.to_owned(), ByteString(document.to_string().into()))])), ..secret }
+    secret.data.get_or_insert_default().insert(KEY.to_owned(), ByteString(document.to_string().into()));
+    secret
+}
+
+/// What a founding node is given of `login`. It is no more than `system_auth` will hold.
+fn first_role(login: &Credentials) -> Result<ByteString, Error> {
+    let hash = bcrypt::hash_with_result(login.expose_password(), HASH_COST)
+        .map_err(|_| Error::Internal("cannot hash the superuser's password".to_owned()))?;
+    // Cassandra reads no later version.
+    let role = FirstRole { role: login.username().to_owned(), hash: hash.format_for_version(bcrypt::Version::TwoA) };
+    Ok(ByteString(json!(role).to_string().into()))
 }
 
 impl History {
@@ -51,18 +63,22 @@ impl History {
     }
 
     /// The Secret to write, unless `wanted` is its last login already.
-    pub fn with(&self, cluster: &Subject, wanted: Credentials) -> Option<Secret> {
+    pub fn with(&self, cluster: &Subject, wanted: Credentials) -> Result<Option<Secret>, Error> {
         let mut logins = self.logins();
-        if logins.last() == Some(&wanted) {
-            return None;
+        let has_role = self.secret.as_ref().is_some_and(|secret| super::text(secret, FIRST_ROLE).is_some());
+        if has_role && logins.last() == Some(&wanted) {
+            return Ok(None);
         }
+        let role = first_role(&wanted)?;
         logins.retain(|login| *login != wanted);
         logins.push(wanted);
         let new = || Secret {
             metadata: render::lasting_metadata(cluster, cluster.names().logins_secret()),
             ..Secret::default()
         };
-        Some(holding(self.secret.clone().unwrap_or_else(new), &logins))
+        let mut secret = holding(self.secret.clone().unwrap_or_else(new), &logins);
+        secret.data.get_or_insert_default().insert(FIRST_ROLE.to_owned(), role);
+        Ok(Some(secret))
     }
 
     /// The Secret to write once the last login is in force, unless it has no other.
@@ -87,11 +103,14 @@ mod tests {
             |history: &History| history.logins().iter().map(Credentials::expose_password).collect::<String>();
         let mut history = History { secret: None };
         for (password, expected) in [("a", "a"), ("b", "ab"), ("c", "abc"), ("a", "bca")] {
-            history.secret = history.with(&cluster, Credentials::new("u", password));
+            history.secret = history.with(&cluster, Credentials::new("u", password)).unwrap();
             assert_eq!(passwords(&history), expected);
         }
-        assert!(history.with(&cluster, Credentials::new("u", "a")).is_none());
+        assert!(history.with(&cluster, Credentials::new("u", "a")).unwrap().is_none());
         history.secret = history.settled();
         assert_eq!((passwords(&history).as_str(), history.settled()), ("a", None));
+        let role: FirstRole =
+            serde_json::from_str(super::super::text(&history.secret.unwrap(), FIRST_ROLE).unwrap()).unwrap();
+        assert!(role.role == "u" && role.hash.starts_with("$2a$") && bcrypt::verify("a", &role.hash).unwrap());
     }
 }

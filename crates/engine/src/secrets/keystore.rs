@@ -14,13 +14,13 @@ use crate::{Error, objects::Kube, reconcile::Pass, render, support::Write};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Usage {
     Cassandra,
-    /// It has a CA of its own, since every certificate from its CA may manage the nodes.
+    /// The doors'. It has a CA of its own, since every certificate from its CA may manage the nodes.
     Management,
 }
 
 pub(super) struct Keystore {
     pub usage: Usage,
-    name: String,
+    pub name: String,
     pub secret: Option<Secret>,
     material: Option<Material>,
 }
@@ -98,9 +98,12 @@ impl Pass<'_> {
         refusal: &mut Option<Block>,
     ) -> Result<Option<Material>, Error> {
         let (spec, names, present) = (&self.cluster.spec, &self.kube.names, keystore.material.as_ref());
+        let copy =
+            self.ledger().and_then(|ledger| ledger.cluster.as_ref()).filter(|cluster| cluster.original.is_some());
+        let copy = copy.map(|cluster| &cluster.id);
         let mut hosts = BTreeSet::from([names.pod_domain()]);
         if keystore.usage == Usage::Management {
-            return renewal::generated(present, &hosts, YEAR, now).map(Some);
+            return renewal::generated(present, &hosts, copy, YEAR, now).map(Some);
         }
         let is_valid = self.goal.refusal.as_ref().is_none_or(|block| block.reason != BlockReason::InvalidSpec);
         let is_generated = present.is_some_and(|present| present.authority.is_some());
@@ -112,8 +115,8 @@ impl Pass<'_> {
             }
         }
         // A generated certificate is renewed for as long as it is in use, whatever is wrong with the spec.
-        let is_asked = is_valid && tls.secret_name.is_none() && (spec.encrypts_clients() || spec.encrypts_internode());
-        let is_missing = present.is_none() && is_valid && tls.secret_name.is_none();
+        let is_asked = is_valid && tls.secret_name.is_none() && (spec.offers_client_tls() || spec.encrypts_internode());
+        let is_missing = present.is_none() && tls.secret_name.is_none();
         if !(is_generated || is_asked || is_missing) {
             return Ok(None);
         }
@@ -127,7 +130,7 @@ impl Pass<'_> {
         );
         hosts.insert(format!("*.{}", names.pod_domain()));
         let lifetime = tls.certificate_lifetime_seconds.map_or(YEAR, i64::from).clamp(300, 2 * YEAR);
-        renewal::generated(present, &hosts, lifetime, now).map(Some)
+        renewal::generated(present, &hosts, copy, lifetime, now).map(Some)
     }
 
     async fn supplied(&self, name: &str) -> Result<Material, Error> {
@@ -149,15 +152,18 @@ impl Pass<'_> {
     /// A pod that is yet to be made gets the newest files, so only those that exist count.
     fn all_loaded(&self, keystore: &Keystore, seen: &Observation) -> bool {
         let revision = keystore.material.as_ref().map(Material::revision);
-        let has_api = |slot| {
-            self.keyring.pods.get(&self.kube.names.pod(slot)).is_some_and(|pod| pod.backend == Backend::ManagementApi)
+        let uses_it = |slot| {
+            self.keyring
+                .pods
+                .get(&self.kube.names.pod(slot))
+                .is_some_and(|pod| pod.door || pod.backend == Backend::ManagementApi)
         };
         seen.pods.iter().all(|(slot, pod)| {
             let launcher = pod.launcher.as_ref();
             match keystore.usage {
                 Usage::Cassandra => launcher.is_some_and(|launcher| launcher.keystore == revision),
                 Usage::Management => {
-                    !has_api(slot) || launcher.is_some_and(|launcher| launcher.management_keystore == revision)
+                    !uses_it(slot) || launcher.is_some_and(|launcher| launcher.management_keystore == revision)
                 }
             }
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use ringwright_api::CassandraCluster;
+use ringwright_api::{CassandraCluster, pod::MANAGEMENT_VOLUME};
 use ringwright_node::Credentials;
 use ringwright_planner::{Block, BlockReason, Ledger};
 
@@ -40,7 +40,7 @@ pub(crate) enum Need {
 }
 
 pub(crate) fn mounted_secret(pod: &Pod) -> Option<&String> {
-    let volume = pod.spec.as_ref()?.volumes.iter().flatten().find(|volume| volume.name == render::MANAGEMENT_VOLUME)?;
+    let volume = pod.spec.as_ref()?.volumes.iter().flatten().find(|volume| volume.name == MANAGEMENT_VOLUME)?;
     volume.secret.as_ref()?.secret_name.as_ref()
 }
 
@@ -75,7 +75,12 @@ impl Login {
     pub fn need(&self, ledger: Option<&Ledger>, objects: &Objects) -> Need {
         match (self.purpose, ledger) {
             _ if self.secret.is_some() || self.supplied => Need::Required,
-            (Purpose::Management, _) if objects.pods.values().any(|pod| mounted_secret(pod) == Some(&self.name)) => {
+            (Purpose::Management, _)
+                if objects
+                    .pods
+                    .values()
+                    .any(|pod| !super::has_door(pod) && mounted_secret(pod) == Some(&self.name)) =>
+            {
                 Need::Required
             }
             (Purpose::Superuser, Some(ledger)) if ledger.may_hold_data() => Need::Required,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_lc_rs::digest;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
+use ringwright_api::pod::KEYSTORE_KEYS;
 use ringwright_node::{NodeError, Tls};
 
 use super::{
@@ -15,11 +16,9 @@ use super::{
 const AUTHORITIES: &str = "ca.crt";
 const CHAIN: &str = "tls.crt";
 const KEY: &str = "tls.key";
-const REVISION: &str = "revision";
+
 const ISSUER: &str = "issuer.crt";
 const ISSUER_KEY: &str = "issuer.key";
-/// The keys that pods get.
-pub(crate) const MOUNTED: [&str; 4] = [AUTHORITIES, CHAIN, KEY, REVISION];
 
 /// The certificate that every node shows.
 #[derive(Clone, PartialEq)]
@@ -75,7 +74,7 @@ impl Material {
         let mounted = [Certificate::bundle(&self.trusted), self.chain(), self.leaf.key.clone(), self.revision()];
         let issuer =
             self.authority.iter().flat_map(|ca| [(ISSUER, ca.certificate.pem.clone()), (ISSUER_KEY, ca.key.clone())]);
-        MOUNTED
+        KEYSTORE_KEYS
             .into_iter()
             .zip(mounted)
             .chain(issuer)

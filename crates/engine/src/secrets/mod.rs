@@ -14,13 +14,12 @@ use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use ringwright_api::{Backend, CassandraCluster, names};
 use ringwright_node::{Credentials, Tls};
-use ringwright_planner::{Encryption, Ledger};
+use ringwright_planner::{BlockReason, Encryption, Ledger};
 
 use self::keystore::{Keystore, Usage};
 pub(crate) use self::{
     history::History,
     login::{Login, Need, Purpose, mounted_secret},
-    material::MOUNTED,
 };
 use crate::{
     Error,
@@ -29,7 +28,8 @@ use crate::{
 
 /// The Secrets that a cluster needs, as they were found.
 pub(crate) struct Secrets {
-    pub management: Login,
+    /// Whoever only looks at pods with doors needs none.
+    management: Option<Login>,
     pub superuser: Option<Login>,
     /// There is none where the operator sets no password.
     pub history: Option<History>,
@@ -49,6 +49,7 @@ pub(crate) struct Keyring {
 #[derive(Clone, Default)]
 pub(crate) struct PodKeys {
     pub backend: Backend,
+    pub door: bool,
     pub credentials: Option<Credentials>,
     pub management_tls: Option<Tls>,
     pub client_tls: Option<Tls>,
@@ -66,6 +67,10 @@ fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
 fn backend_of(pod: &Pod) -> Backend {
     let name = pod.annotations().get(names::BACKEND);
     name.and_then(|name| serde_json::from_value(name.as_str().into()).ok()).unwrap_or_default()
+}
+
+pub(crate) fn has_door(pod: &Pod) -> bool {
+    pod.annotations().contains_key(names::DOOR)
 }
 
 fn has_client_tls(pod: &Pod) -> bool {
@@ -94,7 +99,7 @@ impl Secrets {
         };
         let (management, superuser, history) =
             futures::try_join!(Login::read(kube, cluster, Purpose::Management), superuser, history)?;
-        Ok(Self { management, superuser, history, keystores: Vec::new() })
+        Ok(Self { management: Some(management), superuser, history, keystores: Vec::new() })
     }
 
     /// Adds the certificates that the spec asks for, or that a node may still use.
@@ -105,37 +110,49 @@ impl Secrets {
         objects: &Objects,
         ledger: Option<&Ledger>,
     ) -> Result<(), Error> {
-        let is_wanted = cluster.spec.encrypts_clients() || cluster.spec.encrypts_internode();
-        let is_used = ledger.is_some_and(|ledger| ledger.encryption != Encryption::Off)
+        let is_wanted = cluster.spec.offers_client_tls() || cluster.spec.encrypts_internode();
+        let is_used = ledger.is_some_and(|ledger| ledger.encryption != Encryption::Off || ledger.offers_client_tls)
             || objects.pods.values().any(|pod| has_client_tls(pod));
-        if is_wanted || is_used {
-            self.keystores.push(Keystore::read(kube, Usage::Cassandra).await?);
-        }
-        if uses(cluster, objects, Backend::ManagementApi) {
-            self.keystores.push(Keystore::read(kube, Usage::Management).await?);
-        }
+        let usages = (is_wanted || is_used).then_some(Usage::Cassandra).into_iter().chain([Usage::Management]);
+        self.keystores = futures::future::try_join_all(usages.map(|usage| Keystore::read(kube, usage))).await?;
         Ok(())
     }
 
     /// Only what it takes to look at the nodes. Whoever does that for another backend need not be trusted with the
     /// superuser, nor with Cassandra's key.
     pub async fn read_to_inspect(kube: &Kube, cluster: &CassandraCluster, objects: &Objects) -> Result<Self, Error> {
-        let management = Login::read(kube, cluster, Purpose::Management).await?;
-        let mut secrets = Self { management, superuser: None, history: None, keystores: Vec::new() };
+        let mut secrets = Self { management: None, superuser: None, history: None, keystores: Vec::new() };
+        if !objects.pods.values().all(|pod| has_door(pod)) {
+            secrets.management = Some(Login::read(kube, cluster, Purpose::Management).await?);
+        }
         if uses(cluster, objects, Backend::Icarus) {
             secrets.superuser = Some(Login::read(kube, cluster, Purpose::Superuser).await?);
             if objects.pods.values().any(|pod| has_client_tls(pod)) {
                 secrets.keystores.push(Keystore::read(kube, Usage::Cassandra).await?);
             }
         }
-        if uses(cluster, objects, Backend::ManagementApi) {
+        if uses(cluster, objects, Backend::ManagementApi) || objects.pods.values().any(|pod| has_door(pod)) {
             secrets.keystores.push(Keystore::read(kube, Usage::Management).await?);
         }
         Ok(secrets)
     }
 
+    /// Fails if no pod at all can be asked, with what is missing.
+    pub fn check_usable(&self, keyring: &Keyring) -> Result<(), Error> {
+        let can_ask = |pod: &PodKeys| if pod.door { pod.management_tls.is_some() } else { pod.credentials.is_some() };
+        if keyring.pods.is_empty() || keyring.pods.values().any(can_ask) {
+            return Ok(());
+        }
+        self.management.iter().try_for_each(|login| login.credentials().map(drop)).map_err(Error::Blocked)?;
+        let door = self.keystores.iter().find(|keystore| keystore.usage == Usage::Management);
+        door.map_or(Ok(()), |keystore| {
+            let message = format!("Secret {} is missing or damaged; a running operator makes it again", keystore.name);
+            Err(Error::blocked(BlockReason::SecretUnusable, message))
+        })
+    }
+
     pub fn logins(&self) -> impl Iterator<Item = &Login> {
-        self.superuser.iter().chain([&self.management])
+        self.superuser.iter().chain(&self.management)
     }
 
     /// Those that the operator has made.
@@ -157,15 +174,18 @@ impl Secrets {
 
         let tls = |usage| self.keystores.iter().find(|keystore| keystore.usage == usage)?.tls(&kube.names);
         let (client_tls, management_tls) = (tls(Usage::Cassandra), tls(Usage::Management));
-        let mut by_secret = BTreeMap::from([(&self.management.name, self.management.credentials().ok())]);
+        let mut by_secret: BTreeMap<_, _> =
+            self.management.iter().map(|login| (&login.name, login.credentials().ok())).collect();
         for (pod, secret) in objects.pods.values().filter_map(|pod| Some((pod, mounted_secret(pod)?))) {
-            if !by_secret.contains_key(secret) {
+            // A door adds Jolokia's password itself.
+            if !has_door(pod) && !by_secret.contains_key(secret) {
                 let login = Login::read_named(kube, Purpose::Management, secret.clone(), true).await?;
                 by_secret.insert(secret, login.credentials().ok());
             }
             let keys = PodKeys {
                 backend: backend_of(pod),
-                credentials: by_secret.get(secret).cloned().flatten(),
+                door: has_door(pod),
+                credentials: by_secret.get(secret).cloned().flatten().filter(|_| !has_door(pod)),
                 management_tls: management_tls.clone(),
                 client_tls: client_tls.clone().filter(|_| has_client_tls(pod)),
             };

@@ -3,8 +3,10 @@
 
 use std::collections::BTreeSet;
 
+use ringwright_planner::Uid;
+
 use super::{
-    authority::{Authority, YEAR, is_generated},
+    authority::{Authority, YEAR, is_generated, is_own},
     material::Material,
 };
 use crate::Error;
@@ -20,15 +22,18 @@ const SLACK: i64 = 60;
 pub(super) fn generated(
     present: Option<&Material>,
     names: &BTreeSet<String>,
+    copy: Option<&Uid>,
     lifetime: i64,
     now: i64,
 ) -> Result<Material, Error> {
-    let lasting =
-        present.and_then(|present| present.authority.clone()).filter(|ca| ca.certificate.expires >= now + lifetime);
-    let mut authority = lasting.map_or_else(|| Authority::generate(now), Ok)?;
+    let lasting = present
+        .and_then(|present| present.authority.clone())
+        .filter(|ca| ca.certificate.expires >= now + lifetime && is_own(&ca.certificate.subject, copy));
+    let mut authority = lasting.map_or_else(|| Authority::generate(copy, now), Ok)?;
     let good = present.filter(|Material { leaf, .. }| {
         let left = leaf.certificate.expires - now;
         is_generated(&leaf.certificate)
+            && is_own(&leaf.certificate.issuer, copy)
             && leaf.certificate.names == *names
             && (lifetime / 3..=lifetime + SLACK).contains(&left)
     });
@@ -38,7 +43,7 @@ pub(super) fn generated(
     };
     // Clients then have until the next renewal to learn of the successor.
     if authority.certificate.expires < now + SUCCESSION && leaf.certificate.expires > now + lifetime * 2 / 3 {
-        authority = Authority::generate(now)?;
+        authority = Authority::generate(copy, now)?;
     }
     let mut trusted: Vec<_> = trusted.iter().filter(|ca| ca.subject == leaf.certificate.issuer).cloned().collect();
     trusted.extend(Some(authority.certificate.clone()).filter(|ca| !trusted.contains(ca)));
@@ -75,7 +80,7 @@ mod tests {
     const DAY: i64 = 86_400;
 
     fn wanted(present: Option<&Material>, lifetime: i64, now: i64) -> Material {
-        generated(present, &[NAME.to_owned()].into(), lifetime, now).unwrap()
+        generated(present, &[NAME.to_owned()].into(), None, lifetime, now).unwrap()
     }
 
     fn accepts(node: &Material, peer: &Material) -> bool {
@@ -113,6 +118,24 @@ mod tests {
         let (first, supplied) = (wanted(None, YEAR, 0), Material { authority: None, ..wanted(None, YEAR, 0) });
         let begun = next(Some(&first), supplied, false, 0).unwrap();
         assert!(next(Some(&begun), wanted(Some(&begun), YEAR, 0), true, 0).unwrap() == first);
+    }
+
+    #[test]
+    fn a_separated_copy_ends_up_sharing_no_ca_with_its_original() {
+        let (original, id) = (wanted(None, YEAR, 0), Uid::new("copy"));
+        let step = |present: &Material| {
+            next(
+                Some(present),
+                generated(Some(present), &[NAME.to_owned()].into(), Some(&id), YEAR, 0).unwrap(),
+                true,
+                0,
+            )
+        };
+        let steps: Vec<_> = std::iter::successors(Some(original.clone()), step).take(9).collect();
+        assert!(
+            steps.len() == 4 && steps.windows(2).all(|pair| accepts(&pair[0], &pair[1]) && accepts(&pair[1], &pair[0]))
+        );
+        assert!(!accepts(&steps[3], &original) && !accepts(&original, &steps[3]));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Tasks on their way to the planner and back, and the two things that create them: schedules and pod labels.
 
+mod history;
 mod labels;
 mod schedules;
 mod status;
@@ -66,9 +67,7 @@ impl<'a> Pass<'a> {
         self.goal.unsupported = OperationKind::ALL.iter().copied().filter(|kind| lacking(*kind).is_some()).collect();
         for resource in queue_of(self.objects.tasks.values().chain(&hidden)) {
             let mut task = resource.request(self.cluster);
-            let unsupported = task.chore.operation().and_then(|kind| Some((kind, lacking(kind)?)));
-            let unsupported =
-                unsupported.map(|(kind, backend)| format!("the {backend} backend cannot run {kind}; Jolokia can"));
+            let unsupported = task.chore.operation().and_then(|kind| Some(lacking(kind)?.refusal(kind)));
             task.refusal = task.refusal.or(unsupported);
             self.goal.tasks.push(task);
         }

@@ -5,6 +5,7 @@ use kube::{ResourceExt, api::PostParams};
 use ringwright_api::{CassandraSchedule, CassandraTask};
 use ringwright_planner::Timestamp;
 
+use super::{history, in_order};
 use crate::{Error, error::During, reconcile::Pass, status::time};
 
 const HISTORY: usize = 5;
@@ -20,9 +21,10 @@ impl Pass<'_> {
     }
 
     async fn run_schedule(&self, schedule: &CassandraSchedule, Time(now): Time) -> Result<bool, Error> {
-        let is_its = |task: &CassandraTask| {
+        let is_owned = |task: &CassandraTask| {
             task.owner_references().iter().any(|owner| Some(&owner.uid) == schedule.metadata.uid.as_ref())
         };
+        let is_its = |task: &CassandraTask| is_owned(task) && !task.annotations().contains_key(history::CLEARS);
         let mut status = schedule.status.clone().unwrap_or_default();
         let due = schedule.due(now);
         let is_other =
@@ -45,7 +47,13 @@ impl Pass<'_> {
             self.kube.replace_status(&CassandraSchedule { status: Some(status), ..schedule.clone() }).await?;
         }
         let limit = schedule.spec.history_limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(HISTORY);
-        self.prune(limit.max(1), is_its).await?;
+        let own = in_order(self.objects.tasks.values().filter(|task| is_owned(task)));
+        for step in history::steps(&own, limit.max(1), created) {
+            match step {
+                history::Step::Delete(task) => self.kube.delete(task).await?,
+                history::Step::Create(task) => self.create_task(&task).await?,
+            }
+        }
         Ok(created)
     }
 

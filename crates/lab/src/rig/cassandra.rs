@@ -29,6 +29,8 @@ pub struct Cassandra {
     pub(super) stirred: Notify,
     /// Passwords of the roles that can log in.
     pub logins: Mutex<BTreeMap<String, String>>,
+    /// The certificates that every launcher has loaded.
+    pub(super) revisions: Mutex<super::launcher::Revisions>,
     /// Called after a command has taken effect, and before it is answered.
     pub on_command: Box<dyn Fn() + Send + Sync>,
     /// Whether the nodes accept requests and never answer them.
@@ -42,7 +44,8 @@ impl Cassandra {
         Self {
             nodes: Mutex::new(Nodes::new(SystemTime::now().into(), TICK, fastrand::u64(..))),
             stirred: Notify::new(),
-            logins: Mutex::new(BTreeMap::from([("cassandra".to_owned(), "cassandra".to_owned())])),
+            logins: Mutex::default(),
+            revisions: Mutex::default(),
             on_command: Box::new(on_command),
             silent: AtomicBool::new(false),
             bytes_sent: AtomicU64::new(0),
@@ -68,8 +71,6 @@ impl Cassandra {
 pub struct Node {
     pub cassandra: Arc<Cassandra>,
     pub slot: Slot,
-    /// The management credentials that it was started with, as `user:password`.
-    pub management: String,
 }
 
 /// Stands before every HTTP route of a node.

@@ -150,6 +150,10 @@ async fn one_run(
     // With three replicas of the roles in two racks, only a cluster without passwords restarts a rack at once.
     cluster.edit(&json!({"authentication": {"enabled": !phases.contains(&Phase::RackRestart)}}));
 
+    if phases.contains(&Phase::Encrypt) {
+        cluster.edit(&json!({"tls": {"internode": false}}));
+    }
+
     let mut endings = Vec::new();
     for (index, &phase) in phases.iter().enumerate() {
         let moments = std::mem::take(&mut run.trigger().moments);

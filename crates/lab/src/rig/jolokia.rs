@@ -1,49 +1,23 @@
-//! A simulated node's HTTP ports: the launcher's `/state`, and the part of Jolokia that the operator uses.
+//! The part of Jolokia that the operator uses.
 
 use std::time::Duration;
 
-use axum::{
-    Json, Router,
-    extract::State,
-    http::{HeaderMap, StatusCode, header::AUTHORIZATION},
-    routing::{get, post},
-};
-use base64::Engine as _;
+use axum::{Json, Router, extract::State, routing::post};
 use ringwright_planner::{
     Replication,
-    launch::LauncherState,
     observation::{Mode, Peer, PeerState},
     operation::{Operation, Scope},
     step::Call,
 };
 use serde_json::{Value, json};
 
-use super::cassandra::{Node, meter};
+use super::cassandra::Node;
 
-pub fn routes(node: Node) -> Router {
-    let metered = axum::middleware::from_fn_with_state(node.clone(), meter);
-    Router::new().route("/state", get(state)).route("/jolokia/", post(bulk)).layer(metered).with_state(node)
+pub fn routes() -> Router<Node> {
+    Router::new().route("/jolokia/", post(bulk))
 }
 
-async fn state(State(node): State<Node>) -> Result<Json<LauncherState>, StatusCode> {
-    let nodes = node.cassandra.nodes();
-    nodes
-        .sites
-        .get(&node.slot)
-        .and_then(|site| nodes.launcher_state(site))
-        .map(Json)
-        .ok_or(StatusCode::SERVICE_UNAVAILABLE)
-}
-
-async fn bulk(
-    State(node): State<Node>,
-    headers: HeaderMap,
-    Json(requests): Json<Vec<Value>>,
-) -> Result<Json<Vec<Value>>, StatusCode> {
-    let expected = format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(&node.management));
-    if headers.get(AUTHORIZATION).is_none_or(|given| *given != expected) {
-        return Err(StatusCode::UNAUTHORIZED);
-    }
+async fn bulk(State(node): State<Node>, Json(requests): Json<Vec<Value>>) -> Json<Vec<Value>> {
     let mut replies = Vec::new();
     for request in requests {
         let value = match (request["attribute"].as_str(), request["operation"].as_str()) {
@@ -55,7 +29,7 @@ async fn bulk(
             |value| json!({"status": 200, "value": value}),
         ));
     }
-    Ok(Json(replies))
+    Json(replies)
 }
 
 fn read(node: &Node, attribute: &str) -> Option<Value> {
@@ -74,7 +48,9 @@ fn read(node: &Node, attribute: &str) -> Option<Value> {
         "SchemaVersion" => json!(status.schema),
         "Decommissioning" => json!(status.decommissioning),
         "Count" => json!(status.load),
-        "Compactions" => json!(Vec::from_iter(status.cleaning.then(|| json!({"taskType": "Cleanup"})))),
+        "CompactionSummary" => {
+            json!(Vec::from_iter(status.cleaning.then_some("Cleanup(id, 1 / 2 bytes)@id(app, rows)")))
+        }
         "SnapshotDetails" => nodes
             .sites
             .get(&node.slot)?
@@ -148,6 +124,8 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
             (node.cassandra.on_command)();
             Ok(Value::Null)
         }
+        // Nor has it caches.
+        "invalidate" => Ok(Value::Null),
         "repairAsync" => {
             let primary = arguments[1]["primaryRange"] == "true";
             Ok(json!(run(Operation::Repair { scope: Scope::new(text(0)), primary })))

@@ -16,7 +16,7 @@ use futures::StreamExt;
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{
-        core::v1::{ConfigMap, Container, PersistentVolumeClaim, Pod, Secret},
+        core::v1::{ConfigMap, Container, PersistentVolumeClaim, Pod, ServiceAccount},
         policy::v1::PodDisruptionBudget,
     },
     jiff,
@@ -29,15 +29,17 @@ use kube::{
 use ringwright_api::names::{self, Names};
 use ringwright_planner::{
     RackId, Slot, Uid,
-    launch::{self, Roster},
+    launch::{self, Home, Roster},
 };
+use ringwright_server::Door;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::{
     cassandra::{Cassandra, Node, TICK, VOLUME_BYTES},
-    cql, jolokia, management_api,
+    launcher::Mounts,
+    management_api,
 };
 
 /// How long a pod takes to stop, at the least.
@@ -79,7 +81,10 @@ impl Kubelet {
             config_maps: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
             client: client.clone(),
             namespace: namespace.to_owned(),
-            names,
+            mounts: names.map(|names| Mounts {
+                names,
+                secrets: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
+            }),
             cassandra: Arc::clone(&cassandra),
             running: BTreeMap::new(),
             volumes: BTreeMap::new(),
@@ -195,6 +200,7 @@ fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
 struct Running {
     pod: Option<String>,
     since: jiff::Timestamp,
+    door: Option<Door>,
     _servers: JoinSet<()>,
 }
 
@@ -202,7 +208,7 @@ struct Worker {
     client: Client,
     namespace: String,
     /// Absent if the pods have no launcher.
-    names: Option<Names>,
+    mounts: Option<Mounts>,
     cassandra: Arc<Cassandra>,
     pods: reflector::Store<Pod>,
     claims: reflector::Store<PersistentVolumeClaim>,
@@ -235,7 +241,10 @@ impl Worker {
         let claims: BTreeMap<_, _> = data.filter_map(|claim| Some((slot_of(&*claim)?, claim.uid()))).collect();
 
         self.stop_what_is_gone(&pods, &claims)?;
-        for (slot, pod) in &pods {
+        let doors = || self.running.values().filter_map(|running| running.door.as_ref());
+        self.mounts.iter().try_for_each(|mounts| mounts.refresh(&self.cassandra, doors()))?;
+        let can_start = self.mounts.as_ref().is_none_or(Mounts::have_arrived);
+        for (slot, pod) in pods.iter().filter(|_| can_start) {
             if let Some(claim) = claims.get(slot).filter(|_| !self.running.contains_key(slot)) {
                 self.volumes.insert(slot.clone(), claim.clone());
                 self.start(slot, pod).await?;
@@ -248,8 +257,10 @@ impl Worker {
     }
 
     fn advance(&self, pods: &BTreeMap<Slot, Arc<Pod>>) -> Result<bool> {
-        let roster =
-            self.names.as_ref().and_then(|names| self.config_maps.find(|map| map.name_any() == names.roster()));
+        let roster = self
+            .mounts
+            .as_ref()
+            .and_then(|Mounts { names, .. }| self.config_maps.find(|map| map.name_any() == names.roster()));
         let roster: Option<Roster> =
             roster.and_then(|map| serde_json::from_str(map.data.as_ref()?.get("roster.json")?).ok());
         let mut nodes = self.cassandra.nodes();
@@ -323,7 +334,17 @@ impl Worker {
 
     async fn start(&mut self, slot: &Slot, pod: &Pod) -> Result<()> {
         let (address, since) = (next_address(), jiff::Timestamp::now());
-        let running = Running { pod: pod.uid(), since, _servers: self.listen(slot, address).await? };
+        let (node, mut servers) = (Node { cassandra: Arc::clone(&self.cassandra), slot: slot.clone() }, JoinSet::new());
+        let door = if let Some(mounts) = &self.mounts {
+            let home = self.home(&mounts.names, pod).await?;
+            self.cassandra.nodes().home = home;
+            Some(mounts.open(node, address, &mut servers).await?)
+        } else {
+            let listener = TcpListener::bind((address, launch::MANAGEMENT_API_PORT)).await?;
+            servers.spawn(async move { drop(axum::serve(listener, management_api::routes(node)).await) });
+            None
+        };
+        let running = Running { pod: pod.uid(), since, door, _servers: servers };
         self.cassandra.nodes().attach(slot, Uid::new(pod.uid().unwrap_or_default()), address, VOLUME_BYTES);
         self.running.insert(slot.clone(), running);
 
@@ -337,24 +358,10 @@ impl Worker {
         self.set_status(pod, status).await
     }
 
-    async fn listen(&self, slot: &Slot, address: IpAddr) -> Result<JoinSet<()>> {
-        let mut node = Node { cassandra: Arc::clone(&self.cassandra), slot: slot.clone(), management: String::new() };
-        let mut servers = JoinSet::new();
-        let (routes, ports) = match &self.names {
-            Some(names) => {
-                let secret = self.api::<Secret>().get(&names.management_secret()).await?.data.unwrap_or_default();
-                let entry = |key| Some(String::from_utf8_lossy(&secret.get(key)?.0));
-                let (username, password) = entry("username").zip(entry("password")).context("incomplete Secret")?;
-                node.management = format!("{username}:{password}");
-                servers.spawn(cql::serve(TcpListener::bind((address, launch::CQL_PORT)).await?, node.clone()));
-                (jolokia::routes(node), &[launch::PORT, launch::JOLOKIA_PORT][..])
-            }
-            None => (management_api::routes(node), &[launch::MANAGEMENT_API_PORT][..]),
-        };
-        for &port in ports {
-            let server = axum::serve(TcpListener::bind((address, port)).await?, routes.clone());
-            servers.spawn(async move { drop(server.await) });
-        }
-        Ok(servers)
+    async fn home(&self, names: &Names, pod: &Pod) -> Result<Home> {
+        let account = pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_ref());
+        let account = self.api::<ServiceAccount>().get(account.context("the pod has no service account")?).await?;
+        let account = Uid::new(account.uid().unwrap_or_default());
+        Ok(Home { namespace: names.namespace().into(), cluster: names.resource().into(), account })
     }
 }

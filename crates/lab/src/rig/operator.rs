@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use super::ControlPlane;
 use crate::{
     cache,
-    handle::{operator_binary, until},
+    handle::{Handle, operator_binary, until},
 };
 
 /// A control plane with the CRD installed.
@@ -50,6 +50,21 @@ impl Rig {
         let last = Api::<CassandraSchedule>::all(plane.client());
         until("the CRDs", Duration::from_secs(30), async || Ok(last.list(&Default::default()).await.ok())).await?;
         Ok(Self { plane, logs, _data: data })
+    }
+
+    /// Starts an operator that talks to the API server itself.
+    pub fn operate(&self, namespace: &str) -> Result<Operator> {
+        let operator = Operator::new(&self.logs, namespace);
+        std::fs::copy(self.plane.kubeconfig(), &operator.kubeconfig)?;
+        operator.start().map(|()| operator)
+    }
+
+    /// A cluster of two nodes in a new namespace, which is not applied yet.
+    pub async fn cluster(&self, prefix: &str) -> Result<Handle> {
+        let mut cluster = Handle::new(&self.plane.client(), prefix).await?;
+        (cluster.narrate, cluster.patience) = (false, Duration::from_secs(90));
+        cluster.manifest["spec"]["datacenters"] = serde_json::json!([{"name": "dc1", "size": 2}]);
+        Ok(cluster)
     }
 }
 

@@ -34,7 +34,7 @@ const BLANKED: [&str; 15] = [
     "issuer.crt",
     "issuer.key",
     "revision",
-    "fingerprint",
+    "first-role.json",
     "tag",
     "started",
     "lastStart",
@@ -129,7 +129,10 @@ fn flatten(value: &Value, path: &str, namespace: &str, into: &mut Snapshot) {
 }
 
 fn without_hosts(text: &str) -> String {
-    text.split(' ').map(|word| if word.parse::<HostId>().is_ok() { "HOST" } else { word }).collect::<Vec<_>>().join(" ")
+    text.split([' ', '\n'])
+        .map(|word| if word.parse::<HostId>().is_ok() { "HOST" } else { word })
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The first few values that differ.

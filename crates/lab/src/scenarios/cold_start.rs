@@ -1,14 +1,14 @@
 //! Stops and starts, with every address changed or swapped.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use anyhow::{Result, ensure};
+use k8s_openapi::jiff::Timestamp;
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use super::{
-    hands::{self, Cordon},
+    hands::{self, Cordon, give_out_next, restarts},
     operator,
     workload::Workload,
 };
@@ -73,18 +73,4 @@ pub async fn run() -> Result<()> {
     workload.end_phase().await?;
     workload.stop().await?.ensure_kept(&cluster).await?;
     operator::remove(&cluster)
-}
-
-async fn restarts(cluster: &Handle, pod: &str) -> Result<i32> {
-    let containers = cluster.api::<Pod>().get(pod).await?.status.and_then(|status| status.container_statuses);
-    Ok(containers.iter().flatten().map(|container| container.restart_count).sum())
-}
-
-/// The lab's network gives out the first free address after the last one.
-fn give_out_next(address: IpAddr) -> Result<()> {
-    let IpAddr::V4(address) = address else { bail!("the lab has only IPv4") };
-    Ok(std::fs::write(
-        "/run/ipam/lab/last_reserved_ip.0",
-        std::net::Ipv4Addr::from(u32::from(address) - 1).to_string(),
-    )?)
 }

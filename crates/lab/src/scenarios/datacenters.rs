@@ -104,6 +104,8 @@ async fn join_as_guest(mut cluster: Handle) -> Result<()> {
     cluster.supply_secret("admin", "admin", "theirs").await?;
     let seed = format!("legacy.{}.svc", cluster.namespace);
     cluster.edit(&json!({"clusterName": outsider::CLUSTER, "extraSeeds": [seed], "authentication": {"superuserSecretName": "admin"}}));
+    // Their node has to be told of our datacenter, and has no TLS.
+    cluster.edit(&json!({"tls": {"allowPlainClients": true}}));
     cluster.manifest["spec"]["datacenters"] = json!([{"name": "dc1", "size": 2, "keyspaces": [{"name": "old"}]}]);
     cluster.apply().await?;
     let waits = |status: &ringwright_api::CassandraClusterStatus| {
@@ -112,6 +114,7 @@ async fn join_as_guest(mut cluster: Handle) -> Result<()> {
     cluster.wait("the first node to wait for its seed", waits).await?;
     outsider::publish(&cluster).await?;
     cluster.ready().await?;
+    println!("   {}", cluster.condition("Exposed", "InternodeOpen").await?);
 
     workload.end_phase().await?;
     let tally = workload.stop().await?;

@@ -25,7 +25,7 @@ pub async fn run() -> Result<()> {
     lab::load_cassandra(OLD_CASSANDRA_VERSION)?;
     let mut cluster = Handle::new(&operator::install().await?, "encryption").await?;
     cluster.patience *= 2;
-    cluster.edit(&json!({"version": OLD_CASSANDRA_VERSION}));
+    cluster.edit(&json!({"version": OLD_CASSANDRA_VERSION, "tls": {"internode": false, "client": false}}));
     cluster.resize(3).await?;
     let workload = Workload::light(&cluster, "three", 3).await?;
 

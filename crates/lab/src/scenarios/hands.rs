@@ -8,23 +8,24 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim, Pod},
     jiff::Timestamp,
 };
 use kube::{ResourceExt, api::DeleteParams};
 use ringwright_api::CassandraCluster;
-use ringwright_node::{Http, NodeClient, Target, jolokia::Jolokia};
+use ringwright_node::{Http, NodeClient, jolokia::Jolokia};
 use rustix::process::{Pid, Signal, kill_process};
 use scylla::client::session::Session;
 use serde_json::Value;
 
-use super::{evidence, workload};
+use super::{door, evidence, workload};
 use crate::{
     command::{run, run_line},
     handle::{Handle, operator_binary, until},
     lab,
+    rig::kubelet::is_ready,
 };
 
 /// The lab has its own PID namespace, so only its processes are to be seen here.
@@ -216,9 +217,9 @@ pub async fn task(cluster: &Handle, operation: &str, options: &str) -> Result<St
 
 /// Fails unless every member sees exactly the members, all alive.
 pub async fn ensure_whole_ring(cluster: &Handle) -> Result<()> {
-    let (hosts, login) = (cluster.hosts().await?, cluster.credentials("shop-management").await?);
+    let hosts = cluster.hosts().await?;
     for pod in hosts.keys() {
-        let node = Target::new(address(cluster, pod).await?).with_credentials(login.clone());
+        let node = door::target(cluster, pod).await?;
         let owners: Vec<_> =
             Jolokia::new(Http::new()?).ring(&node).await?.peers.into_iter().filter(|peer| peer.owner).collect();
         let is_member = |host: String| hosts.values().any(|member| *member == host);
@@ -236,4 +237,33 @@ pub async fn ensure_no_restarts(cluster: &Handle) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub async fn restarts(cluster: &Handle, pod: &str) -> Result<i32> {
+    let containers = cluster.api::<Pod>().get(pod).await?.status.and_then(|status| status.container_statuses);
+    Ok(containers.iter().flatten().map(|container| container.restart_count).sum())
+}
+
+/// The lab's network gives out the first free address after the last one.
+pub fn give_out_next(address: IpAddr) -> Result<()> {
+    let IpAddr::V4(address) = address else { bail!("the lab has only IPv4") };
+    Ok(std::fs::write(
+        "/run/ipam/lab/last_reserved_ip.0",
+        std::net::Ipv4Addr::from(u32::from(address) - 1).to_string(),
+    )?)
+}
+
+/// Changes the lab's packet filter.
+pub fn nft(script: &str) -> Result<String> {
+    ensure!(lab::is_inside(), "packets are filtered only inside the lab");
+    run(Command::new("nft").arg(script))
+}
+
+/// Deletes these pods, and waits until Kubernetes calls their successors ready. That takes no operator.
+pub async fn renew_pods(cluster: &Handle, pods: &[&str]) -> Result<()> {
+    let before = cluster.pod_uids().await?;
+    futures::future::try_join_all(pods.iter().map(|pod| delete_pod(cluster, pod))).await?;
+    let is_back = |pod: &&Pod| is_ready(pod) && before.get(&pod.name_any()) != Some(&pod.uid());
+    let are_back = async || Ok((cluster.pods().await?.iter().filter(is_back).count() == pods.len()).then_some(()));
+    until("the new pods to be ready", cluster.patience, are_back).await
 }

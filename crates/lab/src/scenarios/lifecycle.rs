@@ -61,19 +61,20 @@ async fn check_names(cluster: &Handle, status: &CassandraClusterStatus) -> Resul
 }
 
 async fn bad_edit(cluster: &mut Handle) -> Result<()> {
-    println!("   misspelling a setting, and then correcting it along with new management credentials");
+    println!(
+        "   giving a setting a value that Cassandra refuses, and then correcting it along with new management credentials"
+    );
     let (good, before) = (cluster.manifest.clone(), cluster.pods().await?);
     let replaced = async |cluster: &Handle| -> Result<usize> {
         Ok(cluster.pods().await?.iter().filter(|pod| before.iter().all(|old| old.uid() != pod.uid())).count())
     };
-    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_raeds": 8}}}));
+    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 1}}}));
     cluster.apply().await?;
     let message = cluster.blocked("PodCannotStart").await?;
-    ensure!(message.contains("concurrent_raeds"), "the message lacks Cassandra's complaint: {message}");
+    ensure!(message.contains("concurrent_reads must be"), "the message lacks Cassandra's complaint: {message}");
     ensure!(replaced(cluster).await? == 1, "the bad edit should reach exactly one pod");
 
     cluster.manifest = good;
-    // Until its restart, each node knows only the old credentials.
     cluster.supply_secret("rotated", "ops", "a-new-password").await?;
     cluster.edit(&json!({"management": {"secretName": "rotated"}}));
     cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 8}}}));

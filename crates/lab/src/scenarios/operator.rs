@@ -1,6 +1,6 @@
 //! The operator in the lab: a Deployment under its own RBAC, installed as a user would.
 
-use std::{process::Command, time::Duration};
+use std::{net::IpAddr, path::Path, process::Command, time::Duration};
 
 use anyhow::{Context, Result};
 use kube::Client;
@@ -16,20 +16,47 @@ pub const NAMESPACE: &str = "ringwright-system";
 const DEPLOYMENT: &str = "--namespace ringwright-system deployment/ringwright";
 
 pub async fn install() -> Result<Client> {
+    deploy(&operator_binary()?, lab::OPERATOR_IMAGE)?;
+    remove_leftovers()?;
+    lab::client().await
+}
+
+/// Applies the manifests that `binary` prints, over any that are there.
+pub fn deploy(binary: &Path, image: &str) -> Result<()> {
     let manifests = lab::state_dir().join("operator.yaml");
-    std::fs::write(
-        &manifests,
-        run(Command::new(operator_binary()?).args(["manifests", "--image", lab::OPERATOR_IMAGE]))?,
-    )?;
+    std::fs::write(&manifests, run(Command::new(binary).args(["manifests", "--image", image]))?)?;
     if run(Command::new("kubectl").args(["apply", "--filename"]).arg(&manifests))?
         .contains("deployment.apps/ringwright unchanged")
     {
         // A lab that was already up has been given a new image under the same name.
         run_line(&format!("kubectl rollout restart {DEPLOYMENT}"))?;
     }
-    run_line(&format!("kubectl rollout status --timeout 120s {DEPLOYMENT}"))?;
-    remove_leftovers()?;
-    lab::client().await
+    run_line(&format!("kubectl rollout status --timeout 120s {DEPLOYMENT}")).map(drop)
+}
+
+/// No operator runs until this is dropped.
+pub struct Stopped(());
+
+impl Stopped {
+    pub async fn new() -> Result<Self> {
+        let stopped = run_line(&format!("kubectl scale --replicas 0 {DEPLOYMENT}")).map(|_| Self(()))?;
+        until("the operator to stop", Duration::from_secs(60), async || Ok(process()?.is_none().then_some(()))).await?;
+        Ok(stopped)
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        if let Err(error) = run_line(&format!("kubectl scale --replicas 1 {DEPLOYMENT}")) {
+            eprintln!("cannot start the operator again: {error:#}");
+        }
+    }
+}
+
+pub fn address() -> Result<IpAddr> {
+    let running = "--field-selector status.phase=Running --output jsonpath={.items[*].status.podIP}";
+    let found = run_line(&format!("kubectl get pods --namespace {NAMESPACE} {running}"))?;
+    found.parse().with_context(|| format!("the operator's addresses are `{found}`"))
 }
 
 /// Removes the operator, whether kubectl or Helm installed it. The CRDs stay.

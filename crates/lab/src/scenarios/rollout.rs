@@ -35,7 +35,7 @@ pub async fn run() -> Result<()> {
 
     println!("   a bad edit, a drain while it has one node down, and its revert");
     let (good, before) = (cluster.manifest.clone(), cluster.pod_uids().await?);
-    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_raeds": 8}}}));
+    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 1}}}));
     cluster.apply().await?;
     cluster.blocked("PodCannotStart").await?;
     ensure!(!evict(&cluster, FIRST)?, "a drain could take a second member down");

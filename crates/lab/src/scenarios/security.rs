@@ -5,11 +5,12 @@ use std::{fs, net::IpAddr, process::Command, time::Duration};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
 use kube::api::{Patch, PatchParams};
-use ringwright_node::{Credentials, Http, NodeClient, NodeError, Target, jolokia::Jolokia};
-use ringwright_planner::launch::CQL_PORT;
+use ringwright_node::{Credentials, Http, NodeClient, jolokia::Jolokia};
+use ringwright_planner::launch::{CQL_PORT, PORT};
 use serde_json::json;
 
 use super::{
+    door::Key,
     evidence, hands, operator,
     tls::{self, INTERNODE_PORT},
     workload::{self, Workload},
@@ -25,7 +26,7 @@ const NEW_PASSWORD: &str = "it's \"new\"; DROP ROLE superuser; --";
 
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "security").await?;
-    cluster.edit(&json!({"tls": {"internode": true, "client": true, "certificateLifetimeSeconds": LIFETIME}}));
+    cluster.edit(&json!({"tls": {"client": true, "certificateLifetimeSeconds": LIFETIME}}));
     let nodes = workload::addresses(&cluster.resize(3).await?)?;
     let (pods, first_login) = (cluster.pod_uids().await?, cluster.superuser().await?);
     let workload = Workload::light(&cluster, "three", 3).await?;
@@ -36,7 +37,7 @@ pub async fn run() -> Result<()> {
         only_the_right_are_let_in(&cluster, *node).await?;
     }
     println!("   each node takes TLS with the password, and refuses no password, the default one, plain text,");
-    println!("   a peer with no certificate, and a management call with no credentials");
+    println!("   and a peer or a management call with no certificate");
     the_password_changes(&mut cluster, &nodes).await?;
 
     // A key of the user's own must not be taken for something to correct.
@@ -86,10 +87,9 @@ async fn only_the_right_are_let_in(cluster: &Handle, node: IpAddr) -> Result<()>
     ensure!(workload::login(node, &superuser).await.is_err(), "plain text is accepted");
     tls::ensure_mutual(&client, node, INTERNODE_PORT).await?;
 
-    let (jolokia, target) = (Jolokia::new(Http::new()?), Target::new(node));
-    let answer = jolokia.status(&target).await;
-    ensure!(matches!(answer, Err(NodeError::Refused { .. })), "Jolokia answered without credentials: {answer:?}");
-    jolokia.status(&target.with_credentials(cluster.credentials("shop-management").await?)).await?;
+    let key = Key::of(cluster).await?;
+    tls::ensure_mutual(&key.anonymous, node, PORT).await?;
+    Jolokia::new(Http::new()?).status(&key.target(node)).await?;
     Ok(())
 }
 
@@ -117,7 +117,7 @@ async fn the_password_changes(cluster: &mut Handle, nodes: &[IpAddr]) -> Result<
     let heir = workload::login_with(nodes[0], Some(&cluster.superuser().await?), Some(&client)).await?;
     let is_superuser = heir.query_unpaged("SELECT is_superuser FROM system_auth.roles WHERE role = 'heir'", ()).await?;
     ensure!(is_superuser.into_rows_result()?.single_row::<(bool,)>()?.0, "the role is no superuser");
-    let logins = tls::entry(cluster, "shop-logins", "logins.json").await?;
+    let logins = cluster.entry("shop-logins", "logins.json").await?;
     ensure!(logins.matches("username").count() == 1, "an earlier login is still kept");
     println!("   an ordinary role that another Secret names became the superuser");
     Ok(())
@@ -132,7 +132,7 @@ async fn no_secret_shows(cluster: &Handle, first_login: &Credentials) -> Result<
         "PRIVATE KEY".to_owned(),
     ];
     for key in ["tls.key", "issuer.key"] {
-        secrets.extend(tls::entry(cluster, "shop-keystore", key).await?.lines().nth(1).map(str::to_owned));
+        secrets.extend(cluster.entry("shop-keystore", key).await?.lines().nth(1).map(str::to_owned));
     }
     let kubectl = |line: &str| command::run(Command::new("kubectl").args(line.split(' ')));
     let kinds = "configmaps,events,pods,statefulsets,cassandraclusters,cassandratasks";

@@ -1,17 +1,11 @@
 //! `kubectl ringwright status` on a real ring. Streaming is slowed until the progress has been seen to move.
 
-use std::{net::SocketAddr, process::Command, time::Duration};
+use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use base64::Engine as _;
-use ringwright_planner::launch::JOLOKIA_PORT;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
 
-use super::{hands, workload};
+use super::{door::Key, hands, workload};
 use crate::{
     command,
     handle::{Handle, operator_binary, until},
@@ -42,17 +36,11 @@ async fn sheet(cluster: &Handle) -> Result<Value> {
 }
 
 async fn limit_streams(cluster: &Handle, megabits: u32) -> Result<()> {
-    let login = cluster.credentials("shop-management").await?;
-    let login =
-        base64::engine::general_purpose::STANDARD.encode(format!("{}:{}", login.username(), login.expose_password()));
-    let path =
-        format!("/jolokia/write/org.apache.cassandra.db:type=StorageService/StreamThroughputMbitPerSec/{megabits}");
+    let (key, mbean) = (Key::of(cluster).await?, "org.apache.cassandra.db:type=StorageService");
+    let write = json!({"type": "write", "mbean": mbean, "attribute": "StreamThroughputMbitPerSec", "value": megabits});
     for pod in FIRST_MEMBERS {
-        let mut agent = TcpStream::connect(SocketAddr::new(hands::address(cluster, pod).await?, JOLOKIA_PORT)).await?;
-        agent.write_all(format!("GET {path} HTTP/1.0\r\nAuthorization: Basic {login}\r\n\r\n").as_bytes()).await?;
-        let mut reply = String::new();
-        tokio::time::timeout(cluster.patience, agent.read_to_string(&mut reply)).await??;
-        ensure!(reply.contains("\"status\":200"), "{pod} does not take the limit: {reply}");
+        let reply = key.jolokia(hands::address(cluster, pod).await?, &write).await?;
+        ensure!(reply["status"] == 200, "{pod} does not take the limit: {reply}");
     }
     Ok(())
 }

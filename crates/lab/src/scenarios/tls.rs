@@ -3,7 +3,7 @@
 use std::{net::IpAddr, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::ConfigMap;
 use ringwright_api::names::Names;
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -88,12 +88,7 @@ pub fn trusting(cluster: &Handle, authorities: &str) -> Result<Arc<ClientConfig>
     Ok(Arc::new(config))
 }
 
-pub async fn entry(cluster: &Handle, secret: &str, key: &str) -> Result<String> {
-    let mut data = cluster.api::<Secret>().get(secret).await?.data.unwrap_or_default();
-    Ok(String::from_utf8(data.remove(key).with_context(|| format!("Secret {secret} has no {key}"))?.0)?)
-}
-
-async fn handshake(config: &Arc<ClientConfig>, node: IpAddr, port: u16) -> Result<TlsStream<TcpStream>> {
+pub async fn handshake(config: &Arc<ClientConfig>, node: IpAddr, port: u16) -> Result<TlsStream<TcpStream>> {
     let stream = TcpStream::connect((node, port)).await?;
     TlsConnector::from(Arc::clone(config))
         .connect(node.into(), stream)
@@ -108,13 +103,13 @@ pub async fn expiry(config: &Arc<ClientConfig>, node: IpAddr, port: u16) -> Resu
     Ok(x509_parser::parse_x509_certificate(leaf)?.1.validity().not_after.timestamp())
 }
 
-/// Fails unless the port speaks TLS, and ends a connection that shows no certificate.
+/// Fails unless the port speaks TLS, and ends a connection that is made with `config`.
 pub async fn ensure_mutual(config: &Arc<ClientConfig>, node: IpAddr, port: u16) -> Result<()> {
     // In TLS 1.3 the client has finished its handshake before the server judges it.
     let mut stream = handshake(config, node, port).await?;
     let verdict =
         tokio::time::timeout(std::time::Duration::from_secs(20), tokio::io::AsyncReadExt::read_u8(&mut stream)).await;
     let is_alert = matches!(&verdict, Ok(Err(error)) if error.to_string().contains("fatal alert"));
-    ensure!(is_alert, "{node}:{port} did not refuse a client with no certificate: {verdict:?}");
+    ensure!(is_alert, "{node}:{port} did not refuse a stranger: {verdict:?}");
     Ok(())
 }

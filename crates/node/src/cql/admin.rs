@@ -109,7 +109,8 @@ async fn set_login(mut session: Connection, used: &Credentials, superuser: &Cred
 impl CqlAdmin for Cql {
     async fn secure(&self, node: &Target) -> Result<(), NodeError> {
         let superuser = node.superuser.as_ref().ok_or_else(|| NodeError::not_sent(node.address, "no superuser"))?;
-        // The default role goes first: a login that fails for want of a role is cached, and would fail the next one.
+        // Only a cluster that was founded without a door has a default role that works. It goes first: a login that
+        // fails for want of a role is cached, and would fail the next one.
         if let Ok(mut session) = login(node, &default_login()).await {
             define(&mut session, "CREATE ROLE IF NOT EXISTS", superuser).await?;
         }

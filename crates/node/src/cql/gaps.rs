@@ -211,6 +211,10 @@ impl<C: NodeClient> NodeClient for WithCql<C> {
         self.backend.follow(node, job).await
     }
 
+    async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {
+        self.backend.invalidate_logins(node).await
+    }
+
     async fn provide_default_role(&self, node: &Target) -> Result<(), NodeError> {
         self.backend.provide_default_role(node).await
     }

@@ -4,6 +4,8 @@
 //! accept replies of any size, and log in again by itself to whichever pod has an address next.
 
 mod admin;
+#[doc(hidden)]
+pub mod alone;
 mod gaps;
 mod heartbeats;
 mod overview;
@@ -15,14 +17,15 @@ mod wire;
 
 pub use admin::Cql;
 pub use gaps::WithCql;
-use ringwright_planner::launch::CQL_PORT;
+#[doc(hidden)]
+pub use sessions::is_wrong_login;
 
-use crate::{Credentials, Dial, Stream, Tcp};
+use crate::{CqlPort, Credentials, Dial, Stream, Tcp};
 
 const DEFAULT_ROLE: &str = "cassandra";
 
-fn default_port() -> Tcp {
-    Tcp::new(CQL_PORT)
+fn default_port() -> CqlPort<Tcp> {
+    CqlPort::new(Tcp::new)
 }
 
 fn default_login() -> Credentials {

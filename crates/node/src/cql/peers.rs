@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use ringwright_planner::HostId;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     rows::Rows,
@@ -35,21 +35,28 @@ impl PeerRow {
     }
 }
 
-fn local(text: &str) -> Statement<'_> {
+pub(super) async fn select<T: DeserializeOwned>(
+    connection: &mut Connection,
+    node: IpAddr,
+    text: &str,
+) -> Result<Vec<T>, NodeError> {
+    let (mut rows, mut from) = (Rows::new(node, text), None);
+    loop {
+        from = rows.add(connection.query(&local(text), from.as_deref()).await?)?;
+        if from.is_none() {
+            return Ok(rows.all);
+        }
+    }
+}
+
+pub(super) fn local(text: &str) -> Statement<'_> {
     Statement { text, consistency: Consistency::One, deadline: DEADLINE }
 }
 
 /// All goes over the one connection, since a new one might reach another node at that address.
 pub(super) async fn forget(mut connection: Connection, node: IpAddr, hosts: &[HostId]) -> Result<(), NodeError> {
-    let (mut rows, mut from) = (Rows::<PeerRow>::new(node, PEERS), None);
-    loop {
-        let page = connection.query(&local(PEERS), from.as_deref()).await?;
-        from = rows.add(page)?;
-        if from.is_none() {
-            break;
-        }
-    }
-    let deletions: Vec<_> = rows.all.iter().flat_map(|row| row.deletions(hosts)).collect();
+    let rows: Vec<PeerRow> = select(&mut connection, node, PEERS).await?;
+    let deletions: Vec<_> = rows.iter().flat_map(|row| row.deletions(hosts)).collect();
     for deletion in &deletions {
         connection.query(&local(deletion), None).await?;
     }

@@ -34,7 +34,7 @@ pub(super) struct Sessions {
 }
 
 /// Whether the node has turned down the password itself, as opposed to being unable to check it.
-pub(super) fn is_wrong_login(error: &NodeError) -> bool {
+pub fn is_wrong_login(error: &NodeError) -> bool {
     matches!(error, NodeError::Refused { detail, .. } if detail.contains("password are incorrect"))
 }
 

@@ -6,7 +6,7 @@ mod parse;
 mod wire;
 mod work;
 
-use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use ringwright_planner::{
@@ -33,14 +33,18 @@ const LOAD: &str = "org.apache.cassandra.metrics:type=Storage,name=Load";
 
 /// A client for Jolokia agents.
 pub struct Jolokia {
-    transport: Box<dyn Transport>,
+    transport: Arc<dyn Transport>,
     port: u16,
 }
 
 impl Jolokia {
     /// A client that sends through `transport`, to the agent's default port.
     pub fn new(transport: impl Transport + 'static) -> Self {
-        Self { transport: Box::new(transport), port: JOLOKIA_PORT }
+        Self::sharing(Arc::new(transport))
+    }
+
+    pub(crate) fn sharing(transport: Arc<dyn Transport>) -> Self {
+        Self { transport, port: JOLOKIA_PORT }
     }
 
     /// Uses another port.
@@ -67,10 +71,40 @@ impl Jolokia {
         replies.try_into().map_err(|_| NodeError::unknown(node.address, "it did not answer every request"))
     }
 
+    /// Adds to `status` the work that is running.
+    pub(crate) async fn add_work(&self, node: &Target, status: &mut NodeStatus) -> Result<(), NodeError> {
+        let [compactions, streams] = self.ask(node, [compactions(), streams()], READ_DEADLINE).await?;
+        note_work(status, &compactions, &streams);
+        Ok(())
+    }
+
     async fn call(&self, node: &Target, operation: &str, arguments: Value, deadline: Duration) -> Reply {
         let [reply] = self.ask(node, [exec(STORAGE, operation, arguments)], deadline).await?;
         reply
     }
+}
+
+/// `Compactions` names every file of each, and this does not.
+fn compactions() -> Value {
+    read(COMPACTIONS, "CompactionSummary")
+}
+
+fn streams() -> Value {
+    let mut request = read(STREAMS, "CurrentStreams");
+    // Further down is an entry for every file.
+    request["config"] = json!({"maxDepth": 2});
+    request
+}
+
+fn note_work(status: &mut NodeStatus, compactions: &Reply, streams: &Reply) {
+    let has = |reply: &Reply, is_it: &dyn Fn(&Value) -> bool| {
+        reply.as_ref().is_ok_and(|list| list.as_array().is_some_and(|list| list.iter().any(is_it)))
+    };
+    let compacts =
+        |kind: &str| has(compactions, &|line| line.as_str().and_then(|line| line.split('(').next()) == Some(kind));
+    let streams = |kind: &str| has(streams, &|stream| stream["description"] == kind);
+    (status.decommissioning, status.cleaning) = (streams("Unbootstrap"), compacts("Cleanup"));
+    status.maintaining = streams("Rebuild") || text::REWRITES.into_iter().any(compacts);
 }
 
 #[async_trait]
@@ -88,28 +122,20 @@ impl NodeClient for Jolokia {
             read(STORAGE, "SchemaVersion"),
             read(STORAGE, "Decommissioning"),
             read(LOAD, "Count"),
-            read(COMPACTIONS, "Compactions"),
-            read(STREAMS, "CurrentStreams"),
+            compactions(),
+            streams(),
         ];
         let [mode, host, serving, schema, leaving, load, compactions, streams] =
             self.ask(node, requests, READ_DEADLINE).await?;
-        let lists = |reply: &Reply, field: &str, value: &str| {
-            reply
-                .as_ref()
-                .is_ok_and(|list| list.as_array().is_some_and(|list| list.iter().any(|item| item[field] == value)))
-        };
         let mut status = NodeStatus::default();
         status.mode = text::mode(mode?.as_str().unwrap_or_default());
         status.host = host.ok().and_then(|host| host.as_str()?.parse().ok());
         status.serving = serving.is_ok_and(|serving| serving == true);
         status.schema = schema.ok().and_then(|schema| schema.as_str().map(Name::from));
         status.load = load.ok().and_then(|load| load.as_u64());
+        note_work(&mut status, &compactions, &streams);
         // 4.1 has no such attribute, so there only a running stream tells.
-        status.decommissioning =
-            leaving.is_ok_and(|leaving| leaving == true) || lists(&streams, "description", "Unbootstrap");
-        status.cleaning = lists(&compactions, "taskType", "Cleanup");
-        status.maintaining = text::REWRITES.iter().any(|kind| lists(&compactions, "taskType", kind))
-            || lists(&streams, "description", "Rebuild");
+        status.decommissioning |= leaving.is_ok_and(|leaving| leaving == true);
         Ok(status)
     }
 
@@ -152,10 +178,7 @@ impl NodeClient for Jolokia {
     }
 
     async fn transfers(&self, node: &Target) -> Result<Vec<Transfer>, NodeError> {
-        let mut request = read(STREAMS, "CurrentStreams");
-        // Further down is an entry for every file.
-        request["config"] = json!({"maxDepth": 2});
-        let [streams] = self.ask(node, [request], READ_DEADLINE).await?;
+        let [streams] = self.ask(node, [streams()], READ_DEADLINE).await?;
         parse::transfers(&streams?).ok_or_else(|| NodeError::unknown(node.address, "its streams cannot be read"))
     }
 
@@ -170,6 +193,12 @@ impl NodeClient for Jolokia {
         let operation = "effectiveOwnershipWithPort(java.lang.String)";
         let shares = self.call(node, operation, json!([keyspace]), READ_DEADLINE).await?;
         parse::ownership(&shares).ok_or_else(|| NodeError::unknown(node.address, "its ownership cannot be read"))
+    }
+
+    async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {
+        let cache = |name| exec(&format!("org.apache.cassandra.auth:type={name}"), "invalidate()", json!([]));
+        let replies = self.ask(node, ["CredentialsCache", "RolesCache"].map(cache), READ_DEADLINE).await?;
+        replies.into_iter().try_for_each(|reply| reply.map(drop))
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {

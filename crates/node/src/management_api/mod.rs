@@ -2,8 +2,9 @@
 //!
 //! # Caveats
 //! The server answers for Cassandra only once start-up, bootstrap included, has ended. It reports an aborted cleanup,
-//! scrub or rewrite as a success. Wrap this client in `cql::WithCql` before a decommission or a rebuild: Cassandra
-//! skips the ranges that an earlier try has streamed, and only CQL can make it forget them.
+//! scrub or rewrite as a success, so behind a [door](Target::door) those go to the Jolokia agent that is there too.
+//! Wrap this client in `cql::WithCql` before a decommission or a rebuild: Cassandra skips the ranges
+//! that an earlier try has streamed, and only CQL can make it forget them.
 
 mod gossip;
 mod work;
@@ -11,6 +12,7 @@ mod work;
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
+    sync::Arc,
     time::Duration,
 };
 
@@ -28,6 +30,7 @@ use self::gossip::Endpoint;
 use crate::{
     Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Request, Response, Target, Transport,
     http::{READ_DEADLINE, decode, encode},
+    jolokia::Jolokia,
     text,
 };
 
@@ -37,7 +40,8 @@ const ROLES: &str = "/api/v0/ops/auth/role";
 
 /// A client for management API servers.
 pub struct ManagementApi {
-    transport: Box<dyn Transport>,
+    transport: Arc<dyn Transport>,
+    jolokia: Jolokia,
     port: u16,
 }
 
@@ -65,7 +69,8 @@ struct Snapshot {
 impl ManagementApi {
     /// A client that sends through `transport`, to the server's default port.
     pub fn new(transport: impl Transport + 'static) -> Self {
-        Self { transport: Box::new(transport), port: MANAGEMENT_API_PORT }
+        let transport: Arc<dyn Transport> = Arc::new(transport);
+        Self { jolokia: Jolokia::sharing(Arc::clone(&transport)), transport, port: MANAGEMENT_API_PORT }
     }
 
     /// Uses another port.
@@ -152,6 +157,11 @@ impl NodeClient for ManagementApi {
 
     async fn status(&self, node: &Target) -> Result<NodeStatus, NodeError> {
         let mut status = self.own_status(node).await?;
+        // The server's list of compactions names every file. A node that cannot list its work still has a status.
+        if node.door {
+            let _ = self.jolokia.add_work(node, &mut status).await;
+            return Ok(status);
+        }
         let (plans, compactions) = tokio::join!(
             self.plans(node),
             self.read::<Vec<Value>>(node, "compactions", "/api/v1/ops/tables/compactions"),
@@ -203,7 +213,13 @@ impl NodeClient for ManagementApi {
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
-        self.begin(node, operation).await
+        use Operation::{Cleanup, GarbageCollect, Scrub, UpgradeSstables};
+        match operation {
+            Cleanup(_) | Scrub(_) | UpgradeSstables(_) | GarbageCollect(_) if node.door => {
+                self.jolokia.start(node, operation).await
+            }
+            _ => self.begin(node, operation).await,
+        }
     }
 
     async fn follow(&self, node: &Target, job: &Job) -> Result<(), NodeError> {
@@ -211,6 +227,9 @@ impl NodeClient for ManagementApi {
     }
 
     async fn provide_default_role(&self, node: &Target) -> Result<(), NodeError> {
+        if node.door {
+            return Ok(());
+        }
         let roles: Vec<Role> = decode(node, "roles", &accepted(node, self.call(node, "GET", ROLES, None).await?)?)?;
         // In place of the default role the agent leaves one that cannot log in. Any other means that somebody has been
         // here, and this call would overwrite their choice.

@@ -1,6 +1,7 @@
 //! The backends against replies that real servers gave. The `README.md` beside each recording says which server.
 
 mod conformance;
+mod door;
 mod jolokia;
 mod management_api;
 mod overview;

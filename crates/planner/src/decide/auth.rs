@@ -84,7 +84,7 @@ impl<'a> Pass<'a> {
         let Some(via) = self.gateway(self.keyspaces()?.get(SYSTEM_AUTH)) else { return Continue(()) };
         let reason = match self.ledger.auth.secured {
             true => "giving the superuser the password in its Secret",
-            false => "creating the superuser and disabling the cassandra role",
+            false => "making sure that the superuser can log in, and the cassandra role cannot",
         };
         self.call(reason.to_owned(), work, via.slot, via.member.host, Call::SecureLogins)
     }

@@ -11,6 +11,7 @@ impl Pass<'_> {
         self.ledger.guarded
             || self.ledger.rescue.is_some()
             || self.ledger.restarts.len() > 1
+            || self.holds_data_in_pods()
             || self.ledger.restarts.iter().any(|restart| self.old_pod(restart).is_none())
     }
 

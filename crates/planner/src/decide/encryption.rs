@@ -3,7 +3,11 @@
 use std::ops::ControlFlow::Continue;
 
 use super::{Flow, Pass, wait};
-use crate::{Block, BlockReason, Encryption, observation::PodView};
+use crate::{
+    Block, BlockReason, Encryption, EncryptionChoice,
+    encryption::{not_ours_to_move, restart_obstacle},
+    observation::PodView,
+};
 
 /// The stage that the pod's Cassandra was started with.
 fn running(pod: &PodView) -> Option<Encryption> {
@@ -15,6 +19,23 @@ impl Pass<'_> {
         running(pod).is_some_and(|stage| stage != self.ledger.encryption)
     }
 
+    /// Where the spec is silent, a ring without TLS moves once that costs no quorum, or with the user's own rollout.
+    fn wanted_encryption(&self) -> Encryption {
+        let (goal, ledger, seen) = (self.goal, self.ledger, self.seen);
+        let has_to_wait = || {
+            ledger.encryption == Encryption::Off
+                && !self.members.is_empty()
+                && (self.stranger().is_some() || (restart_obstacle(goal, ledger, seen).is_some() && !self.rolls_out()))
+        };
+        match goal.encryption_choice {
+            _ if self.held => ledger.encryption,
+            EncryptionChoice::Stated => goal.encryption,
+            _ if !ledger.may_hold_data() => goal.encryption,
+            _ if not_ours_to_move(goal, ledger, seen).is_some() || has_to_wait() => ledger.encryption,
+            _ => goal.encryption,
+        }
+    }
+
     fn set_encryption(&self, stage: Encryption) -> Flow {
         self.record(format!("TLS between nodes is now {stage}"), |ledger| ledger.encryption = stage)
     }
@@ -22,7 +43,7 @@ impl Pass<'_> {
     /// The moves that need no healthy ring, since they only make the next start more like the nodes that run.
     pub(super) fn follow_encryption(&self) -> Flow {
         let now = self.ledger.encryption;
-        let wanted = if self.held { now } else { self.goal.encryption };
+        let wanted = self.wanted_encryption();
         if self.members.is_empty() && self.ledger.rescue.is_none() {
             return if now == wanted { Continue(()) } else { self.set_encryption(wanted) };
         }
@@ -44,7 +65,8 @@ impl Pass<'_> {
     pub(super) fn advance_encryption(&mut self) -> Flow {
         let now = self.ledger.encryption;
         let is_changing = self.ledger.change.is_some() || self.ledger.rescue.is_some();
-        if self.held || now == self.goal.encryption || is_changing {
+        let wanted = self.wanted_encryption();
+        if now == wanted || is_changing {
             return Continue(());
         }
         if self.seen.pods.values().any(|pod| self.has_other_encryption(pod)) {
@@ -64,6 +86,6 @@ impl Pass<'_> {
         if let Some(known) = self.members.iter().find(|known| known.pod.is_none_or(lags)) {
             return wait(format!("waiting for the roster to reach {}", known.slot));
         }
-        self.set_encryption(now.towards(self.goal.encryption))
+        self.set_encryption(now.towards(wanted))
     }
 }

@@ -13,17 +13,23 @@ use crate::{
 };
 
 /// Why a pod is of no use at present.
-pub(super) fn trouble(pod: Option<&PodView>) -> String {
+pub(crate) fn trouble(pod: Option<&PodView>) -> String {
     let Some(pod) = pod else {
-        return "its pod does not exist (if that lasts, its StatefulSet's events say why)".into();
+        return "its pod does not exist".into();
     };
     let waiting = pod.launcher.as_ref().and_then(|launcher| launcher.waiting.clone());
     match &pod.node {
         _ if pod.terminating => "its pod is stopping".into(),
+        // A container that keeps exiting goes through all the states below, again and again.
+        node if !node.as_ref().is_some_and(|node| node.serving)
+            && let Some(problem) = &pod.problem =>
+        {
+            problem.clone()
+        }
         Some(node) if node.mode == Mode::Normal && !node.serving => "it does not accept clients".into(),
         Some(node) if node.mode == Mode::Normal && pod.unready => "its pod is not ready".into(),
         Some(node) => format!("its mode is {:?}", node.mode),
-        None => waiting.or(pod.problem.clone()).or(pod.silence.clone()).unwrap_or_else(|| "it is starting".into()),
+        None => waiting.or(pod.last_exit.clone()).or(pod.silence.clone()).unwrap_or_else(|| "it is starting".into()),
     }
 }
 
@@ -37,6 +43,26 @@ impl Known<'_> {
 }
 
 impl<'a> Pass<'a> {
+    pub(super) fn cannot_start(&self, slot: &Slot, problem: &str) -> Block {
+        let message = match self.ledger.is_restarting(slot) {
+            true => format!("{slot} does not start after its restart: {problem}; correct or revert the edit"),
+            false => format!("{slot} cannot start: {problem}; put that right, or correct the spec"),
+        };
+        Block::new(BlockReason::PodCannotStart, message)
+    }
+
+    /// Names the pods that cannot be made or keep exiting, whichever rule ended this pass, so that the status is steady.
+    pub(super) fn check_starts(&mut self, has_halted: bool) {
+        for (rack, problem) in self.seen.racks.iter().filter_map(|(rack, view)| Some((rack, view.problem.as_ref()?))) {
+            self.block(BlockReason::PodCannotStart, format!("Kubernetes makes no pod for rack {rack}: {problem}"));
+        }
+        let awaited = self.newcomers().chain(self.ledger.restarts.iter().map(|restart| &restart.slot));
+        let failing = |slot| Some(self.cannot_start(slot, self.seen.pods.get(slot)?.problem.as_ref()?));
+        if let Some(block) = awaited.filter(|_| !has_halted).find_map(failing) {
+            self.refuse(block);
+        }
+    }
+
     pub(super) fn others(&self, except: Option<&'a Slot>) -> impl Iterator<Item = &Known<'a>> {
         self.members.iter().filter(move |known| Some(known.slot) != except)
     }

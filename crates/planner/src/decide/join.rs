@@ -41,6 +41,7 @@ impl<'a> Pass<'a> {
         if !resumed && launcher.volume != Volume::Empty {
             return self.await_empty_volume(slot, pod);
         }
+        self.await_real_volume(slot, pod)?;
         if self.claims(slot).is_empty() || self.leftovers().any(|(other, _)| other == slot) {
             return wait(format!("waiting for fresh claims for {slot}"));
         }
@@ -80,10 +81,7 @@ impl<'a> Pass<'a> {
     pub(super) fn await_pod(&mut self, slot: &Slot) -> Flow {
         let pod = self.seen.pods.get(slot);
         match pod.and_then(|pod| pod.problem.as_ref()) {
-            Some(problem) => self.halt(Block::new(
-                BlockReason::PodCannotStart,
-                format!("{slot} cannot start: {problem}; correct the spec or make room for it"),
-            )),
+            Some(problem) => self.halt(self.cannot_start(slot, problem)),
             None => wait(format!("waiting for {slot}: {}", trouble(pod))),
         }
     }

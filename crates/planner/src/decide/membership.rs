@@ -6,8 +6,8 @@ use super::{Flow, Known, Pass, recovery};
 use crate::{
     BlockReason, Slot,
     launch::{Grant, Role, Volume},
-    ledger::{Change, Member},
-    observation::{ClaimView, Mode, PeerState, PodView},
+    ledger::{Change, Member, remember},
+    observation::{ClaimView, Mode, PeerState, PodView, Ring},
     topology::cursor,
 };
 
@@ -15,7 +15,7 @@ impl<'a> Pass<'a> {
     /// Reports members whose volume answers, but is not theirs.
     pub(super) fn check_volumes(&mut self) {
         let is_lost = |known: &&Known| {
-            let pod = known.pod.filter(|pod| pod.launcher.is_some());
+            let pod = known.pod.filter(|pod| pod.launcher.is_some() && !self.awaits_separation(pod));
             pod.is_some_and(|pod| self.role(pod).is_none_or(|role| role.host().is_some_and(|h| h != known.member.host)))
         };
         let gone =
@@ -23,17 +23,23 @@ impl<'a> Pass<'a> {
         let lost: Vec<_> = self
             .others(gone)
             .filter(is_lost)
-            .map(|known| (known.slot, known.member.host, known.is_emptied()))
+            .map(|known| (known.slot, known.member.host, known.is_emptied(), known.wrong_mount()))
             .collect();
-        if !lost.is_empty() && lost.len() == self.members.len() {
+        if !lost.is_empty() && lost.len() == self.members.len() && lost.iter().all(|(.., mount)| mount.is_none()) {
             return self.block(BlockReason::DataLost, recovery::DATA_LOST);
         }
         // An empty volume is replaced unasked. One that holds anything is not given up without the user's word.
-        for (slot, host, _) in lost.into_iter().filter(|(.., is_emptied)| !is_emptied) {
-            let message = format!(
-                "the volume of {slot} no longer holds the data of host {host}, so Cassandra is not started on it; \
-                 restore the volume, or give it up with a `replace` task for that host"
-            );
+        for (slot, host, _, mount) in lost.into_iter().filter(|(_, _, is_emptied, _)| !is_emptied) {
+            let message = match mount {
+                Some(cause) => format!(
+                    "{slot} does not have the volume of host {host} ({cause}), so nothing is streamed onto it; mount \
+                     that volume and delete the pod, or give it up with a `replace` task for that host"
+                ),
+                None => format!(
+                    "the volume of {slot} no longer holds the data of host {host}, so Cassandra is not started on \
+                     it; restore the volume, or give it up with a `replace` task for that host"
+                ),
+            };
             self.block(BlockReason::VolumeLost, message);
         }
     }
@@ -44,7 +50,10 @@ impl<'a> Pass<'a> {
         // Until it serves, its peers may still know it by the old address.
         if pod.node.as_ref().is_some_and(|node| node.host == Some(member.host) && node.serving) {
             member.address = pod.address.or(member.address);
+            member.starting_at.clear();
         }
+        member.filesystem =
+            pod.launcher.as_ref().and_then(|launcher| launcher.filesystem.clone()).or(member.filesystem);
         member.started = member.started.max(pod.launcher.as_ref().and_then(|launcher| launcher.started));
         // A volume restored from a backup has a new claim. A discarded claim can only come from a stale view.
         for claim in claims {
@@ -58,15 +67,23 @@ impl<'a> Pass<'a> {
     /// Records new addresses, claims and start times.
     pub(super) fn note_members(&self) -> Flow {
         let changed = self.members.iter().filter_map(|known| {
-            let pod = known.pod?;
+            let pod = known.pod.filter(|pod| self.unproven(pod).is_none() && !self.runs_a_copy(known))?;
             let own = known.node.is_some() || self.role(pod).and_then(Role::host) == Some(known.member.host);
-            let member = own.then(|| self.refreshed(known.claims, pod, known.member))?;
+            let mut member = own.then(|| self.refreshed(known.claims, pod, known.member))?;
+            let wanted = known.node.is_none().then(|| self.wanted_address(known)).flatten();
+            if let Some(address) = wanted.filter(|address| member.address != Some(*address)) {
+                remember(&mut member.starting_at, address);
+            }
             (member != *known.member).then(|| (known.slot.clone(), member))
         });
         let changed: Vec<_> = changed.collect();
         if !self.held && self.ledger.extra_seeds != self.goal.extra_seeds {
             return self
                 .record("taking up the extra seeds", |ledger| ledger.extra_seeds.clone_from(&self.goal.extra_seeds));
+        }
+        if !self.held && self.ledger.offers_client_tls != self.goal.offers_client_tls {
+            let offers = self.goal.offers_client_tls;
+            return self.record("taking up what clients are offered", |ledger| ledger.offers_client_tls = offers);
         }
         let starts = self.seen.pods.values().filter_map(|pod| pod.launcher.as_ref()?.started);
         let last_start = starts.max().max(self.ledger.last_start);
@@ -124,16 +141,19 @@ impl<'a> Pass<'a> {
 
     /// A removed host handed nothing over, so it is let go only once its volume has nothing to lose. Any change in
     /// flight is waiting for it.
-    fn adopt_removal(&self) -> Flow {
-        let is_empty = |known: &&Known| known.is_emptied() && self.ledger.rescue.is_none();
-        for Known { member, .. } in self.others(self.ledger.leaver()).filter(is_empty) {
-            let views = self.views(None);
-            let said = views.iter().any(|(_, ring)| ring.shows(member.host, PeerState::Removed));
-            if said && views.iter().all(|(_, ring)| !ring.has_owner(member.host)) {
-                return self.confirm_removal(member.host);
-            }
+    fn adopt_removal(&mut self) -> Flow {
+        let is_removed = |host, views: &[(&Slot, &Ring)]| {
+            views.iter().any(|(_, ring)| ring.shows(host, PeerState::Removed))
+                && views.iter().all(|(_, ring)| !ring.has_owner(host))
+        };
+        let emptied =
+            self.others(self.ledger.leaver()).filter(|known| known.is_emptied() && self.ledger.rescue.is_none());
+        let host = emptied.map(|known| known.member.host).find(|host| is_removed(*host, &self.views(None)));
+        match host {
+            // A routine pass has the word of only three members.
+            Some(host) if is_removed(host, &self.living_views()?) => self.confirm_removal(host),
+            _ => Continue(()),
         }
-        Continue(())
     }
 
     fn adopt_departure(&self) -> Flow {

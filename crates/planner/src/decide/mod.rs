@@ -1,8 +1,10 @@
 //! One pass: the rules in order of precedence. The first rule with something to do or to wait for ends it.
 
+mod addresses;
 mod auth;
 mod budget;
 mod calls;
+mod copies;
 mod datacenters;
 mod dead_joiners;
 mod departure;
@@ -10,6 +12,7 @@ mod encryption;
 mod health;
 mod join;
 mod membership;
+mod mounts;
 mod owed;
 mod queue;
 mod recovery;
@@ -34,6 +37,8 @@ use crate::{
     step::{Action, Milestone},
     topology::{Shape, cursor},
 };
+
+pub(crate) use self::health::trouble;
 
 /// `Break` ends the pass; `Continue` leaves it to the next rule.
 type Flow<T = ()> = ControlFlow<Next, T>;
@@ -167,12 +172,14 @@ impl<'a> Pass<'a> {
                 }
             }
         }
+        self.check_starts(matches!(flow, Break(Next::Settled)));
         Decision { next: flow.break_value().unwrap_or(Next::Settled), blocked: self.blocked, tasks_wait }
     }
 
     fn rules(&mut self) -> Flow {
         self.check_spec();
         self.check_volumes();
+        self.check_mounts();
         self.check_calls();
         let target = self.target();
 
@@ -186,9 +193,11 @@ impl<'a> Pass<'a> {
         self.stay_stopped()?;
         self.keep_pods()?;
         sequel(self.keep_budget())?;
+        self.hold_copies()?;
         self.adopt()?;
         sequel(self.confirm_members())?;
         self.mend_pods()?;
+        self.let_members_return()?;
         self.banish_dead_joiners()?;
 
         self.change_or_rescue(&target)?;

@@ -51,10 +51,8 @@ impl<'a> Pass<'a> {
 
     /// Ends a task that is not to be run.
     fn dismiss(&self, task: &Task) -> Flow {
-        let is_same = |earlier: &&Finished| earlier.name == task.name && earlier.fingerprint == task.fingerprint;
-        if let Some(earlier) = self.ledger.finished.iter().find(is_same) {
-            let message = "a task of this name and spec has been run before; to run it again, give it another name";
-            return self.turn_down(task, earlier.succeeded, message.to_owned());
+        if let Some(earlier) = self.ledger.finished.iter().find(|earlier| earlier.id == task.id) {
+            return self.turn_down(task, earlier.succeeded, "this very task has been run already".to_owned());
         }
         if let Some(host) = task.chore.victim().filter(|host| self.is_gone(*host)) {
             return self.turn_down(task, true, format!("host {host} has already left the ring, so nothing was done"));
@@ -88,8 +86,7 @@ impl<'a> Pass<'a> {
                 }
             }
             run.end = Some(TaskEnd { at: self.seen.now, succeeded, message });
-            let (name, fingerprint) = (task.name.clone(), task.fingerprint.clone());
-            remember(&mut ledger.finished, Finished { name, fingerprint, succeeded });
+            remember(&mut ledger.finished, Finished { id: task.id.clone(), succeeded });
         })
     }
 

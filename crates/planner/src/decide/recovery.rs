@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{health::trouble, rollout::holds_deleted_claim, step};
+use super::{health::trouble, rollout::deletion_loses_data, step};
 use crate::{
-    Block, BlockReason, Decision, Goal, Ledger, Next, Observation, Pins, RackId, Slot,
+    Block, BlockReason, Decision, Encryption, EncryptionChoice, Goal, Ledger, Next, Observation, Pins, RackId, Slot,
     launch::{Identity, Marker, Role, Volume, storage_stage},
     ledger::{Change, Member},
     step::Action,
@@ -84,7 +84,7 @@ fn read_volumes(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Result<Next
             None => return Ok(await_launcher(goal, ledger, seen, slot)),
         }
     }
-    let rebuilt = rebuild(goal, ledger, &marked)?;
+    let rebuilt = rebuild(goal, ledger, seen, &marked)?;
     let reason = format!("found {} member(s) on the volumes", rebuilt.members.len());
     Ok(step(rebuilt, None, reason))
 }
@@ -99,7 +99,7 @@ fn await_launcher(goal: &Goal, ledger: &Ledger, seen: &Observation, slot: &Slot)
             Some(Action::ApplyRack { rack: slot.rack.clone(), replicas: set.replicas })
         }
         (Some((wanted, set)), Some(pod))
-            if set.synced && pod.revision != *wanted && !holds_deleted_claim(seen, slot) =>
+            if set.synced && pod.revision != *wanted && !deletion_loses_data(seen, slot) =>
         {
             Some(Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() })
         }
@@ -111,17 +111,22 @@ fn await_launcher(goal: &Goal, ledger: &Ledger, seen: &Observation, slot: &Slot)
     }
 }
 
-fn rebuild(goal: &Goal, ledger: &Ledger, marked: &[(&Slot, &Marker)]) -> Result<Ledger, Block> {
+fn has_started(seen: &Observation) -> bool {
+    seen.pods.values().any(|pod| pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some()))
+}
+
+fn rebuild(goal: &Goal, ledger: &Ledger, seen: &Observation, marked: &[(&Slot, &Marker)]) -> Result<Ledger, Block> {
     let stage = |(_, marker): &&(&Slot, &Marker)| storage_stage(marker.cluster.pins.storage_mode());
     // Half-way through an upgrade, the volume that has come furthest counts.
     let cluster = marked
         .iter()
         .rev()
-        .max_by_key(stage)
+        .max_by_key(|marked| (marked.1.cluster.id == goal.source.uid, stage(marked)))
         .map_or_else(|| fresh_identity(goal), |(_, marker)| marker.cluster.clone());
     let mut rebuilt = ledger.clone();
     for &(slot, marker) in marked {
-        if marker.cluster.id != cluster.id {
+        // A copy may have been half separated.
+        if marker.cluster.id != cluster.id && cluster.original.as_ref() != Some(&marker.cluster.id) {
             return Err(foreign(slot));
         }
         if let Some(host) = marker.role.host() {
@@ -138,6 +143,10 @@ fn rebuild(goal: &Goal, ledger: &Ledger, marked: &[(&Slot, &Marker)]) -> Result<
             }
             Role::Joining | Role::Replacing(_) | Role::Member(_) => {}
         }
+    }
+    // Nothing says that its host's ring encrypts.
+    if cluster.pins.guest && goal.encryption_choice == EncryptionChoice::Default && !has_started(seen) {
+        rebuilt.encryption = Encryption::Off;
     }
     rebuilt.cluster = Some(cluster);
     Ok(rebuilt)

@@ -35,6 +35,7 @@ impl<'a> Pass<'a> {
         if marked.is_some() && launcher.started.is_some() {
             return self.follow_replacement(slot, pod, dead);
         }
+        self.await_real_volume(slot, pod)?;
         if self.claims(slot).is_empty() {
             return wait(format!("waiting for fresh claims for {slot}"));
         }

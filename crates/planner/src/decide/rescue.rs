@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::{Flow, Known, Pass, health::trouble, wait};
 use crate::{
     Block, BlockReason, HostId, Next, Slot,
-    launch::Volume,
+    launch::{Grant, Volume},
     ledger::{Change, Rescue},
     observation::{Mode, Peer, PeerState, Ring},
     replication::last_copy,
@@ -23,10 +23,11 @@ impl Known<'_> {
         self.is_up() || self.node.is_some_and(|node| node.serving && node.mode == Mode::Leaving)
     }
 
-    /// Whether its launcher says that the data volume is empty.
+    /// Whether its launcher says that the data volume is empty, and it is the real one.
     pub fn is_emptied(&self) -> bool {
         let launcher = self.pod.and_then(|pod| pod.launcher.as_ref());
         launcher.is_some_and(|launcher| matches!(launcher.volume, Volume::Empty | Volume::OnlyCommitLog))
+            && self.wrong_mount().is_none()
     }
 }
 
@@ -140,6 +141,7 @@ impl<'a> Pass<'a> {
     pub(super) fn await_streams(&self) -> Flow {
         let Some(slot) = self.ledger.joiner().or(self.ledger.leaver()) else { return Continue(()) };
         let Some(pod) = self.seen.pods.get(slot) else { return Continue(()) };
+        self.hold_joiner()?;
         let runs = pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some());
         let is_idle = |node: &crate::observation::NodeStatus| {
             !node.decommissioning && !matches!(node.mode, Mode::Starting | Mode::Joining | Mode::Unknown)
@@ -150,6 +152,19 @@ impl<'a> Pass<'a> {
             return wait(format!("waiting for the streams of {slot} to end"));
         }
         Continue(())
+    }
+
+    /// A joiner whose ticket is recorded could still start: the kubelet may be slow, or a deposed leader late.
+    fn hold_joiner(&self) -> Flow {
+        let Some(Change::Join { slot, ticketed: true, .. }) = &self.ledger.change else { return Continue(()) };
+        let Some((pod, launcher)) = self.launcher(slot).filter(|(_, launcher)| launcher.started.is_none()) else {
+            return Continue(());
+        };
+        if pod.ticket.as_ref().is_some_and(|one| one.run == launcher.run && matches!(one.grant, Grant::Join { .. })) {
+            return wait(format!("waiting for {slot}, which has leave to join"));
+        }
+        let hold = self.ticket(slot, Grant::Hold { after: self.ledger.last_start });
+        hold.map_or(Continue(()), |hold| self.act(format!("{slot} has to wait with its join"), hold))
     }
 
     /// Goes on only if every member but `host` is up, or is known not to come back.

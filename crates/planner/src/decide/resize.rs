@@ -80,6 +80,11 @@ impl Pass<'_> {
         if let Some(keyspaces) = keyspaces.filter(|_| self.shape.next_loss(&alone).is_some()) {
             replication::check(keyspaces, wanted, datacenter)?;
         }
+        if let Some(keyspaces) =
+            keyspaces.filter(|_| self.shape.in_datacenter(datacenter) == 0 && self.shape.total() > 0)
+        {
+            replication::check_new_datacenter(keyspaces, datacenter)?;
+        }
         let Some(goal) = goal else { return self.check_room(&alone, keyspaces) };
         let dropped = self.shape.racks_of(datacenter).find(|(rack, _)| !goal.racks.contains_key(&rack.name));
         let added = alone.racks_of(datacenter).find(|(rack, _)| self.shape.in_rack(rack) == 0);

@@ -2,15 +2,16 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{Flow, Known, Pass, health::trouble, wait};
+use super::{Flow, Known, Pass, health::trouble, mounts::off_claim, wait};
 use crate::{
     Block, BlockReason, Name, Observation, RackId, Slot, ledger::Restart, observation::PodView,
     replication::rack_hazard, step::Action,
 };
 
 /// Whether deleting the slot's pod would let a volume go with it.
-pub(super) fn holds_deleted_claim(seen: &Observation, slot: &Slot) -> bool {
+pub(super) fn deletion_loses_data(seen: &Observation, slot: &Slot) -> bool {
     seen.claims.get(slot).is_some_and(|claims| claims.iter().any(|claim| claim.terminating))
+        || seen.pods.get(slot).is_some_and(|pod| pod.misplaced_data().is_some())
 }
 
 impl<'a> Pass<'a> {
@@ -43,9 +44,12 @@ impl<'a> Pass<'a> {
         let broken = if self.ledger.joiner() == Some(slot) || self.ledger.replacement() == Some(slot) {
             unstarted || (pod.problem.is_some() && pod.launcher.is_none())
         } else {
-            self.ledger.members.contains_key(slot) && pod.problem.is_some() && pod.node.is_none()
+            let cannot_run = pod.problem.is_some() || (unstarted && off_claim(pod).is_some());
+            self.ledger.members.contains_key(slot) && cannot_run && pod.node.is_none()
         };
-        if !broken || !self.is_outdated(slot, pod) || holds_deleted_claim(self.seen, slot) {
+        // A member that is being replaced has been given up, with whatever its pod holds.
+        let is_given_up = self.ledger.replacement() == Some(slot) && pod.misplaced.is_some();
+        if !broken || !self.is_outdated(slot, pod) || (deletion_loses_data(self.seen, slot) && !is_given_up) {
             return Continue(());
         }
         self.update_template(&slot.rack)?;
@@ -65,7 +69,7 @@ impl<'a> Pass<'a> {
             let Some(pod) = self.seen.pods.get(slot).filter(|pod| !pod.terminating) else { continue };
             let is_stuck =
                 pod.side_problem.is_some() || (pod.unready && pod.node.as_ref().is_some_and(|node| node.serving));
-            if is_stuck && self.is_outdated(slot, pod) && !holds_deleted_claim(self.seen, slot) {
+            if is_stuck && self.is_outdated(slot, pod) && !deletion_loses_data(self.seen, slot) {
                 self.update_template(&slot.rack)?;
                 let action = Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() };
                 return self.act(format!("{slot} is not ready, so it gets the new spec first"), action);
@@ -107,8 +111,7 @@ impl<'a> Pass<'a> {
                 .iter()
                 .find_map(|(slot, pod)| Some((slot, (*pod)?.problem.as_ref().or((*pod)?.side_problem.as_ref())?)))
             {
-                let message = format!("{slot} does not start after its restart: {problem}; correct or revert the edit");
-                return self.halt(Block::new(BlockReason::PodCannotStart, message));
+                return self.halt(self.cannot_start(slot, problem));
             }
             if let Some((slot, pod)) = away.first() {
                 return wait(format!("{slot} is restarting: {}", trouble(*pod)));
@@ -157,6 +160,11 @@ impl<'a> Pass<'a> {
         due.collect()
     }
 
+    /// Whether the user has asked for a rollout that may go ahead. A restart of only some members is none.
+    pub(super) fn rolls_out(&self) -> bool {
+        !self.goal.rollout.paused && (self.has_outdated_pod() || self.due().len() >= self.members.len().max(1))
+    }
+
     /// How many more members may restart before the user has to say so.
     fn restarts_left(&self) -> usize {
         let is_current = |(slot, revision): &(&Slot, &Name)| self.wanted_revision(&slot.rack) == Some(revision);
@@ -187,6 +195,10 @@ impl<'a> Pass<'a> {
                 BlockReason::RolloutPaused,
                 format!("{} member(s) have yet to restart; {way_out} to go on", due.len()),
             );
+            return Continue(());
+        }
+        // With the new template in place, a pod that somebody deleted would not find its data either.
+        if self.misplaced_members().next().is_some() {
             return Continue(());
         }
         self.await_calls()?;
@@ -223,8 +235,14 @@ impl<'a> Pass<'a> {
     fn restart(&mut self, restarts: Vec<Restart>, together: bool, note: &str) -> Flow {
         restarts.iter().try_for_each(|restart| self.await_kept_claims(&restart.slot))?;
         let Some(Restart { slot, pod }) = restarts.first().cloned() else { return Continue(()) };
-        let is_edit = self.members.iter().any(|known| *known.slot == slot && self.is_stale(known));
-        let why = if is_edit { "to take up the new spec" } else { "on request" };
+        let stale = self.members.iter().find(|known| *known.slot == slot && self.is_stale(known));
+        let why = match stale.and_then(|known| known.pod) {
+            Some(pod) if self.has_other_encryption(pod) && !self.is_outdated(&slot, pod) => {
+                "for the next stage of TLS between nodes"
+            }
+            _ if stale.is_some() => "to take up the new spec",
+            _ => "on request",
+        };
         if together {
             let pods = restarts.into_iter().map(|restart| (restart.slot, restart.pod)).collect();
             return self.act(format!("rack {} restarts {why}", slot.rack), Action::RestartPods(pods));
@@ -236,6 +254,11 @@ impl<'a> Pass<'a> {
     }
 
     fn await_kept_claims(&mut self, slot: &Slot) -> Flow {
+        if self.misplaced_members().any(|(known, _)| known.slot == slot) {
+            return self.record(format!("{slot} is not restarted after all"), |ledger| {
+                ledger.restarts.retain(|restart| restart.slot != *slot);
+            });
+        }
         let Some(claim) = self.claims(slot).iter().find(|claim| claim.terminating) else { return Continue(()) };
         let message = format!(
             "claim {} is being deleted and would go with the pod of {slot}, so that pod is not restarted; \

@@ -15,7 +15,8 @@ impl Pass<'_> {
     pub(super) fn stop(&self, change_goes_on: bool) -> Flow {
         // Gossip does not outlive a stop, and with it would go the proof that the leaver has left.
         let is_leaving = matches!(self.ledger.change, Some(Change::Departure { sent: true, left: false, .. }));
-        if !self.goal.stopped || self.goal.refusal.is_some() || (is_leaving && change_goes_on) {
+        let is_refused = self.goal.refusal.is_some() || self.misplaced_members().next().is_some();
+        if !self.goal.stopped || is_refused || (is_leaving && change_goes_on) {
             return Continue(());
         }
         self.record("stopping the cluster", |ledger| ledger.stopped = true)

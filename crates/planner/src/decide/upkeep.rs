@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow::Continue};
 
-use super::{Flow, Pass, named, rollout::holds_deleted_claim, sequel, wait};
+use super::{Flow, Pass, named, rollout::deletion_loses_data, sequel, wait};
 use crate::{
     Block, BlockReason, RackId, Slot,
     launch::Volume,
-    ledger::Rescue,
     observation::PodView,
     step::{Action, Milestone},
     topology::members_of,
@@ -132,6 +131,7 @@ impl<'a> Pass<'a> {
                 .address_clash(slot, pod)
                 .or_else(|| self.refused_address(slot, pod))
                 .or_else(|| self.vanished_claim(slot, pod))
+                .filter(|_| self.next_pod_finds_data(slot, pod))
             {
                 return self
                     .act(format!("{slot} {why}"), Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() });
@@ -142,39 +142,9 @@ impl<'a> Pass<'a> {
         self.update_podless_racks()
     }
 
-    fn address_clash(&self, slot: &Slot, pod: &PodView) -> Option<String> {
-        // Only a launcher that answers from that address proves that the pod has it.
-        let address =
-            pod.address.filter(|_| pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_none()))?;
-        if self.ledger.barred_addresses.contains(&address) && self.newcomers().any(|other| other == slot) {
-            return Some("has the address of a node that did not finish joining, and needs another".to_owned());
-        }
-        let member = self.members.iter().find(|known| known.slot != slot && known.member.address == Some(address));
-        let joiner =
-            self.ledger.joiner().filter(|joiner| *joiner != slot && self.ledger.joiner_addresses.contains(&address));
-        let replaced = match &self.ledger.rescue {
-            Some(Rescue::Replacement { slot: other, address: old, reserved, .. }) => {
-                (*old == Some(address) || (other != slot && reserved.contains(&address))).then_some(other)
-            }
-            _ => None,
-        };
-        let holder = member.map(|known| known.slot).or(joiner).or(replaced)?;
-        let wanted = self.ledger.members.contains_key(slot) || self.newcomers().any(|other| other == slot);
-        let holder = if holder == slot { "the member that it replaces".to_owned() } else { holder.to_string() };
-        wanted.then(|| format!("has the last address of {holder}, and needs another"))
-    }
-
-    /// Peers can know a member at an address that we never saw it use. Cassandra then exits at every start there.
-    fn refused_address(&self, slot: &Slot, pod: &PodView) -> Option<String> {
-        let address = pod
-            .address
-            .filter(|_| pod.problem.is_some() && pod.launcher.is_none() && !holds_deleted_claim(self.seen, slot))?;
-        let views = self.views(None);
-        let there = views.iter().flat_map(|(_, ring)| &ring.peers).filter(|peer| peer.owner && peer.address == address);
-        let is_given_up = |host| self.ledger.rescue.as_ref().is_some_and(|rescue| rescue.host() == host);
-        let is_another = |host: &_| self.member(*host).map_or(is_given_up(*host), |known| known.slot != slot);
-        let holder = there.map(|peer| peer.host).find(is_another)?;
-        Some(format!("cannot start at the address that the ring has for {}, and needs another", self.name(holder)))
+    fn next_pod_finds_data(&self, slot: &Slot, pod: &PodView) -> bool {
+        let is_alike = self.seen.racks.get(&slot.rack).is_some_and(|view| view.revision == pod.revision);
+        pod.misplaced_data().is_none_or(|misplaced| !misplaced.goes_with_pod && is_alike)
     }
 
     /// A pod keeps a deleted claim alive for as long as it exists.
@@ -207,7 +177,7 @@ impl<'a> Pass<'a> {
         (pod.address.is_none()
             && pod.problem.is_some()
             && self.claims(slot).len() < volumes
-            && !holds_deleted_claim(self.seen, slot))
+            && !deletion_loses_data(self.seen, slot))
         .then(|| "waits for a claim that no longer exists".to_owned())
     }
 

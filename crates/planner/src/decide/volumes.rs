@@ -25,7 +25,26 @@ impl Pass<'_> {
         view.volumes.iter().find(shrinks).map(|(name, bytes)| format!("shrink (`{name}` has {})", size(*bytes)))
     }
 
+    /// Why the members of `rack` would be cut off from their volumes.
+    fn zone_change(&self, rack: &RackId) -> Option<String> {
+        let view = self.seen.racks.get(rack)?;
+        let (from, to) = view.zone.as_ref().zip(self.goal.rack(rack)?.zone.as_ref()).filter(|(from, to)| from != to)?;
+        // If no pod can run in the present zone, that zone is wrong or lost, and the edit is the cure.
+        let mut pods = self.seen.pods.range(rack.slot(0)..rack.slot(view.replicas));
+        let is_stranded =
+            pods.any(|(_, pod)| pod.revision == view.revision && pod.address.is_none() && pod.problem.is_some());
+        (!is_stranded).then(|| format!(
+        "rack {rack} cannot move from zone {from} to {to}, since its volumes would not follow; set its zone back, \
+         add a rack in {to}, and then remove this one"
+    ))
+    }
+
     pub(super) fn check_storage(&mut self) {
+        let moved = self.shape.racks().find_map(|(rack, _)| self.zone_change(rack));
+        if let Some(message) = moved {
+            self.held = true;
+            self.block(BlockReason::UnsupportedChange, message);
+        }
         let refused = self.shape.racks().find_map(|(rack, _)| Some((rack.clone(), self.impossible_change(rack)?)));
         if let Some((rack, change)) = refused {
             let message = format!(

@@ -2,8 +2,24 @@
 
 use std::net::IpAddr;
 
-use super::{Grant, Marker, Role, Roster, Ticket, Volume};
+use super::{Grant, Home, Marker, Role, Roster, Ticket, Volume};
 use crate::Uid;
+
+/// The reason to wait that the other members can lift. See [`Addresses`](super::Addresses).
+pub const NEW_ADDRESS: &str = "the pod has a new address, and neither the operator nor all other members have agreed";
+
+/// One run of one launcher.
+#[derive(Clone, Copy, Debug)]
+pub struct Run<'a> {
+    /// What tickets call it.
+    pub id: &'a Uid,
+    /// Where its pod is.
+    pub home: &'a Home,
+    /// Its pod's address.
+    pub address: IpAddr,
+    /// Whether its node has had leave to start at that address before.
+    pub owns_address: bool,
+}
 
 /// How to start Cassandra.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,8 +58,10 @@ impl Start {
 /// The marker that the launcher must write now, if the ticket changes it.
 ///
 /// This holds whether or not Cassandra is running, and comes before [`start_rule`].
-pub fn next_marker(volume: &Volume, run: &Uid, ticket: Option<&Ticket>) -> Option<Marker> {
-    let ticket = ticket.filter(|ticket| ticket.run == *run)?;
+///
+/// Any ticket is also the operator's word that the volume belongs where the pod is.
+pub fn next_marker(volume: &Volume, run: Run<'_>, ticket: Option<&Ticket>) -> Option<Marker> {
+    let ticket = ticket.filter(|ticket| ticket.run == *run.id)?;
     let role = match (&ticket.grant, volume.role_in(&ticket.cluster.id)) {
         (Grant::Found { .. } | Grant::Join { .. }, _) if *volume == Volume::Empty => Role::Joining,
         (&Grant::Replace { host, .. }, _) if *volume == Volume::Empty => Role::Replacing(host),
@@ -51,9 +69,21 @@ pub fn next_marker(volume: &Volume, run: &Uid, ticket: Option<&Ticket>) -> Optio
         (&Grant::Stay { host }, Some(Role::Leaving(own))) if own == host => Role::Member(host),
         (&Grant::Leave { host }, Some(Role::Joining | Role::Replacing(_))) => Role::Leaving(host),
         (&Grant::Leave { host }, Some(Role::Member(own))) if own == host => Role::Leaving(host),
-        _ => return None,
+        _ => {
+            let Volume::Marked(marker) = volume else { return None };
+            let has_moved = marker.cluster.id == ticket.cluster.id && marker.home.as_ref() != Some(run.home);
+            return has_moved.then(|| Marker::new(marker.cluster.clone(), marker.role, run.home));
+        }
     };
-    Some(Marker::new(ticket.cluster.clone(), role))
+    Some(Marker::new(ticket.cluster.clone(), role, run.home))
+}
+
+/// The marker that the launcher must write once it has done what a ticket to separate asks for.
+pub fn separated_marker(volume: &Volume, run: Run<'_>, ticket: Option<&Ticket>) -> Option<Marker> {
+    let ticket = ticket.filter(|ticket| ticket.run == *run.id && matches!(ticket.grant, Grant::Separate { .. }))?;
+    let Volume::Marked(marker) = volume else { return None };
+    (ticket.cluster.original.as_ref() == Some(&marker.cluster.id))
+        .then(|| Marker::new(marker.cluster.separated(ticket.cluster.id.clone()), marker.role, run.home))
 }
 
 /// How far a storage compatibility mode is from that of 4.1. It never moves back.
@@ -72,7 +102,7 @@ pub fn upgraded_marker(volume: &Volume, roster: &Roster) -> Option<Marker> {
     let (Volume::Marked(marker), Some(mode)) = (volume, &roster.storage_mode) else { return None };
     let is_due = storage_stage(Some(mode)) > storage_stage(marker.cluster.pins.storage_mode());
     (is_due && roster.cluster.as_ref() == Some(&marker.cluster.id))
-        .then(|| Marker::new(marker.cluster.with_storage_mode(mode), marker.role))
+        .then(|| Marker { cluster: marker.cluster.with_storage_mode(mode), ..marker.clone() })
 }
 
 /// Whether and how Cassandra may start.
@@ -81,8 +111,7 @@ pub fn upgraded_marker(volume: &Volume, roster: &Roster) -> Option<Marker> {
 /// The reason to wait, for people.
 pub fn start_rule(
     volume: &Volume,
-    run: &Uid,
-    address: IpAddr,
+    run: Run<'_>,
     roster: &Roster,
     ticket: Option<&Ticket>,
 ) -> Result<Start, &'static str> {
@@ -98,8 +127,12 @@ pub fn start_rule(
         Some(cluster) if *cluster != marker.cluster.id => return Err("the volume belongs to another cluster"),
         Some(_) => {}
     }
-    let grant = ticket.filter(|ticket| ticket.run == *run).map(|ticket| &ticket.grant);
-    let host = marker.role.host();
+    // A copy knows its original's peers, and would take over the host ID of a live node.
+    if marker.home.as_ref() != Some(run.home) {
+        return Err("the volume was last used elsewhere and may be a copy, and the operator has not given leave");
+    }
+    let grant = ticket.filter(|ticket| ticket.run == *run.id).map(|ticket| &ticket.grant);
+    let (host, address) = (marker.role.host(), run.address);
     if host.is_some_and(|host| roster.retired.contains(&host)) {
         return Err("this node has left the ring");
     }
@@ -109,7 +142,9 @@ pub fn start_rule(
         return Err("the pod has another member's last address");
     }
     match (marker.role, grant) {
-        (Role::Member(_), _) => Ok(Start::Member),
+        (Role::Member(_), Some(Grant::Return)) => Ok(Start::Member),
+        (Role::Member(_), _) if run.owns_address => Ok(Start::Member),
+        (Role::Member(_), _) => Err(NEW_ADDRESS),
         (Role::Leaving(own), Some(&Grant::Resume { host })) if own == host => Ok(Start::Member),
         (Role::Leaving(_), _) => Err("this node was leaving, and the operator has not given leave to resume"),
         (Role::Joining, Some(&Grant::Found { allocation_factor })) => Ok(Start::Found { allocation_factor }),

@@ -2,33 +2,69 @@
 //!
 //! Old launchers outlive operator upgrades, so every document here carries a version and only ever gains fields.
 
+mod addresses;
 mod gate;
+mod options;
+mod state;
 
 use std::{net::IpAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::gate::storage_stage;
-pub use self::gate::{Start, next_marker, start_rule, upgraded_marker};
-use crate::{Encryption, HostId, Pins, Slot, Timestamp, Uid};
+pub use self::{
+    addresses::{Addresses, Notice},
+    gate::{NEW_ADDRESS, Run, Start, next_marker, separated_marker, start_rule, upgraded_marker},
+    options::{JVM_VARIABLES, TLS_KEYS, refused_option},
+    state::LauncherState,
+};
+use crate::{Encryption, HostId, Name, Pins, Slot, Timestamp, Uid};
 
 /// The version of the marker, ticket, roster and state that this build writes.
 pub const VERSION: u32 = 1;
-/// Where the launcher serves its probes and `/state`.
+/// Where the launcher serves its door over mutual TLS, and `/ready` without.
 pub const PORT: u16 = 8779;
-/// Where the Jolokia agent listens.
+/// The door's path to the [`LauncherState`].
+pub const STATE_PATH: &str = "/state";
+/// The door's path to which other launchers post a [`Notice`]. The answer is the host ID of the one that agrees.
+pub const NOTICE_PATH: &str = "/notice";
+/// The protocol, in the TLS handshake, of a connection that the door passes on to the CQL port.
+pub const CQL_PROTOCOL: &[u8] = b"cql";
+/// The header of the door's own answer, when the server behind it does not listen.
+pub const CLOSED_HEADER: &str = "ringwright-closed";
+/// Where the Jolokia agent listens, on loopback.
 pub const JOLOKIA_PORT: u16 = 8778;
-/// Where the management API listens.
+/// Where the door listens too, for tools that know the management API.
 pub const MANAGEMENT_API_PORT: u16 = 8080;
-/// Where the Icarus sidecar listens.
+/// Where the Icarus sidecar listens, on loopback.
 pub const SIDECAR_PORT: u16 = 4567;
 /// Where Cassandra's metrics are served, if that is asked for.
 pub const PROMETHEUS_PORT: u16 = 9404;
+/// Where nodes talk to each other.
+pub const INTERNODE_PORT: u16 = 7000;
 /// Where Cassandra's clients connect.
 pub const CQL_PORT: u16 = 9042;
+/// Where the management API's agent has its own metrics.
+pub const AGENT_METRICS_PORT: u16 = 9000;
 
+/// The ports of a pod's loopback on which servers listen behind the launcher.
+pub mod inner {
+    /// The management API's server.
+    pub const MANAGEMENT_API: u16 = 18080;
+    /// The Prometheus agent.
+    pub const METRICS: u16 = 19404;
+    /// The metrics of the management API's agent.
+    pub const AGENT_METRICS: u16 = 19000;
+    /// Cassandra, while it runs alone. It is not the usual port, which the probe and side containers try.
+    pub const CQL: u16 = 19042;
+}
+
+/// The key of the logins' Secret, and the mounted file, with the superuser's name and the hash of its password.
+pub const FIRST_ROLE: &str = "first-role.json";
 /// The name of the volume that holds the data and the marker.
 pub const DATA_VOLUME: &str = "data";
+/// The name of the volume that holds the commit log, where there is a separate one.
+pub const COMMIT_LOG_VOLUME: &str = "commitlog";
 /// The one entry of `cassandra.yaml` that is pinned and yet moves, when an upgrade is finalized.
 pub const STORAGE_MODE: &str = "storage_compatibility_mode";
 
@@ -50,8 +86,12 @@ pub mod mounts {
     pub const MANAGEMENT: &str = "/opt/ringwright/management";
     /// Cassandra's `tls.crt`, `tls.key` and `ca.crt`, and their `revision`. It is empty until TLS is asked for.
     pub const KEYSTORE: &str = "/opt/ringwright/keystore";
-    /// The same files for the management API.
+    /// The same files for the door.
     pub const MANAGEMENT_KEYSTORE: &str = "/opt/ringwright/management-keystore";
+    /// A `token` that names the pod's service account.
+    pub const ACCOUNT: &str = "/opt/ringwright/account";
+    /// The file [`FIRST_ROLE`](super::FIRST_ROLE).
+    pub const LOGINS: &str = "/opt/ringwright/logins";
 }
 
 /// Which cluster a node belongs to, and the values that its data depends on.
@@ -62,20 +102,55 @@ pub struct Identity {
     pub id: Uid,
     /// The values fixed at creation.
     pub pins: Arc<Pins>,
+    /// The cluster whose volumes this one's are copies of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<Uid>,
 }
 
 impl Identity {
     /// Names a cluster.
     pub fn new(id: Uid, pins: Pins) -> Self {
-        Self { id, pins: Arc::new(pins) }
+        Self { id, pins: Arc::new(pins), original: None }
+    }
+
+    /// A copy of this cluster, as a ring of its own.
+    pub(crate) fn separated(&self, id: Uid) -> Self {
+        let pins = Pins { guest: false, ..(*self.pins).clone() };
+        Self { original: Some(self.id.clone()), ..Self::new(id, pins) }
+    }
+
+    /// Cassandra's `cluster_name`. Nodes ignore the gossip of any other, so a copy's differs from its original's.
+    pub fn cluster_name(&self) -> Option<String> {
+        let name = self.pins.settings.get("cluster_name")?;
+        Some(if self.original.is_some() { format!("{name} (copy {})", self.id) } else { name.clone() })
     }
 
     /// The same cluster, past the point from which it could go back to 4.1.
     pub(crate) fn with_storage_mode(&self, mode: &str) -> Self {
         let mut pins = Pins { series: "5.0".to_owned(), ..(*self.pins).clone() };
         pins.settings.insert(STORAGE_MODE.to_owned(), mode.to_owned());
-        Self::new(self.id.clone(), pins)
+        Self { pins: Arc::new(pins), ..self.clone() }
     }
+}
+
+/// The superuser that the first node has before any client can reach it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FirstRole {
+    /// Its name.
+    pub role: String,
+    /// Its password's bcrypt hash, as Cassandra stores it.
+    pub hash: String,
+}
+
+/// Where a pod runs. A restore can repeat every name, but not the UID of a service account.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Home {
+    /// The pod's namespace.
+    pub namespace: Name,
+    /// The name of its cluster's resource.
+    pub cluster: Name,
+    /// The UID of its service account.
+    pub account: Uid,
 }
 
 /// What a volume says about its own contents.
@@ -88,12 +163,15 @@ pub struct Marker {
     pub cluster: Identity,
     /// How far the node has come.
     pub role: Role,
+    /// Where the volume was last allowed to be used. The first release did not record that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<Home>,
 }
 
 impl Marker {
     /// A marker in the current format.
-    pub fn new(cluster: Identity, role: Role) -> Self {
-        Self { version: VERSION, cluster, role }
+    pub fn new(cluster: Identity, role: Role, home: &Home) -> Self {
+        Self { version: VERSION, cluster, role, home: Some(home.clone()) }
     }
 }
 
@@ -211,6 +289,18 @@ pub enum Grant {
         /// The member.
         host: HostId,
     },
+    /// Start a member in this pod and at its address, which the roster now holds.
+    Return,
+    /// Nothing. It changes the pod, so that the write of an earlier ticket fails if it is still on its way.
+    Hold {
+        /// When the last start was allowed, which makes this ticket differ from an earlier one.
+        after: Option<Timestamp>,
+    },
+    /// Make the original's data this cluster's, with no address of the original's ring left in it.
+    Separate {
+        /// The datacenters that were copied. The nodes of any other are forgotten.
+        datacenters: Vec<Name>,
+    },
 }
 
 /// What every launcher of a cluster may read.
@@ -223,7 +313,10 @@ pub struct Roster {
     pub cluster: Option<Uid>,
     /// The members that others contact first.
     pub seeds: Vec<Slot>,
-    /// Each member's last address.
+    /// The members.
+    #[serde(default)]
+    pub members: Vec<(HostId, Slot)>,
+    /// Each member's last address, and those that it has been allowed to start at since.
     pub addresses: Vec<(HostId, IpAddr)>,
     /// Where a joining node may have become a member, unseen so far.
     pub reserved: Vec<IpAddr>,
@@ -238,62 +331,7 @@ pub struct Roster {
     /// The stage of TLS between nodes that a node takes up at its next start.
     #[serde(default)]
     pub encryption: Encryption,
-}
-
-/// What a launcher reports about itself.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct LauncherState {
-    /// The format's version.
-    pub version: u32,
-    /// The pod that answers. An address alone may by now be another pod's.
-    pub pod: Uid,
-    /// Unique to this run of the launcher.
-    pub run: Uid,
-    /// What is on the data volume.
-    pub volume: Volume,
-    /// When this run started Cassandra, if it has.
-    pub started: Option<Timestamp>,
-    /// Why it has not.
-    pub waiting: Option<String>,
-    /// The bytes that Cassandra can still write to the data volume.
-    pub free_bytes: Option<u64>,
-    /// Whether it was told to stop, and Cassandra has exited.
-    #[serde(default)]
-    pub drained: bool,
-    /// The stage of TLS between nodes that Cassandra was started with.
-    #[serde(default)]
-    pub encryption: Encryption,
-    /// The stage in the roster that the pod has now.
-    #[serde(default)]
-    pub next_encryption: Encryption,
-    /// Whether the user's own configuration has the node encrypt what it sends to others.
-    #[serde(default)]
-    pub own_encryption: bool,
-    /// The revision of Cassandra's certificates that is in use.
-    pub keystore: Option<String>,
-    /// The revision of the management API's.
-    pub management_keystore: Option<String>,
-}
-
-impl LauncherState {
-    /// A launcher that has not started Cassandra.
-    pub fn new(pod: Uid, run: Uid, volume: Volume) -> Self {
-        Self {
-            version: VERSION,
-            pod,
-            run,
-            volume,
-            started: None,
-            waiting: None,
-            free_bytes: None,
-            drained: false,
-            encryption: Encryption::Off,
-            next_encryption: Encryption::Off,
-            own_encryption: false,
-            keystore: None,
-            management_keystore: None,
-        }
-    }
+    /// Whether a node offers TLS to clients from its next start, although its pod was not made to demand it.
+    #[serde(default, rename = "offersClientTls")]
+    pub offers_client_tls: bool,
 }

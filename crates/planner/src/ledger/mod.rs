@@ -76,6 +76,10 @@ pub struct Ledger {
     #[serde(default)]
     #[doc(hidden)]
     pub encryption: Encryption,
+    /// Whether nodes are to offer TLS to clients.
+    #[serde(default)]
+    #[doc(hidden)]
+    pub offers_client_tls: bool,
     /// Whether the nodes have been told to stop.
     #[serde(default)]
     #[doc(hidden)]
@@ -92,7 +96,7 @@ pub struct Ledger {
     #[doc(hidden)]
     pub tasks: Vec<TaskRun>,
     /// The latest tasks that have been run, oldest first.
-    #[serde(default)]
+    #[serde(default, rename = "finishedTasks")]
     pub(crate) finished: Vec<Finished>,
     /// Members that may have missed writes.
     #[serde(default)]
@@ -143,12 +147,30 @@ pub struct Member {
     pub claims: std::sync::Arc<BTreeMap<Name, Uid>>,
     /// When Cassandra last started on it.
     pub started: Option<Timestamp>,
+    /// The addresses that it has been allowed to start at since it last served.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "startingAt")]
+    pub starting_at: Vec<IpAddr>,
+    /// The filesystem that its data was last seen on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filesystem: Option<Name>,
 }
 
 impl Member {
     /// A member of which only the identity is known yet.
     pub fn new(host: HostId) -> Self {
-        Self { host, address: None, claims: Default::default(), started: None }
+        Self {
+            host,
+            address: None,
+            claims: Default::default(),
+            started: None,
+            starting_at: Vec::new(),
+            filesystem: None,
+        }
+    }
+
+    /// Every address that its peers may know it by.
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.address.into_iter().chain(self.starting_at.iter().copied())
     }
 }
 
@@ -187,6 +209,7 @@ impl Ledger {
             canaries: BTreeMap::new(),
             upgrade: None,
             encryption: Encryption::Off,
+            offers_client_tls: false,
             stopped: false,
             extra_seeds: Vec::new(),
             former_datacenters: BTreeSet::new(),
@@ -235,11 +258,13 @@ impl Ledger {
             version: crate::launch::VERSION,
             cluster: self.cluster.as_ref().map(|identity| identity.id.clone()),
             seeds: seeds.flat_map(|slots| slots.iter().take(SEEDS_PER_DATACENTER)).map(|&slot| slot.clone()).collect(),
-            addresses: self.members.values().filter_map(|member| Some((member.host, member.address?))).collect(),
+            members: self.members.iter().map(|(slot, member)| (member.host, slot.clone())).collect(),
+            addresses: self.members.values().flat_map(|one| one.addresses().map(|at| (one.host, at))).collect(),
             reserved: self.joiner_addresses.clone(),
             retired: self.retired.clone(),
             extra_seeds: self.extra_seeds.clone(),
             encryption: self.encryption,
+            offers_client_tls: self.offers_client_tls,
             storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()).map(str::to_owned),
         };
         match &self.rescue {

@@ -24,8 +24,11 @@ impl Nodes {
     }
 
     pub(crate) fn announce(&mut self, slot: &Slot, state: PeerState) {
-        let Some(Site { disk, process: Some(process) }) = self.sites.get(slot) else { return };
+        let Some(Site { disk, process: Some(process) }) = self.sites.get_mut(slot) else { return };
         let (Some(host), address) = (disk.host, process.address) else { return };
+        if state == PeerState::Normal {
+            disk.addresses.serve_at(address);
+        }
         // Gossip is keyed by address, so what was known of an earlier holder is overwritten.
         self.ring.entries.retain(|other, entry| *other == host || entry.address != address || entry.is_owner());
         self.echoed.remove(&address);
@@ -130,22 +133,12 @@ impl Nodes {
                 self.refusals.insert(slot.clone(), "a node with this address already exists");
                 return None;
             }
-            if self.moved_unseen.contains(&address) {
-                self.unguarded_clashes += 1;
-            } else {
-                self.accidents.push((
-                    Invariant::HandOver,
-                    format!("{slot} started on the address of {other}, which loses its tokens"),
-                ));
-            }
+            let what = format!("{slot} started on the address of {other}, which loses its tokens");
+            self.accidents.push((Invariant::OwnAddress, what));
         }
         let known = self.ring.entries.get(&host).map(|entry| entry.state);
         match start {
             _ if bootstrapped && known.is_some_and(|state| matches!(state, PeerState::Normal | PeerState::Leaving)) => {
-                if *start == Start::Member && self.ring.entries.get(&host).is_some_and(|entry| entry.address != address)
-                {
-                    self.moved_unseen.insert(address);
-                }
                 self.announce(slot, PeerState::Normal);
                 self.relearn_dead_joiners();
                 self.enter(slot, Phase::Normal, None);

@@ -7,6 +7,7 @@ mod cassandra;
 mod commands;
 mod dead_joiners;
 pub(crate) mod kube;
+mod launcher;
 mod nodes;
 mod rescue;
 mod ring;

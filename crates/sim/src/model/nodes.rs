@@ -1,4 +1,4 @@
-//! Volumes, and the launchers on them. The launchers run the real start rule.
+//! Volumes, and the containers on them.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -9,7 +9,7 @@ use std::{
 
 use ringwright_planner::{
     Encryption, HostId, Name, Replication, SYSTEM_AUTH, Slot, Timestamp, Uid,
-    launch::{LauncherState, Roster, Start, Ticket, Volume, next_marker, start_rule, upgraded_marker},
+    launch::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume},
     observation::{Mode, NodeStatus, Ring},
     operation::Operation,
     step::Call,
@@ -24,6 +24,8 @@ pub(crate) const LONGEST_LAG: u32 = 6;
 #[derive(Clone, Debug)]
 pub struct Disk {
     pub volume: Volume,
+    pub addresses: Addresses,
+    pub filesystem: Option<Name>,
     /// The identity in Cassandra's system tables.
     pub host: Option<HostId>,
     /// Whether those tables say that it has its tokens and data.
@@ -42,6 +44,8 @@ impl Disk {
     pub fn empty(free: u64) -> Self {
         Self {
             volume: Volume::Empty,
+            addresses: Addresses::default(),
+            filesystem: None,
             host: None,
             bootstrapped: false,
             decommissioned: false,
@@ -114,10 +118,8 @@ pub struct Nodes {
     pub(crate) next_encryption: Encryption,
     /// Things that happened and never should have.
     pub accidents: Vec<(Invariant, String)>,
-    /// Addresses that members have restarted at by themselves, and that no roster has held yet.
-    pub(super) moved_unseen: BTreeSet<IpAddr>,
-    /// How often a member started at one of those with no peer up to object. See [`crate::Outcome`].
-    pub(crate) unguarded_clashes: usize,
+    /// Where the pods run.
+    pub home: Home,
     /// Why Cassandra would not start, until the container runs again.
     pub(crate) refusals: BTreeMap<Slot, &'static str>,
     pub(crate) tick: Duration,
@@ -163,8 +165,7 @@ impl Nodes {
             next_encryption: Encryption::Off,
             now,
             accidents: Vec::new(),
-            moved_unseen: BTreeSet::new(),
-            unguarded_clashes: 0,
+            home: Home::default(),
             refusals: BTreeMap::new(),
             tick,
             move_ticks: None,
@@ -255,15 +256,6 @@ impl Nodes {
     pub fn advance(&mut self, now: Timestamp, roster: Option<&Roster>) -> bool {
         self.now = now;
         self.next_encryption = roster.map_or(self.next_encryption, |roster| roster.encryption);
-        // A roster comes too late for a node that has passed the gate.
-        let processes = self.sites.values().filter_map(|site| site.process.as_ref());
-        let is_starting_at = |address: &IpAddr| {
-            processes.clone().any(|p| p.address == *address && matches!(p.phase, Phase::Starting(_)))
-        };
-        self.moved_unseen.retain(|address| {
-            roster.is_none_or(|roster| roster.addresses.iter().all(|(_, known)| known != address))
-                || is_starting_at(address)
-        });
         let is_active = |site: &Site| {
             site.process
                 .as_ref()
@@ -284,34 +276,6 @@ impl Nodes {
         self.spread_gossip();
         let heard_by_all = self.gossip.back().is_some_and(|(since, _)| since.after(self.lag()) <= now);
         busy || !heard_by_all
-    }
-
-    fn run_launcher(&mut self, slot: &Slot, roster: Option<&Roster>) -> bool {
-        let Some(Site { disk, process: Some(process) }) = self.sites.get_mut(slot) else { return false };
-        if process.phase == Phase::Crashed {
-            return false;
-        }
-        let marker = next_marker(&disk.volume, &process.run, process.ticket.as_deref());
-        let mut changed = marker.map(|marker| disk.volume = Volume::Marked(marker)).is_some();
-        match roster.filter(|_| matches!(process.phase, Phase::Gated(_))) {
-            Some(roster) => {
-                match start_rule(&disk.volume, &process.run, process.address, roster, process.ticket.as_deref()) {
-                    Ok(start) => {
-                        upgraded_marker(&disk.volume, roster)
-                            .into_iter()
-                            .for_each(|marker| disk.volume = Volume::Marked(marker));
-                        process.encryption = roster.encryption;
-                        self.launch(slot, start);
-                        changed = true;
-                    }
-                    Err(reason) => process.phase = Phase::Gated(reason),
-                }
-            }
-            // Once Cassandra runs, a ticket that has been obeyed can do nothing more.
-            None if process.started.is_some() => process.ticket = None,
-            None => {}
-        }
-        changed
     }
 
     pub(super) fn launch(&mut self, slot: &Slot, start: Start) {
@@ -346,8 +310,10 @@ impl Nodes {
         let mut state = LauncherState::new(process.pod.clone(), process.run.clone(), disk.volume.clone());
         (state.started, state.free_bytes) = (process.started, Some(disk.free));
         (state.encryption, state.next_encryption) = (process.encryption, self.next_encryption);
+        (state.home, state.filesystem) = (Some(self.home.clone()), disk.filesystem.clone());
         if let Phase::Gated(reason) = process.phase {
-            state.waiting = Some(reason.to_owned());
+            (state.waiting, state.new_address) = (Some(reason.to_owned()), reason == NEW_ADDRESS);
+            state.address_used_by = disk.addresses.users_of(process.address);
         }
         Some(state)
     }

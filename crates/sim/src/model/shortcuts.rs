@@ -32,7 +32,7 @@ impl Nodes {
                 continue;
             };
             let host = HostId::from_u128(self.random.u128(..));
-            site.disk.volume = Volume::Marked(Marker::new(cluster.clone(), Role::Member(host)));
+            site.disk.volume = Volume::Marked(Marker::new(cluster.clone(), Role::Member(host), &self.home));
             (site.disk.host, site.disk.bootstrapped) = (Some(host), true);
             (process.phase, process.started) = (Phase::Normal, Some(now));
             admitted.push((slot.clone(), host));

@@ -632,14 +632,14 @@ spec:
                     type: string
                   networkPolicy:
                     description: |-
-                      Whether a NetworkPolicy keeps all but the operator from the port of Icarus, which asks for no credentials.
-                      The default is true.
+                      With Icarus, whether a NetworkPolicy leaves only Cassandra's and the launcher's ports open to pods other than
+                      the operator's. The default is true.
                     nullable: true
                     type: boolean
                   secretName:
-                    description: >-
-                      A Secret with the `username` and `password` that guard Jolokia. By default one
-                      is generated.
+                    description: |-
+                      A Secret with the `username` and `password` that guard Jolokia on the pod's loopback. By default one is
+                      generated.
                     maxLength: 253
                     minLength: 1
                     nullable: true
@@ -766,6 +766,14 @@ spec:
                     nullable: true
                     type: boolean
                 type: object
+              separateCopy:
+                description: |-
+                  The word for a cluster whose volumes are copies of another's to start as a ring of its own. It is the UID of
+                  this resource, so that it does not hold for a later copy.
+                maxLength: 64
+                minLength: 1
+                nullable: true
+                type: string
               stopped:
                 description: Stops every node, and keeps the volumes. The default is false.
                 nullable: true
@@ -878,9 +886,9 @@ spec:
                 nullable: true
                 properties:
                   allowPlainClients:
-                    description: >-
-                      Whether clients may also connect without it, while they are being moved over.
-                      The default is false.
+                    description: |-
+                      With `client: true`, whether clients may still connect without TLS. With `extraSeeds`, also whether the
+                      operator may log in to a node of the other ring without it. The default is false.
                     nullable: true
                     type: boolean
                   certificateLifetimeSeconds:
@@ -893,13 +901,15 @@ spec:
                     nullable: true
                     type: integer
                   client:
-                    description: Whether clients connect with TLS. The default is false.
+                    description: |-
+                      With true, clients have to connect with TLS; with false, they cannot. Unset, they are offered TLS and may
+                      connect without it.
                     nullable: true
                     type: boolean
                   internode:
                     description: |-
                       Whether nodes talk to each other only with mutual TLS. In a running cluster, a change takes three rolling
-                      restarts. The default is false.
+                      restarts. Unset, it is on, unless the cluster has `extraSeeds` or encryption options of its own.
                     nullable: true
                     type: boolean
                   secretName:
@@ -949,7 +959,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, Available, Progressing, Blocked and Degraded.
+                description: Ready, Available, Progressing, Blocked, Degraded and Exposed.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1388,14 +1398,16 @@ spec:
             description: Creates a task at set times.
             properties:
               historyLimit:
-                description: How many of its tasks are kept once they have ended. The default is 5.
+                description: >-
+                  How many of its tasks are kept once they have ended, each with its snapshot if
+                  it took one. The default is 5.
                 format: int32
                 maximum: 100.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               schedule:
-                description: "The times, in UTC, as the five fields of a crontab line: `0 2 * * 0` is 02:00 on Sundays."
+                description: "The times, as the five fields of a crontab line: `0 2 * * 0` is 02:00 on Sundays."
                 maxLength: 200
                 minLength: 1
                 type: string
@@ -1516,6 +1528,12 @@ spec:
                 x-kubernetes-validations:
                 - message: a schedule cannot move to another cluster; create a new one
                   rule: self.cluster == oldSelf.cluster
+              timeZone:
+                description: The time zone of those times, such as `Europe/Paris`. The default is UTC.
+                maxLength: 64
+                minLength: 1
+                nullable: true
+                type: string
             required:
             - schedule
             - task

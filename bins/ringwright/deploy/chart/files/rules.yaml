@@ -36,3 +36,11 @@
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
+# Why Kubernetes makes no pod or volume is only in events.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
+# For the users that OpenShift allows in a namespace.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]

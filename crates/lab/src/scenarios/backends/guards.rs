@@ -1,38 +1,43 @@
-//! What keeps strangers from the ports of the management API and Icarus.
+//! What keeps strangers from a backend.
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use ringwright_api::CassandraClusterStatus;
-use ringwright_node::{Dialled, Http, NodeClient, Target, Tcp, Tls, management_api::ManagementApi};
-use ringwright_planner::launch::MANAGEMENT_API_PORT;
+use ringwright_node::{Dialled, NodeClient, Target, Tcp, management_api::ManagementApi};
+use ringwright_planner::launch::{
+    AGENT_METRICS_PORT, CQL_PORT, INTERNODE_PORT, MANAGEMENT_API_PORT, PORT, PROMETHEUS_PORT, SIDECAR_PORT,
+};
 
 use crate::{
     handle::Handle,
-    scenarios::{tls, workload},
+    scenarios::{door::Key, stranger, tls, workload},
 };
 
 pub async fn check(cluster: &Handle, status: &CassandraClusterStatus) -> Result<()> {
-    let (names, backend) = (tls::names(cluster), &cluster.manifest["spec"]["management"]["backend"]);
+    let backend = cluster.manifest["spec"]["management"]["backend"].as_str();
     // The lab's network enforces no policy, so this shows only that there is one.
-    let policy = cluster.api::<NetworkPolicy>().get_opt(&names.network_policy()).await?;
-    ensure!(policy.is_some() == (backend == "Icarus"), "only Icarus should have a NetworkPolicy, and always");
-    if backend != "ManagementApi" {
-        return Ok(());
+    let policy = cluster.api::<NetworkPolicy>().get_opt(&tls::names(cluster).network_policy()).await?;
+    ensure!(policy.is_some() == (backend == Some("Icarus")), "only Icarus should have a NetworkPolicy, and always");
+    let (node, key) =
+        (*workload::addresses(status)?.first().context("the cluster has no member")?, Key::of(cluster).await?);
+    let (mut doors, mut open) = (vec![PORT], stranger::open_ports(node).await);
+    open.retain(|port| ![INTERNODE_PORT, CQL_PORT, PROMETHEUS_PORT].contains(port));
+    match backend {
+        Some("Icarus") => doors.insert(0, SIDECAR_PORT),
+        Some("ManagementApi") => {
+            doors.insert(0, MANAGEMENT_API_PORT);
+            open.retain(|port| *port != AGENT_METRICS_PORT);
+            // As a user's own tool does.
+            let mut target = Target::new(node);
+            target.management_tls = Some(key.tls.clone());
+            ManagementApi::new(Dialled::mutual_tls(Tcp::new(MANAGEMENT_API_PORT))).snapshots(&target).await?;
+        }
+        _ => {}
     }
-    let mut node = Target::new(*workload::addresses(status)?.first().context("the cluster has no member")?);
-    let plain = ManagementApi::new(Http::new()?).snapshots(&node).await;
-    ensure!(plain.is_err(), "the management API answers plain HTTP");
-    let entry = async |key| tls::entry(cluster, &names.management_keystore_secret(), key).await;
-    let authority = entry("ca.crt").await?;
-    tls::ensure_mutual(&tls::trusting(cluster, &authority)?, node.address, MANAGEMENT_API_PORT).await?;
-
-    let api = ManagementApi::new(Dialled::mutual_tls(Tcp::new(MANAGEMENT_API_PORT)));
-    let host = names.pod_domain();
-    node.management_tls = Some(Tls::from_pem(&authority, &entry("tls.crt").await?, &entry("tls.key").await?, &host)?);
-    api.snapshots(&node).await?;
-    let own = rcgen::generate_simple_self_signed([host.clone()])?;
-    node.management_tls = Some(Tls::from_pem(&authority, &own.cert.pem(), &own.signing_key.serialize_pem(), &host)?);
-    ensure!(api.snapshots(&node).await.is_err(), "the management API takes a certificate from another CA");
-    println!("   the management API refuses plain text, no certificate, and one from another CA");
+    ensure!(open == doors, "the management ports are {open:?}, not {doors:?}");
+    for port in &doors {
+        stranger::ensure_door_is_shut(&key, node, *port).await?;
+    }
+    println!("   the management ports {doors:?} refuse plain text, no certificate, and one from another CA");
     Ok(())
 }

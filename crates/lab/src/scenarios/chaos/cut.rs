@@ -2,7 +2,6 @@
 
 use std::{
     net::{IpAddr, SocketAddr},
-    process::Command,
     time::Duration,
 };
 
@@ -12,11 +11,7 @@ use kube::{Api, Client, api::ListParams};
 use ringwright_planner::launch::PORT;
 use tokio::net::TcpStream;
 
-use crate::{
-    command::run,
-    lab,
-    scenarios::hands::{self, Frozen},
-};
+use crate::scenarios::hands::{self, Frozen, nft};
 
 const TABLE: &str = "bridge chaos";
 
@@ -59,9 +54,4 @@ impl Drop for Cut {
             eprintln!("cannot connect the worker again: {error:#}");
         }
     }
-}
-
-fn nft(script: &str) -> Result<()> {
-    ensure!(lab::is_inside(), "packets are filtered only inside the lab");
-    run(Command::new("nft").arg(script)).map(drop)
 }

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use ringwright_api::names;
-use ringwright_node::{Credentials, Http, NodeClient, Target, jolokia::Jolokia};
-use ringwright_planner::{HostId, launch::JOLOKIA_PORT, observation::Peer};
+use ringwright_node::{Http, NodeClient, jolokia::Jolokia};
+use ringwright_planner::{HostId, observation::Peer};
 use serde_json::{Value, json};
 
-use crate::handle::Handle;
+use crate::{handle::Handle, scenarios::door::Key};
 
 /// A node that takes longer counts as down, which can only delay a fault.
 const DEADLINE: Duration = Duration::from_secs(3);
@@ -37,19 +37,12 @@ pub struct Surveyor {
     /// Kept, because a node that is down cannot say who it is.
     racks: RefCell<Racks>,
     jolokia: Jolokia,
-    http: reqwest::Client,
-    login: Credentials,
+    key: Key,
 }
 
 impl Surveyor {
     pub async fn new(cluster: &Handle) -> Result<Self> {
-        let login = cluster.credentials(&format!("{}-management", cluster.name())).await?;
-        Ok(Self {
-            racks: RefCell::default(),
-            jolokia: Jolokia::new(Http::new()?),
-            http: reqwest::Client::builder().no_proxy().build()?,
-            login,
-        })
+        Ok(Self { racks: RefCell::default(), jolokia: Jolokia::new(Http::new()?), key: Key::of(cluster).await? })
     }
 
     pub async fn look(&self, cluster: &Handle) -> Result<Vec<Node>> {
@@ -86,7 +79,7 @@ impl Surveyor {
     async fn ask(&self, pod: &Pod, mut node: Node) -> Result<Node> {
         let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none());
         let address = status.and_then(|status| status.pod_ip.as_ref()).context("the pod does not run")?.parse()?;
-        let target = Target::new(address).with_credentials(self.login.clone());
+        let target = self.key.target(address);
         let status = self.jolokia.status(&target).await?;
         node.host = status.host;
         if status.serving {
@@ -98,12 +91,8 @@ impl Surveyor {
 
     async fn stream(&self, node: IpAddr) -> Result<Option<String>> {
         let mbean = "org.apache.cassandra.net:type=StreamManager";
-        let request = self
-            .http
-            .post(format!("http://{node}:{JOLOKIA_PORT}/jolokia/"))
-            .basic_auth(self.login.username(), Some(self.login.expose_password()))
-            .json(&json!({"type": "read", "mbean": mbean, "attribute": "CurrentStreams"}));
-        let reply: Value = request.send().await?.json().await?;
+        let reply =
+            self.key.jolokia(node, &json!({"type": "read", "mbean": mbean, "attribute": "CurrentStreams"})).await?;
         Ok(reply["value"].as_array().into_iter().flatten().find_map(under_way))
     }
 }

@@ -112,8 +112,14 @@ async fn upgrade(cluster: &Handle) -> Result<String> {
     })
     .await?;
     let writes = evidence::operator_writes(&cluster.namespace, since)?;
-    ensure!(writes.is_empty(), "the upgrade led to a write: {:?}", writes.first());
-    println!("   upgraded; {leader} leads, and has written nothing in the cluster's namespace");
+    // Every write is fenced by one of the ledger.
+    let objects = writes.iter().map(|(_, write)| &write["objectRef"]).filter(|object| object["name"] != "shop-ledger");
+    let written: Vec<_> = objects.map(|object| &object["resource"]).collect();
+    ensure!(
+        written == ["statefulsets"; 3],
+        "the upgrade should write only each rack's template, but wrote {written:?}"
+    );
+    println!("   upgraded; {leader} leads, and has only put its image into the racks' templates");
     Ok(leader)
 }
 

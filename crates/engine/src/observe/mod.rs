@@ -1,11 +1,15 @@
 //! Turns Kubernetes objects into what the planner reads.
 
+mod containers;
+mod events;
+pub(crate) mod mounts;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{
     api::{
         apps::v1::{StatefulSet, StatefulSetSpec},
-        core::v1::{ContainerStatus, PersistentVolumeClaim, Pod},
+        core::v1::{PersistentVolumeClaim, Pod},
         policy::v1::PodDisruptionBudget,
     },
     apimachinery::pkg::{api::resource, apis::meta::v1::Time, util::intstr::IntOrString},
@@ -20,17 +24,15 @@ use ringwright_planner::{
     observation::{BudgetView, ClaimView, PodView, RackView},
 };
 
+pub(crate) use self::events::add_causes;
 use crate::{
     objects::{Object, Objects},
     render,
+    secrets::has_door,
 };
 
 /// A worker that runs has begun to stop a pod long before this.
 const DELETION_PATIENCE: Duration = Duration::from_secs(15);
-/// A new pod is unschedulable for a moment, until its claims exist.
-const SCHEDULING_PATIENCE: Duration = Duration::from_secs(15);
-
-const CREATION_PATIENCE: Duration = Duration::from_secs(180);
 
 fn rack_of(object: &impl Object) -> Option<RackId> {
     let annotations = object.annotations();
@@ -110,6 +112,9 @@ fn rack_view(set: &StatefulSet) -> RackView {
     view.revision = revision_of(spec.and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref()));
     (view.storage, view.volumes) =
         render::storage_of(set).map(|storage| (storage.revision(), storage.sizes())).unwrap_or_default();
+    let selector = spec.and_then(|spec| spec.template.spec.as_ref()?.node_selector.as_ref());
+    view.zone =
+        selector.and_then(|selector| selector.get(ringwright_api::pod::ZONE_LABEL)).map(|zone| zone.as_str().into());
     view.terminating = set.metadata.deletion_timestamp.is_some();
     view.synced = set.status.as_ref().and_then(|status| status.observed_generation) >= set.metadata.generation;
     view
@@ -124,88 +129,18 @@ fn pod_view(pod: &Pod, now: Timestamp) -> PodView {
     // The deletion's time is when the grace period ends.
     let grace = Duration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs());
     view.lingering = has_lasted(pod.metadata.deletion_timestamp.as_ref(), DELETION_PATIENCE, now.after(grace));
-    view.problem = problem(pod, now);
+    containers::describe(pod, now, &mut view);
+    (view.misplaced, view.doorless) = (mounts::misplaced(pod), !has_door(pod));
+    view.host_network = pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
     let status = pod.status.iter();
-    let others = status
-        .clone()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten());
-    view.side_problem = others.filter(|container| container.name != render::CONTAINER).find_map(container_problem);
     view.unready =
         status.flat_map(|status| status.conditions.iter().flatten()).any(|c| c.type_ == "Ready" && c.status != "True");
     view.ticket = pod.annotations().get(names::TICKET).and_then(|text| serde_json::from_str(text).ok());
     view
 }
 
-fn problem(pod: &Pod, now: Timestamp) -> Option<String> {
-    let status = pod.status.as_ref()?;
-    let unscheduled = status.conditions.iter().flatten().find(|c| c.type_ == "PodScheduled" && c.status == "False");
-    if let Some(condition) = unscheduled {
-        return condition
-            .message
-            .clone()
-            .filter(|_| has_lasted(condition.last_transition_time.as_ref(), SCHEDULING_PATIENCE, now));
-    }
-    // Side containers are the user's business, and one that fails does not stop Cassandra.
-    let main = status.container_statuses.iter().flatten().filter(|container| container.name == render::CONTAINER);
-    let runs = main.clone().any(|main| main.state.as_ref().is_some_and(|state| state.running.is_some()));
-    // An init container can be a sidecar that goes on running.
-    let stated =
-        status.init_container_statuses.iter().flatten().filter(|_| !runs).chain(main).find_map(container_problem);
-    // A volume that cannot be mounted shows only in events.
-    let is_overdue =
-        status.phase.as_deref() == Some("Pending") && has_lasted(status.start_time.as_ref(), CREATION_PATIENCE, now);
-    stated.or_else(|| {
-        is_overdue.then(|| "its containers are still being created, and the pod's events say why".to_owned())
-    })
-}
-
 fn has_lasted(since: Option<&Time>, patience: Duration, now: Timestamp) -> bool {
     since
         .and_then(|since| u64::try_from(since.0.as_millisecond()).ok())
         .is_some_and(|since| now >= Timestamp(since).after(patience))
-}
-
-fn container_problem(container: &ContainerStatus) -> Option<String> {
-    let state = container.state.as_ref()?;
-    let reason = state.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref());
-    let last = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
-    let exit = state.terminated.as_ref().or(last.filter(|_| reason == Some("CrashLoopBackOff")));
-    if let Some(exit) = exit.filter(|exit| exit.exit_code != 0) {
-        let lines = exit.message.as_deref().unwrap_or_default().lines();
-        let cause =
-            lines.rev().find(|line| !line.trim().is_empty() && !line.starts_with('\t')).or(exit.reason.as_deref());
-        let cause: String = cause.unwrap_or_default().chars().take(400).collect();
-        return Some(format!("container {} exits with code {} ({cause})", container.name, exit.exit_code));
-    }
-    match reason? {
-        "ContainerCreating" | "PodInitializing" => None,
-        // The reason alternates while the kubelet backs off, and the status should not.
-        "ErrImagePull" | "ImagePullBackOff" => Some(format!("image {} cannot be pulled", container.image)),
-        reason => Some(format!(
-            "container {}: {reason} {}",
-            container.name,
-            state.waiting.as_ref()?.message.as_deref().unwrap_or_default()
-        )),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_injected_container_that_fails_is_not_taken_for_cassandra() {
-        let failing = |name: &str| {
-            let state = json!({"terminated": {"exitCode": 1}});
-            let container =
-                json!({"name": name, "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
-            problem(
-                &serde_json::from_value(json!({"status": {"containerStatuses": [container]}})).unwrap(),
-                Timestamp(0),
-            )
-        };
-        assert!(failing("istio-proxy").is_none() && failing(render::CONTAINER).is_some());
-    }
 }

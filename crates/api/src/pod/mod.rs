@@ -1,32 +1,46 @@
 //! The pod template. As made here it passes the `restricted` Pod Security level.
+//!
+//! It is made in this crate so that validation checks the very pod that the operator would create.
 
-use ringwright_api::{COMMIT_LOG_VOLUME, CassandraCluster, RackSettings, merge, names};
+mod backend;
+mod launcher;
+
 use ringwright_planner::{
     RackId,
     launch::{self, mounts},
 };
 use serde_json::{Value, json};
 
-use super::{INTERNODE_PORT, backend, rack::annotations};
-use crate::secrets::{MOUNTED, Purpose};
+pub use self::launcher::{confine_sidecar, launcher_layer};
+use crate::{COMMIT_LOG_VOLUME, CassandraCluster, RackSettings, merge, names};
 
-pub(crate) const CONTAINER: &str = "cassandra";
-pub(crate) const MANAGEMENT_VOLUME: &str = "ringwright-management";
+/// The label of a worker that names its zone.
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+/// The container in which the launcher runs Cassandra.
+pub const CONTAINER: &str = "cassandra";
+/// The init container that copies the launcher in.
+pub const INSTALLER: &str = "ringwright";
+/// The volume with Jolokia's credentials.
+pub const MANAGEMENT_VOLUME: &str = "ringwright-management";
+/// The keys of a keystore's Secret that pods get.
+pub const KEYSTORE_KEYS: [&str; 4] = ["ca.crt", "tls.crt", "tls.key", "revision"];
 /// The official image's `cassandra` user and group.
-const USER: i64 = 999;
+pub const DEFAULT_USER: i64 = 999;
 /// A busy node needs minutes to flush. An idle one exits at once.
 const GRACE_SECONDS: i64 = 600;
 
-pub(super) fn template(
+/// The whole template of a rack's pods, with the user's merged in. They run as `user`, unless that says otherwise.
+pub fn template(
     cluster: &CassandraCluster,
     rack: &RackId,
     settings: &RackSettings,
     launcher_image: &str,
+    user: i64,
 ) -> Value {
     let names = cluster.names();
     let mut labels = names.rack_labels(rack);
     labels.insert("app.kubernetes.io/name".to_owned(), "cassandra".to_owned());
-    let mut annotations = annotations(rack);
+    let mut annotations = names::rack_annotations(rack);
     annotations.insert(names::REVISION.to_owned(), settings.revision().to_string());
     annotations.insert("kubectl.kubernetes.io/default-container".to_owned(), CONTAINER.to_owned());
     annotations.insert(names::BACKEND.to_owned(), settings.backend.unwrap_or_default().to_string());
@@ -46,20 +60,21 @@ pub(super) fn template(
             "terminationGracePeriodSeconds": GRACE_SECONDS,
             "securityContext": {
                 "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
-                "fsGroup": USER,
+                "runAsUser": user,
+                "runAsGroup": user,
+                "fsGroup": user,
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            "nodeSelector": settings.zone.as_ref().map(|zone| json!({"topology.kubernetes.io/zone": zone})),
+            "nodeSelector": settings.zone.as_ref().map(|zone| json!({ZONE_LABEL: zone})),
             "affinity": (!settings.allow_shared_workers).then_some(&apart),
-            "initContainers": [installer(launcher_image)],
+            "initContainers": [installer()],
             "containers": [cassandra(settings)],
             "volumes": volumes(cluster, rack, settings),
         },
     });
-    merge(&mut template, &backend::layer(&names, settings));
+    merge(&mut template, &backend::layer(settings));
+    merge(&mut template, &launcher_layer(&names, launcher_image));
     if settings.prometheus {
         let port = json!({"name": "metrics", "containerPort": launch::PROMETHEUS_PORT});
         merge(&mut template, &json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}}));
@@ -68,6 +83,12 @@ pub(super) fn template(
         merge(&mut template, &kernel_tuning(settings));
     }
     merge(&mut template, &json!(settings.pod_template));
+    keep_one_probe_handler(&mut template);
+    confine_sidecar(&mut template);
+    // With the worker's resolver, the pod could not find its seeds.
+    if template["spec"]["hostNetwork"] == true && template["spec"]["dnsPolicy"].is_null() {
+        template["spec"]["dnsPolicy"] = json!("ClusterFirstWithHostNet");
+    }
 
     // A list of the user's replaces ours, but their own anti-affinity must not switch off one member per worker.
     let terms = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
@@ -79,6 +100,16 @@ pub(super) fn template(
         terms.push(ours.clone());
     }
     template
+}
+
+/// Kubernetes takes one handler, so the user's goes in place of ours.
+fn keep_one_probe_handler(template: &mut Value) {
+    let probe = template.pointer_mut("/spec/containers/0/readinessProbe").and_then(Value::as_object_mut);
+    if let Some(probe) =
+        probe.filter(|probe| ["exec", "tcpSocket", "grpc"].iter().any(|kind| probe.contains_key(*kind)))
+    {
+        probe.remove("httpGet");
+    }
 }
 
 /// Only ever raises the limit, since other pods on the worker may need a higher one.
@@ -104,18 +135,17 @@ fn little() -> Value {
     json!({"requests": amounts, "limits": amounts})
 }
 
-pub(super) fn field(name: &str, path: &str) -> Value {
+fn field(name: &str, path: &str) -> Value {
     json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}})
 }
 
-pub(super) fn confined() -> Value {
+fn confined() -> Value {
     json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }
 
-fn installer(image: &str) -> Value {
+fn installer() -> Value {
     json!({
-        "name": "ringwright",
-        "image": image,
+        "name": INSTALLER,
         "command": ["/ringwright-launcher", "install"],
         "resources": little(),
         "securityContext": confined(),
@@ -153,7 +183,7 @@ fn cassandra(settings: &RackSettings) -> Value {
         ],
         "ports": [
             {"name": "cql", "containerPort": launch::CQL_PORT},
-            {"name": "internode", "containerPort": INTERNODE_PORT},
+            {"name": "internode", "containerPort": launch::INTERNODE_PORT},
             {"name": "launcher", "containerPort": launch::PORT},
         ],
         // There is no liveness probe: no time-out tells a hung node from a six-hour bootstrap.
@@ -167,6 +197,7 @@ fn cassandra(settings: &RackSettings) -> Value {
 
 fn volumes(cluster: &CassandraCluster, rack: &RackId, settings: &RackSettings) -> Value {
     let names = cluster.names();
+    let management = settings.management_secret.clone().unwrap_or_else(|| names.management_secret());
     let ticket =
         json!({"path": "ticket", "fieldRef": {"fieldPath": format!("metadata.annotations['{}']", names::TICKET)}});
     json!([
@@ -175,14 +206,14 @@ fn volumes(cluster: &CassandraCluster, rack: &RackId, settings: &RackSettings) -
         {"name": "ringwright-config", "configMap": {"name": names.config(rack, &settings.revision())}},
         {"name": "ringwright-roster", "configMap": {"name": names.roster()}},
         {"name": "ringwright-pod", "downwardAPI": {"items": [ticket]}},
-        {"name": MANAGEMENT_VOLUME, "secret": {"secretName": Purpose::Management.secret(cluster).0, "defaultMode": 0o440}},
+        {"name": MANAGEMENT_VOLUME, "secret": {"secretName": management, "defaultMode": 0o440}},
         // Every pod has it, since the stage of TLS between nodes is no part of the template.
         keystore("ringwright-keystore", names.keystore_secret()),
     ])
 }
 
 /// A volume with all of a keystore but the key of its CA.
-pub(super) fn keystore(name: &str, secret: String) -> Value {
-    let items = MOUNTED.map(|key| json!({"key": key, "path": key}));
+fn keystore(name: &str, secret: String) -> Value {
+    let items = KEYSTORE_KEYS.map(|key| json!({"key": key, "path": key}));
     json!({"name": name, "secret": {"secretName": secret, "optional": true, "items": items, "defaultMode": 0o440}})
 }

@@ -3,9 +3,9 @@
 
 use std::{
     fs,
-    os::unix::{fs::DirBuilderExt, process::ExitStatusExt},
+    os::unix::process::ExitStatusExt,
     path::Path,
-    process::{Child, ExitCode},
+    process::ExitCode,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,23 +13,29 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use ringwright_planner::{
     Encryption, Uid,
-    launch::{LauncherState, Marker, Start, Volume, mounts, next_marker, start_rule, upgraded_marker},
+    launch::{LauncherState, Marker, Run, Start, Ticket, Volume, mounts::DATA, next_marker},
 };
-use rustix::process::{Pid, Signal, kill_process};
+use ringwright_server::{Door, Keys};
+use tokio::runtime::Runtime;
 
 use crate::{
+    addresses::Record,
+    alone,
+    board::Board,
     config,
     jvm::Installation,
     keystore::{Keystore, Reloader},
     management_api::{self, JoinWatch},
+    mounts::{self, Mounts},
+    output::{self, Cassandra},
     pod::{self, Backend, Pod},
-    seeds,
-    server::{self, Board},
-    volume,
+    ports, volume,
 };
+
+mod gate;
 
 const POLL: Duration = Duration::from_millis(100);
 /// Long enough for the operator to learn that Cassandra has gone, in case a side container keeps the pod alive.
@@ -39,9 +45,15 @@ const JOINER_GRACE: Duration = Duration::from_secs(10);
 
 struct Launcher<'a> {
     pod: &'a Pod,
+    installation: Installation,
     state: LauncherState,
     board: Board,
+    door: Door,
+    record: Record,
+    mounts: Mounts,
+    offers_client_tls: bool,
     stopping: Arc<AtomicBool>,
+    runtime: Runtime,
 }
 
 pub fn run(pod: &Pod) -> Result<ExitCode> {
@@ -58,29 +70,48 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
     let options = pod.config.cassandra_yaml.get("server_encryption_options");
     state.own_encryption =
         options.and_then(|options| options["internode_encryption"].as_str()).is_some_and(|mode| mode != "none");
-    let board = server::start(pod.address, &state)?;
-    let mut launcher = Launcher { pod, state, board, stopping };
+    let table = fs::read_to_string("/proc/self/mountinfo").context("cannot read the mounts")?;
+    let mounts = mounts::check(&table, Path::new(&config::commit_log_directory(pod)));
+    (state.home, state.filesystem, state.mount_fault) =
+        (Some(pod.home.clone()), mounts.filesystem.clone(), mounts.fault.clone());
+
+    // Whatever strangers send, it costs one thread at most.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let (board, record, login) = (Board::new(&state), Record::on(Path::new(DATA)), pod::management_credentials()?);
+    let (door, open_ports) =
+        runtime.block_on(ports::start(pod, &board, &record, format!("{}:{}", login.0, login.1)))?;
+    state.open_ports = open_ports;
+    let mut launcher =
+        Launcher { pod, installation, state, board, door, record, mounts, offers_client_tls: false, stopping, runtime };
 
     let Some((start, seeds)) = launcher.await_permission()? else { return Ok(ExitCode::SUCCESS) };
-    let cassandra = launcher.start(&installation, &start, &seeds)?;
+    let cassandra = launcher.start(&start, &seeds, &login)?;
     let join = (management.is_some() && start.bootstraps()).then_some(JoinWatch::Bootstrapping);
-    let reloader = Reloader::new(installation.reload_certificates()?, launcher.state.keystore.clone());
+    let reloader = Reloader::new(launcher.installation.reload_certificates()?, launcher.state.keystore.clone());
     let reloader = launcher.uses_tls().then_some(reloader);
     launcher.attend(cassandra, management, join, reloader)
 }
 
 fn inspect(pod: &Pod) -> Result<Volume> {
-    volume::inspect(Path::new(mounts::DATA), Path::new(&config::commit_log_directory(pod)))
+    volume::inspect(Path::new(DATA), Path::new(&config::commit_log_directory(pod)))
         .context("cannot read the data volume")
 }
 
 impl Launcher<'_> {
-    fn obey(&mut self, ticket: Option<&ringwright_planner::launch::Ticket>) -> Result<()> {
-        next_marker(&self.state.volume, &self.state.run, ticket).map_or(Ok(()), |marker| self.mark(marker))
+    fn this_run(&self, owns_address: bool) -> Run<'_> {
+        Run { id: &self.state.run, home: &self.pod.home, address: self.pod.address, owns_address }
+    }
+
+    fn alone(&self) -> alone::Runner<'_> {
+        alone::Runner { pod: self.pod, installation: &self.installation, stopping: &self.stopping }
+    }
+
+    fn obey(&mut self, ticket: Option<&Ticket>) -> Result<()> {
+        next_marker(&self.state.volume, self.this_run(false), ticket).map_or(Ok(()), |marker| self.mark(marker))
     }
 
     fn mark(&mut self, marker: Marker) -> Result<()> {
-        volume::mark(Path::new(mounts::DATA), &marker).context("cannot write the marker on the data volume")?;
+        volume::mark(Path::new(DATA), &marker).context("cannot write the marker on the data volume")?;
         eprintln!("ringwright-launcher: the volume is marked {:?}", marker.role);
         self.state.volume = Volume::Marked(marker);
         self.board.publish(&self.state);
@@ -88,7 +119,7 @@ impl Launcher<'_> {
     }
 
     fn uses_tls(&self) -> bool {
-        self.pod.config.client_tls || self.state.encryption != Encryption::Off
+        config::uses_client_tls(self.pod, self.offers_client_tls) || self.state.encryption != Encryption::Off
     }
 
     /// Without a `reloader`, Cassandra has read no certificates, and will read the newest when it starts.
@@ -96,7 +127,12 @@ impl Launcher<'_> {
         let copied = Keystore::cassandra().refresh()?;
         let loaded =
             reloader.map_or_else(|| copied.clone(), |reloader| reloader.follow(copied.clone(), Instant::now()));
-        let management = Keystore::management().refresh()?;
+        let management = Keystore::door().refresh()?;
+        if management != self.state.management_keystore {
+            let [authorities, chain, key] = Keystore::door().read()?;
+            let keys = Keys::from_pem(&authorities, &chain, &key);
+            self.door.set_keys(keys.map_err(|error| anyhow!("the door's certificates cannot be used: {error}"))?);
+        }
         if (&loaded, &management) != (&self.state.keystore, &self.state.management_keystore) {
             (self.state.keystore, self.state.management_keystore) = (loaded, management);
             self.board.publish(&self.state);
@@ -104,88 +140,29 @@ impl Launcher<'_> {
         Ok(())
     }
 
-    /// Returns how to start and with which seeds, or nothing if the pod is stopped first.
-    fn await_permission(&mut self) -> Result<Option<(Start, Vec<String>)>> {
-        let since = Instant::now();
-        while !self.stopping.load(Ordering::Relaxed) {
-            let ticket = pod::ticket();
-            // Someone may be restoring or clearing the volume while we wait.
-            self.state.volume = inspect(self.pod)?;
-            self.obey(ticket.as_ref())?;
-            let roster = pod::roster()?;
-            self.state.encryption = roster.encryption;
-            self.follow_certificates(None)?;
-            let reason =
-                match start_rule(&self.state.volume, &self.state.run, self.pod.address, &roster, ticket.as_ref()) {
-                    Ok(_) if self.uses_tls() && self.state.keystore.is_none() => "the certificates have not arrived",
-                    Ok(start) => match seeds::find(self.pod, &start, &roster, since)? {
-                        Ok(seeds) => {
-                            self.check_series()?;
-                            upgraded_marker(&self.state.volume, &roster).map(|marker| self.mark(marker)).transpose()?;
-                            return Ok(Some((start, seeds)));
-                        }
-                        Err(reason) => reason,
-                    },
-                    Err(reason) => reason,
-                };
-            if self.state.waiting.as_deref() != Some(reason) {
-                eprintln!("ringwright-launcher: waiting: {reason}");
-                self.state.waiting = Some(reason.to_owned());
-            }
-            self.board.publish(&self.state);
-            std::thread::sleep(POLL);
-        }
-        Ok(None)
-    }
-
-    /// Cassandra 4.1 cannot read what 5.0 writes once an upgrade is finalized.
-    fn check_series(&self) -> Result<()> {
-        match &self.state.volume {
-            Volume::Marked(marker) if self.pod.config.version < marker.cluster.pins.series => {
-                bail!(
-                    "the volume holds data of Cassandra {}, so spec.version cannot be {}",
-                    marker.cluster.pins.series,
-                    self.pod.config.version
-                )
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn start(&mut self, installation: &Installation, start: &Start, seeds: &[String]) -> Result<Child> {
+    fn start(&mut self, start: &Start, seeds: &[String], jolokia_login: &(String, String)) -> Result<Cassandra> {
         let Volume::Marked(marker) = &self.state.volume else { bail!("the volume has lost its marker") };
-        if marker.cluster.pins.series == "4.1" {
-            volume::prepare_for(Path::new(mounts::DATA), &self.pod.config.version)
-                .context("cannot prepare the data volume")?;
-        }
-        let conf = Path::new(mounts::TOOLS).join("conf");
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(conf.join("triggers"))?;
-        let mut files = config::files(self.pod, &marker.cluster.pins, start, seeds, self.state.encryption)?;
-        if self.pod.config.backend == Backend::Jolokia {
-            let (user, password) = pod::management_credentials()?;
-            files.insert("jolokia.properties".to_owned(), config::jolokia_properties(self.pod, &user, &password));
-        }
-        for (name, text) in files {
-            fs::write(conf.join(&name), text).with_context(|| format!("cannot write {name}"))?;
-        }
+        let (encryption, offers_client_tls) = (self.state.encryption, self.offers_client_tls);
+        let node = config::Node { cluster: &marker.cluster, start, seeds, encryption, offers_client_tls };
+        let conf = config::write(self.pod, config::cassandra_yaml(self.pod, &node), Some(jolokia_login))?;
         eprintln!("ringwright-launcher: starting Cassandra: {start:?}");
-        let cassandra = installation.command(self.pod, start, &conf)?.spawn().context("cannot run java")?;
+        let cassandra = Cassandra::spawn(self.installation.command(self.pod, start, &conf)?)?;
         self.state.started = Some(SystemTime::now().into());
-        self.state.waiting = None;
+        (self.state.waiting, self.state.new_address) = (None, false);
         self.board.publish(&self.state);
         Ok(cassandra)
     }
 
     fn attend(
         &mut self,
-        mut cassandra: Child,
+        mut cassandra: Cassandra,
         mut management: Option<management_api::Server>,
         mut join: Option<JoinWatch>,
         mut reloader: Option<Reloader>,
     ) -> Result<ExitCode> {
-        let mut told_to_stop: Option<Instant> = None;
+        let (mut told_to_stop, mut has_served): (Option<Instant>, _) = (None, false);
         loop {
-            if let Some(status) = cassandra.try_wait()? {
+            if let Some(status) = cassandra.ended()? {
                 if told_to_stop.is_some() && self.pod.config.side_containers {
                     self.state.drained = true;
                     self.board.publish(&self.state);
@@ -195,11 +172,17 @@ impl Launcher<'_> {
                 return Ok(if told_to_stop.is_some() {
                     ExitCode::SUCCESS
                 } else {
+                    output::say_last(&cassandra.cause(status));
                     u8::try_from(code).unwrap_or(1).into()
                 });
             }
             if let Some(server) = &mut management {
-                server.keep_running(self.state.management_keystore.as_deref());
+                server.keep_running();
+            }
+            if !has_served && ports::accepts_clients(self.pod.address) {
+                // If this fails, its earlier addresses are only kept from the others for longer.
+                let _ = self.record.edit(|addresses| addresses.serve_at(self.pod.address));
+                has_served = true;
             }
             // A full disk must not take a running node down. The operator waits until the marker is written.
             if let Err(error) = self.obey(pod::ticket().as_ref()).and(self.follow_certificates(reloader.as_mut())) {
@@ -209,13 +192,11 @@ impl Launcher<'_> {
             let joining = matches!(&self.state.volume, Volume::Marked(marker) if marker.role.host().is_none());
             if joining && join.as_mut().is_some_and(|join| join.has_failed(self.pod.address)) {
                 cassandra.kill()?;
-                cassandra.wait()?;
                 bail!("streaming to this node failed, as its log explains; it joins again with a new ticket");
             }
             match told_to_stop {
                 None if self.stopping.load(Ordering::Relaxed) => {
-                    // Cassandra drains itself on this signal.
-                    kill_process(Pid::from_child(&cassandra), Signal::TERM)?;
+                    cassandra.stop()?;
                     told_to_stop = Some(Instant::now());
                 }
                 Some(since) if joining && since.elapsed() > JOINER_GRACE => cassandra.kill()?,

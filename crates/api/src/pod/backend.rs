@@ -1,11 +1,13 @@
 //! What each backend needs in the pod.
 
-use ringwright_api::{Backend, RackSettings, Sidecar, merge, names::Names};
 use ringwright_planner::launch::{self, mounts};
 use serde_json::{Value, json};
 
-use super::pod::{CONTAINER, confined, field, keystore};
+use super::{CONTAINER, confined, field};
+use crate::{Backend, RackSettings, Sidecar};
 
+/// The container of Icarus.
+pub(super) const SIDECAR: &str = "sidecar";
 const POD_INFO: &str = "/etc/pod-info";
 const BACKUP_CREDENTIALS: &str = "/var/run/secrets/backup";
 
@@ -22,23 +24,14 @@ pub(super) fn image(settings: &RackSettings) -> String {
 }
 
 /// A layer for the pod template.
-pub(super) fn layer(names: &Names, settings: &RackSettings) -> Value {
-    let listens = |name: &str, port: u16| {
-        let container = json!({"name": CONTAINER, "ports": [{"name": name, "containerPort": port}]});
-        json!({"spec": {"containers": [container]}})
-    };
+pub(super) fn layer(settings: &RackSettings) -> Value {
     match (settings.backend, &settings.sidecar) {
         (Some(Backend::ManagementApi), _) => {
-            let (mut layer, name) =
-                (listens("management", launch::MANAGEMENT_API_PORT), "ringwright-management-keystore");
-            let container =
-                json!({"name": CONTAINER, "volumeMounts": [{"name": name, "mountPath": mounts::MANAGEMENT_KEYSTORE}]});
-            let volume = keystore(name, names.management_keystore_secret());
-            merge(&mut layer, &json!({"spec": {"containers": [container], "volumes": [volume]}}));
-            layer
+            let port = json!({"name": "management", "containerPort": launch::MANAGEMENT_API_PORT});
+            json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}})
         }
         (Some(Backend::Icarus), Some(sidecar)) => icarus(sidecar, settings),
-        _ => listens("jolokia", launch::JOLOKIA_PORT),
+        _ => Value::Null,
     }
 }
 
@@ -67,11 +60,11 @@ fn icarus(sidecar: &Sidecar, settings: &RackSettings) -> Value {
         env.push(json!({"name": name, "value": value.replace('$', "$$")}));
     }
     let container = json!({
-        "name": "sidecar",
+        "name": SIDECAR,
         "image": sidecar.image,
         "imagePullPolicy": sidecar.pull_policy.or(settings.image.pull_policy),
         "env": env,
-        "ports": [{"name": "sidecar", "containerPort": launch::SIDECAR_PORT}],
+
         "resources": sidecar.resources,
         "securityContext": confined(),
         "terminationMessagePolicy": "FallbackToLogsOnError",

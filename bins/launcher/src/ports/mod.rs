@@ -1,0 +1,62 @@
+//! Every port that the launcher opens. Whatever else the operator adds to the pod listens on loopback, behind these.
+
+mod door;
+mod open;
+mod relay;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use anyhow::{Context, Result};
+use axum::Router;
+use ringwright_planner::launch::{
+    AGENT_METRICS_PORT, CQL_PORT, CQL_PROTOCOL, MANAGEMENT_API_PORT, PORT, PROMETHEUS_PORT, SIDECAR_PORT, inner,
+};
+use ringwright_server::{Door, serve};
+use tokio::net::TcpListener;
+
+pub use self::open::accepts_clients;
+use crate::{
+    addresses::Record,
+    board::Board,
+    management_api,
+    pod::{Backend, Pod},
+};
+
+pub fn loopback(port: u16) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, port).into()
+}
+
+/// Returns the door, which is shut until it gets its keys, and the ports that something else has opened.
+pub async fn start(pod: &Pod, board: &Board, record: &Record, jolokia_login: String) -> Result<(Door, Vec<u16>)> {
+    let routes = door::routes(pod, board.clone(), record.clone(), jolokia_login)?;
+    let door = Door::new(routes, CQL_PROTOCOL, (pod.address, CQL_PORT).into());
+    let listen = async |address: IpAddr, port, open, door: Option<&Door>| {
+        let listener =
+            TcpListener::bind((address, port)).await.with_context(|| format!("cannot listen on port {port}"))?;
+        tokio::spawn(serve(listener, open, door.cloned()));
+        anyhow::Ok(())
+    };
+    // A forwarded port arrives on loopback.
+    let any = if pod.address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    listen(any, PORT, open::readiness(pod.address, board.clone()), Some(&door)).await?;
+    if pod.config.prometheus {
+        listen(pod.address, PROMETHEUS_PORT, open::metrics(inner::METRICS), None).await?;
+    }
+    let mut taken = Vec::new();
+    match pod.config.backend {
+        Backend::Jolokia => {}
+        Backend::ManagementApi => {
+            listen(any, MANAGEMENT_API_PORT, Router::new(), Some(&door)).await?;
+            if !management_api::has_own_metrics(pod) {
+                listen(any, AGENT_METRICS_PORT, open::metrics(inner::AGENT_METRICS), None).await?;
+            }
+        }
+        // With this address taken, a sidecar that ignores its argument cannot listen on every address.
+        Backend::Icarus => {
+            taken.extend(
+                listen(pod.address, SIDECAR_PORT, Router::new(), Some(&door)).await.err().map(|_| SIDECAR_PORT),
+            );
+        }
+    }
+    Ok((door, taken))
+}

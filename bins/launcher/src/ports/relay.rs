@@ -1,0 +1,40 @@
+//! Passes a request on to a server on loopback.
+
+use axum::{
+    body::Body,
+    extract::Request,
+    http::{StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+};
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use ringwright_planner::launch::CLOSED_HEADER;
+
+/// The reply is streamed, and may take as long as the work does.
+pub async fn relay(port: u16, mut request: Request) -> Response {
+    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+    let Ok(uri) =
+        Uri::builder().scheme("http").authority(super::loopback(port).to_string()).path_and_query(path).build()
+    else {
+        return StatusCode::BAD_REQUEST.into_response();
+    };
+    *request.uri_mut() = uri;
+    // The body has been read whole.
+    for name in [header::CONNECTION, header::TRANSFER_ENCODING, header::EXPECT] {
+        request.headers_mut().remove(name);
+    }
+    // A new connection each time, so that a failure to connect proves that nothing was sent.
+    match Client::builder(TokioExecutor::new()).build_http().request(request).await {
+        Ok(mut reply) => {
+            reply.headers_mut().remove(header::CONNECTION);
+            reply.map(Body::new)
+        }
+        Err(error) if error.is_connect() => {
+            closed(StatusCode::SERVICE_UNAVAILABLE, format!("nothing listens on port {port} yet"))
+        }
+        Err(_) => closed(StatusCode::BAD_GATEWAY, format!("the server on port {port} broke off")),
+    }
+}
+
+fn closed(status: StatusCode, why: String) -> Response {
+    (status, [(CLOSED_HEADER, "true")], why).into_response()
+}
