@@ -10,10 +10,8 @@ use std::{
 use anyhow::Result;
 use futures::StreamExt;
 use ringwright_node::{Http, LauncherClient, Target};
-use ringwright_planner::{
-    HostId,
-    launch::{Addresses, Notice, Roster},
-};
+use ringwright_pod::{Addresses, Notice, Roster};
+use ringwright_vocabulary::HostId;
 
 use crate::{
     keystore::Keystore,

@@ -10,10 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use ringwright_node::{NodeError, Target, cql::alone::Alone};
-use ringwright_planner::{
-    Encryption, Name,
-    launch::{FirstRole, Identity, Start, inner},
-};
+use ringwright_pod::{FirstRole, Identity, Start, inner};
+use ringwright_vocabulary::{Encryption, Name};
 use serde_json::{Map, Value, json};
 
 use crate::{

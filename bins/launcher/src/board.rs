@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ringwright_planner::launch::LauncherState;
+use ringwright_pod::LauncherState;
 
 /// The state as last published.
 #[derive(Clone)]

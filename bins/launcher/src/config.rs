@@ -9,10 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use ringwright_planner::{
-    Encryption,
-    launch::{INTERNODE_PORT, Identity, JOLOKIA_PORT, Start, TLS_KEYS, mounts},
-};
+use ringwright_pod::{INTERNODE_PORT, Identity, JOLOKIA_PORT, Start, TLS_KEYS, mounts};
+use ringwright_vocabulary::Encryption;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -217,10 +215,10 @@ fn escape(text: &str, plain: impl Fn(char) -> bool) -> String {
 
 #[cfg(test)]
 mod tests {
-    use ringwright_planner::{Pins, Uid};
+    use ringwright_vocabulary::{Pins, Uid};
 
     use super::*;
-    use crate::pod::NodeConfig;
+    use ringwright_pod::NodeConfig;
 
     fn pod(yaml: Value) -> Pod {
         let config = NodeConfig {

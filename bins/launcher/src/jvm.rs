@@ -7,13 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use ringwright_planner::launch::{JVM_VARIABLES, Start, inner, mounts, refused_option};
+use ringwright_pod::{JVM_VARIABLES, Start, inner, mounts, refused_option};
+use ringwright_vocabulary::Backend;
 
-use crate::{
-    management_api, memory,
-    pod::{Backend, Pod},
-    ports, volume,
-};
+use crate::{management_api, memory, pod::Pod, ports, volume};
 
 /// The JDK's internals that Cassandra and its libraries reach into, by module.
 const OPENED: [(&str, &[&str]); 7] = [
@@ -124,12 +121,16 @@ impl Installation {
         match start {
             // An interrupted join missed writes while it was down, so it streams everything again.
             Start::Join { .. } => java.arg("-Dcassandra.reset_bootstrap_progress=true"),
-            Start::Replace { address, .. } => java
+            Start::Replace { address, other_schemas, .. } => java
+                .args(
+                    (!other_schemas.is_empty())
+                        .then(|| format!("-Dcassandra.skip_schema_check_for_versions={}", other_schemas.join(","))),
+                )
                 .arg("-Dcassandra.reset_bootstrap_progress=true")
                 .arg(format!("-Dcassandra.replace_address_first_boot={}", crate::config::seed(*address)))
                 // A join or departure that waits for this replacement still shows in the ring, but streams nothing.
                 .arg("-Dcassandra.consistent.simultaneousmoves.allow=true"),
-            _ => &mut java,
+            Start::Found { .. } | Start::Member => &mut java,
         };
         self.finish(java, pod, conf)
     }
@@ -210,7 +211,7 @@ fn without_refused(name: &str, options: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pod::NodeConfig;
+    use ringwright_pod::NodeConfig;
 
     #[test]
     fn a_variable_loses_only_the_options_that_would_move_data() {

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use ringwright_node::Tls;
-use ringwright_planner::launch::mounts;
+use ringwright_pod::mounts;
 
 pub const AUTHORITIES: &str = "ca.crt";
 const CERTIFICATE: &str = "tls.crt";

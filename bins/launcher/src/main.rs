@@ -20,7 +20,7 @@ mod volume;
 use std::{path::Path, process::ExitCode};
 
 use anyhow::{Context, Result, bail};
-use ringwright_planner::launch::mounts::TOOLS;
+use ringwright_pod::mounts::TOOLS;
 
 const JOLOKIA_AGENT: &str = "jolokia-agent.jar";
 const PROMETHEUS_AGENT: &str = "prometheus-agent.jar";

@@ -14,7 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use ringwright_planner::launch::{inner, mounts};
+use ringwright_pod::{inner, mounts};
 
 use crate::{config, pod::Pod, ports};
 

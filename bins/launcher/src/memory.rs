@@ -1,6 +1,6 @@
 //! The JVM's heap, direct memory and collector: Cassandra's stock settings, within the container's limit.
 
-use crate::pod::NodeConfig;
+use ringwright_pod::NodeConfig;
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use ringwright_planner::{Name, launch::mounts::DATA};
+use ringwright_pod::mounts::DATA;
+use ringwright_vocabulary::Name;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Mounts {

@@ -1,43 +1,13 @@
 //! What the pod tells the launcher: its environment and its mounted files.
 
-use std::{collections::BTreeMap, net::IpAddr, path::Path};
+use std::{net::IpAddr, path::Path};
 
 use anyhow::{Context, Result};
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
-use ringwright_planner::{
-    HostId, Uid,
-    launch::{FIRST_ROLE, FirstRole, Home, Roster, Ticket, mounts},
-};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
-
-/// What the user asked of this rack.
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct NodeConfig {
-    pub version: String,
-    pub datacenter: String,
-    pub rack: String,
-    pub heap_bytes: Option<u64>,
-    pub memory_limit_bytes: Option<u64>,
-    pub jvm_options: Vec<String>,
-    pub cassandra_yaml: Map<String, Value>,
-    /// Further files for the configuration directory, by name.
-    pub files: BTreeMap<String, String>,
-    pub backend: Backend,
-    pub client_tls: bool,
-    pub allow_plain_clients: bool,
-    pub prometheus: bool,
-    pub side_containers: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub enum Backend {
-    #[default]
-    Jolokia,
-    ManagementApi,
-    Icarus,
-}
+use ringwright_pod::{FIRST_ROLE, FirstRole, Home, NodeConfig, Roster, Ticket, mounts};
+use ringwright_vocabulary::{HostId, Uid};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 #[derive(Debug)]
 pub struct Pod {
@@ -74,7 +44,7 @@ impl Pod {
             name: variable("RINGWRIGHT_POD_NAME")?,
             address: variable("RINGWRIGHT_POD_IP")?.parse().context("RINGWRIGHT_POD_IP is not an address")?,
             has_commit_log_volume: Path::new(mounts::COMMIT_LOG).is_dir(),
-            config: json(mounts::CONFIG, "node.json")?,
+            config: json(mounts::CONFIG, NodeConfig::FILE)?,
         })
     }
 }
@@ -95,17 +65,17 @@ pub fn first_role() -> Option<FirstRole> {
 }
 
 pub fn roster() -> Result<Roster> {
-    json(mounts::ROSTER, "roster.json")
+    json(mounts::ROSTER, Roster::FILE)
 }
 
 pub fn seed_names() -> Result<Vec<String>> {
-    Ok(text(mounts::ROSTER, "seeds")?.lines().map(str::to_owned).collect())
+    Ok(text(mounts::ROSTER, Roster::SEEDS_FILE)?.lines().map(str::to_owned).collect())
 }
 
 /// Each member's host ID, and its pod's DNS name.
 pub fn member_names() -> Result<Vec<(HostId, String)>> {
     let member = |line: &str| line.split_once(' ').and_then(|(host, name)| Some((host.parse().ok()?, name.to_owned())));
-    text(mounts::ROSTER, "members")?
+    text(mounts::ROSTER, Roster::MEMBERS_FILE)?
         .lines()
         .map(|line| member(line).context("the roster's members cannot be read"))
         .collect()

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use ringwright_planner::launch::{Roster, Start};
+use ringwright_pod::{Roster, Start};
 
 use crate::{
     config::seed,

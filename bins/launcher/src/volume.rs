@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use ringwright_planner::launch::{Marker, Volume};
+use ringwright_pod::{Marker, Volume};
 use serde::Serialize;
 
 const RAN_5_0: &str = "ringwright-ran-5.0";
@@ -101,10 +101,8 @@ pub fn free_bytes(root: &Path) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use ringwright_planner::{
-        HostId, Pins, Uid,
-        launch::{Identity, Role},
-    };
+    use ringwright_pod::{Identity, Role};
+    use ringwright_vocabulary::{HostId, Pins, Uid};
 
     use super::*;
 

@@ -140,13 +140,7 @@ impl Args {
         let with_tasks = |goal: Goal| {
             let its =
                 tasks.iter().filter(|task| is_same(target, task.metadata.namespace.as_deref(), &task.spec.cluster));
-            let request = |task: &CassandraTask| {
-                let (mut task, backend) = (task.request(target), target.spec.backend());
-                let lacking = task.chore.operation().filter(|work| backend.unsupported().contains(work));
-                task.refusal = task.refusal.or(lacking.map(|work| backend.refusal(work)));
-                task
-            };
-            its.map(request).fold(goal, Goal::with_task)
+            its.map(|task| task.request(target)).fold(goal, Goal::with_task)
         };
         let mut scenario = Scenario::new(with_tasks(target.goal()));
         let mut notes: Vec<_> = size_warning(target).into_iter().collect();

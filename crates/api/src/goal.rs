@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kube::ResourceExt;
 use ringwright_planner::{
-    Block, BlockReason, DatacenterGoal, Encryption, EncryptionChoice, Goal, Pins, RackId, Source, Timestamp, Uid,
+    Block, BlockReason, DatacenterGoal, Encryption, EncryptionChoice, Goal, Pins, RackId, Series, Source, StorageMode,
+    Timestamp, Uid, Version,
 };
 use serde_json::Value;
 
@@ -20,15 +21,17 @@ impl CassandraCluster {
         Names::new(self.metadata.namespace.as_deref().unwrap_or("default"), &self.name_any())
     }
 
+    /// Which generation of which resource this is.
+    pub fn source(&self) -> Source {
+        let created = self.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_millisecond());
+        let (uid, created) = (Uid::new(self.uid().unwrap_or_default()), Timestamp(u64::try_from(created).unwrap_or(0)));
+        Source::new(uid, created, self.metadata.generation.unwrap_or(0))
+    }
+
     /// What the planner is to work towards. A spec that fails [`Self::validate`] gives a goal that says so.
     pub fn goal(&self) -> Goal {
-        let mut goal = Goal::new();
-        let created = self.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_millisecond());
-        goal.source = Source::new(
-            Uid::new(self.uid().unwrap_or_default()),
-            Timestamp(u64::try_from(created).unwrap_or(0)),
-            self.metadata.generation.unwrap_or(0),
-        );
+        let mut goal = Goal::new().with_backend(self.spec.backend());
+        goal.source = self.source();
         let problems: Vec<_> = self.validate().iter().map(ToString::to_string).collect();
         if !problems.is_empty() {
             goal.refusal = Some(Block::new(BlockReason::InvalidSpec, problems.join("\n")));
@@ -48,7 +51,6 @@ impl CassandraCluster {
         };
         goal.offers_client_tls = self.spec.offers_client_tls();
         goal.separate_copy = self.spec.separate_copy.as_deref().map(Uid::new);
-        goal.unsupported = self.spec.backend().unsupported().to_vec();
         goal.stopped = self.spec.stopped.unwrap_or(false);
         goal.finalize_upgrade = self.spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.finalize.is_some());
         goal.extra_seeds = self.spec.extra_seeds.clone().unwrap_or_default();
@@ -79,7 +81,7 @@ impl CassandraCluster {
     }
 
     fn pins(&self) -> Pins {
-        let series = self.spec.version.rsplit_once('.').map_or("", |(series, _patch)| series);
+        let series = self.spec.version.parse().map(|version: Version| version.series.to_string()).unwrap_or_default();
         let mut pins = Pins::new(series, self.spec.authenticates());
         pins.settings.extend(self.spec.cluster_name.clone().map(|name| ("cluster_name".to_owned(), name)));
         let yaml = self.spec.defaults.config.as_ref().and_then(|config| config.cassandra_yaml.as_ref());
@@ -101,7 +103,10 @@ impl CassandraCluster {
             ("partitioner", "org.apache.cassandra.dht.Murmur3Partitioner".to_owned()),
         ];
         // Left alone, even a new 5.0 cluster writes the files of 4.1.
-        settings.extend((pins.series == "5.0").then(|| ("storage_compatibility_mode", "NONE".to_owned())));
+        settings.extend(
+            (pins.release_series() == Some(Series::V5_0))
+                .then(|| (StorageMode::SETTING, StorageMode::None.to_string())),
+        );
         settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
     }
 }

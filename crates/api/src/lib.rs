@@ -1,7 +1,6 @@
 //! Ringwright's resources: their types, their rules, the names of what is made from them, and a manifest loader.
 //!
 //! There is no Kubernetes client here. This crate picks no `k8s-openapi` version; the final binary does.
-//! Hidden items are shared between Ringwright's own crates, and may change in any release.
 //!
 //! ```
 //! let manifest = "
@@ -24,7 +23,6 @@ mod goal;
 mod load;
 mod merge;
 pub mod names;
-#[doc(hidden)]
 pub mod pod;
 mod problem;
 mod quantity;
@@ -42,27 +40,20 @@ pub use crds::crds;
 pub use fragments::Fragments;
 pub use k8s_openapi;
 pub use kube;
-#[doc(hidden)]
-pub use load::MAX_FILE_BYTES;
-pub use load::{LoadError, Manifests, load_file, load_str};
-#[doc(hidden)]
+pub use load::{LoadError, MAX_FILE_BYTES, Manifests, load_file, load_str};
 pub use merge::merge;
-pub use problem::Problem;
-#[doc(hidden)]
-pub use problem::Remedy;
+pub use problem::{Problem, Remedy};
 pub use quantity::Quantity;
+pub use rack::RackSettings;
+pub use ringwright_planner::{Backend, operation::TaskOperation};
+pub use ringwright_pod::COMMIT_LOG_VOLUME;
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
-    Authentication, Backend, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER,
-    Datacenter, Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Resources,
-    Rollout, Sidecar, Storage, Tls, Upgrade, Volume, WhenDeleted,
+    Authentication, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER, Datacenter,
+    Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Resources, Rollout,
+    Sidecar, Storage, Tls, Upgrade, Volume, WhenDeleted,
 };
 pub use status::{CassandraClusterStatus, MemberStatus};
-#[doc(hidden)]
-pub use task::resolve_member;
-pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskOperation, TaskPhase};
+pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskPhase, resolve_member};
 pub use validate::MAX_LIVE_NODES;
-#[doc(hidden)]
 pub use yaml::decode;
-#[doc(hidden)]
-pub use {rack::RackSettings, ringwright_planner::launch::COMMIT_LOG_VOLUME};

@@ -19,23 +19,19 @@ pub const SCHEDULE: &str = "ringwright.dev/schedule";
 /// The annotation of a scheduled task whose snapshot is cleared when the task leaves its schedule's history.
 pub const EXPIRES: &str = "ringwright.dev/snapshot-expires";
 /// The annotation with the revision that a pod or its template was made from.
-#[doc(hidden)]
 pub const REVISION: &str = "ringwright.dev/revision";
 /// The annotation with the storage settings that a StatefulSet was created with.
-#[doc(hidden)]
 pub const STORAGE: &str = "ringwright.dev/storage";
+/// On a StatefulSet during an upgrade, the pod template that it had on the other release series.
+pub const PREVIOUS_TEMPLATE: &str = "ringwright.dev/previous-template";
 /// The pod annotation with the backend that the pod was made for.
-#[doc(hidden)]
 pub const BACKEND: &str = "ringwright.dev/backend";
 /// The pod annotation that carries a ticket to the launcher.
-#[doc(hidden)]
 pub const TICKET: &str = "ringwright.dev/ticket";
 /// The annotation of a pod whose CQL port speaks TLS.
-#[doc(hidden)]
 pub const CLIENT_TLS: &str = "ringwright.dev/client-tls";
 /// The annotation of a pod whose launcher has a door, with a hash of the launcher's part of the template. Pods of the
 /// first release have none.
-#[doc(hidden)]
 pub const DOOR: &str = "ringwright.dev/door";
 /// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
 pub const OPERATOR: &str = "ringwright.dev/operator";
@@ -93,7 +89,6 @@ fn label(text: &str) -> String {
 }
 
 /// Labels may have been made valid, so the names as written travel in annotations.
-#[doc(hidden)]
 pub fn rack_annotations(rack: &RackId) -> BTreeMap<String, String> {
     BTreeMap::from([(DATACENTER.to_owned(), rack.datacenter.to_string()), (RACK.to_owned(), rack.name.to_string())])
 }
@@ -162,7 +157,6 @@ impl Names {
     }
 
     /// The Secret with each superuser login that may be in force.
-    #[doc(hidden)]
     pub fn logins_secret(&self) -> String {
         format!("{}-logins", self.resource)
     }
@@ -173,7 +167,6 @@ impl Names {
     }
 
     /// The Secret with the certificates of the pods' doors.
-    #[doc(hidden)]
     pub fn management_keystore_secret(&self) -> String {
         // With a dash, this would be the keystore of a cluster named `…-management`.
         format!("{}.management-api", self.resource)
@@ -200,13 +193,11 @@ impl Names {
     }
 
     /// The ConfigMap that holds the roster.
-    #[doc(hidden)]
     pub fn roster(&self) -> String {
         format!("{}-roster", self.resource)
     }
 
     /// The immutable ConfigMap with one revision of a rack's configuration.
-    #[doc(hidden)]
     pub fn config(&self, rack: &RackId, revision: &str) -> String {
         format!("{}-{revision}", self.stateful_set(rack))
     }

@@ -75,13 +75,12 @@ impl Problem {
         &self.message
     }
 
-    #[doc(hidden)]
+    /// What the operator does with a running cluster whose spec has this problem.
     pub fn remedy(&self) -> Remedy {
         self.remedy
     }
 
     /// The field as a JSON pointer into the resource.
-    #[doc(hidden)]
     pub fn pointer(&self) -> String {
         let step = |segment: &Segment| match segment {
             Segment::Field(name) => format!("/{}", name.replace('~', "~0").replace('/', "~1")),

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ringwright_planner::{Name, RackId, launch::DATA_VOLUME};
+use ringwright_planner::{Name, RackId};
+use ringwright_pod::DATA_VOLUME;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -64,7 +65,6 @@ pub(crate) fn fingerprint(value: &impl Serialize) -> Name {
 
 impl Storage {
     /// The bytes of each volume, by its name.
-    #[doc(hidden)]
     pub fn sizes(&self) -> BTreeMap<Name, u64> {
         let further = self.volumes.iter().flatten().map(|volume| (volume.name.as_str(), &volume.claim));
         let all = further.chain([(DATA_VOLUME, &self.claim)]);
@@ -74,7 +74,6 @@ impl Storage {
 
 impl CassandraClusterSpec {
     /// The settings of `rack`. One that is no longer in the spec gets those of its datacenter, or of the cluster.
-    #[doc(hidden)]
     pub fn rack_settings(&self, rack: &RackId) -> RackSettings {
         let datacenter = self.datacenters.iter().find(|datacenter| datacenter.name == *rack.datacenter);
         let rack = datacenter.and_then(|dc| dc.racks.as_ref()?.iter().find(|other| other.name == *rack.name));

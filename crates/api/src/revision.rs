@@ -53,7 +53,6 @@ impl RackSettings {
 
 impl Storage {
     /// Changes exactly when the claims would differ in anything but size.
-    #[doc(hidden)]
     pub fn revision(&self) -> Name {
         let Self { claim, when_deleted: _, volumes } = self;
         let mut volumes: Vec<_> = volumes.iter().flatten().collect();

@@ -152,7 +152,6 @@ impl CassandraSchedule {
     /// The latest of its times that has come and has had no task, and the task for it. Earlier ones are skipped.
     ///
     /// The task's name follows from the time, so that creating it twice does no harm.
-    #[doc(hidden)]
     pub fn due(&self, now: Timestamp) -> Option<(Timestamp, CassandraTask)> {
         let last = self.status.as_ref().and_then(|status| status.last_schedule_time.as_ref());
         let since = last.max(self.metadata.creation_timestamp.as_ref())?.0;

@@ -10,7 +10,7 @@ use std::{error::Error, sync::Arc, time::Duration};
 use futures::StreamExt;
 use ringwright_engine::{
     Engine,
-    api::{CassandraClusterSpec, CassandraClusterStatus, Datacenter},
+    api::{CassandraClusterSpec, CassandraClusterStatus, CassandraTask, CassandraTaskSpec, Datacenter, TaskOperation},
     k8s_openapi::api::core::v1::Pod,
     kube::{
         Api, Client, CustomResource, CustomResourceExt, ResourceExt,
@@ -31,6 +31,9 @@ use serde::{Deserialize, Serialize};
 #[kube(group = "example.com", version = "v1", kind = "Store", namespaced, status = "CassandraClusterStatus")]
 struct StoreSpec {
     nodes: i32,
+    /// The host IDs of members to replace, such as one whose worker is gone.
+    #[serde(default)]
+    replace: Vec<String>,
 }
 
 struct Context {
@@ -41,7 +44,16 @@ struct Context {
 
 async fn reconcile(store: Arc<Store>, context: Arc<Context>) -> Result<Action, ringwright_engine::Error> {
     let spec = CassandraClusterSpec::new("5.0.9", "10Gi", Datacenter::new("dc1", store.spec.nodes));
-    let reconciled = context.engine.reconcile(&*store, spec, store.status.clone()).await?;
+    let replacement = |host: &String| {
+        let mut task = CassandraTaskSpec::new(&store.name_any(), TaskOperation::Replace);
+        task.host_id = Some(host.clone());
+        CassandraTask::new(&format!("replace-{host}"), task)
+    };
+    let tasks = store.spec.replace.iter().map(replacement).collect();
+    let reconciled = context.engine.reconcile_with_tasks(&*store, spec, store.status.clone(), tasks).await?;
+    for (name, status) in reconciled.tasks {
+        println!("task {name}: {:?}: {}", status.phase, status.message);
+    }
     if let Some(status) = reconciled.status {
         if status.condition("Ready").is_some_and(|ready| ready.status == "True") {
             // A real operator would serve these at `/metrics`.
@@ -85,6 +97,10 @@ impl NodeClient for Audited {
 
     async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {
         self.0.invalidate_logins(node).await
+    }
+
+    async fn accept_late_writes(&self, node: &Target) -> Result<(), NodeError> {
+        self.0.accept_late_writes(node).await
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ringwright_api::Backend;
 use ringwright_node::{
-    CqlPort, Dial, Dialled, Doors, Http, NodeClient, NodeError, Tcp, Transport, cql::WithCql, jolokia::Jolokia,
+    CqlPort, Dial, Dialled, Doors, Http, NodeClient, Tcp, Transport, cql::WithCql, jolokia::Jolokia,
     management_api::ManagementApi, sidecar::Icarus,
 };
-use ringwright_planner::launch::MANAGEMENT_API_PORT;
+use ringwright_pod::MANAGEMENT_API_PORT;
 
 pub(crate) struct Backends {
     jolokia: Arc<dyn NodeClient>,
@@ -39,31 +39,16 @@ impl Backends {
         Self { jolokia: Arc::clone(&nodes), management_api: Arc::clone(&nodes), icarus: nodes }
     }
 
-    pub fn get(&self, backend: Backend) -> Result<&Arc<dyn NodeClient>, NodeError> {
+    pub fn get(&self, backend: Backend) -> &Arc<dyn NodeClient> {
         match backend {
-            Backend::Jolokia => Ok(&self.jolokia),
-            Backend::ManagementApi => Ok(&self.management_api),
-            Backend::Icarus => Ok(&self.icarus),
-            _ => Err(NodeError::Setup(format!("this build has no client for the {backend} backend"))),
+            Backend::Jolokia => &self.jolokia,
+            Backend::ManagementApi => &self.management_api,
+            Backend::Icarus => &self.icarus,
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use ringwright_node::OperationKind;
-
-    use super::*;
-
-    #[test]
-    fn a_plan_counts_on_just_the_work_that_each_client_can_do() {
-        let backends = Backends::direct(&Http::new().unwrap());
-        for backend in [Backend::Jolokia, Backend::ManagementApi, Backend::Icarus] {
-            let able = backends.get(backend).unwrap().capabilities().operations;
-            assert!(
-                OperationKind::ALL.iter().filter(|work| !able.contains(work)).eq(backend.unsupported()),
-                "{backend}"
-            );
-        }
+    /// An embedder's client, which stands in for all three.
+    pub fn custom(&self) -> Option<&dyn NodeClient> {
+        Arc::ptr_eq(&self.jolokia, &self.icarus).then_some(&*self.jolokia)
     }
 }

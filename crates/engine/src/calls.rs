@@ -2,9 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
 };
 
+use parking_lot::Mutex;
 use ringwright_node::NodeError;
 use ringwright_planner::{Ledger, observation::CallState};
 use tokio::{sync::Notify, task::AbortHandle};
@@ -42,10 +43,7 @@ impl Calls {
             cell.get_or_init(|| outcome);
             ended.notify_one();
         });
-        self.started
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(serial, Started { result, job, task: task.abort_handle() });
+        self.started.lock().insert(serial, Started { result, job, task: task.abort_handle() });
     }
 
     pub fn states(&self) -> BTreeMap<u64, CallState> {
@@ -53,25 +51,15 @@ impl Calls {
             (_, Some(Ok(()))) => CallState::Succeeded,
             (_, Some(Err(error))) => CallState::Failed(error.clone()),
             (true, None) => CallState::Failed("the call was cut short".to_owned()),
-            (false, None) => call
-                .job
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone()
-                .map_or(CallState::Running, CallState::Following),
+            (false, None) => call.job.lock().clone().map_or(CallState::Running, CallState::Following),
         };
-        self.started
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter()
-            .map(|(serial, call)| (*serial, state(call)))
-            .collect()
+        self.started.lock().iter().map(|(serial, call)| (*serial, state(call))).collect()
     }
 
     /// Forgets the calls that `ledger`, which has just been stored, no longer asks about.
     pub fn prune(&self, ledger: &Ledger) {
-        let wanted = |serial: &u64| ledger.attempts.iter().any(|attempt| attempt.call == *serial);
-        self.started.lock().unwrap_or_else(PoisonError::into_inner).retain(|serial, _| wanted(serial));
+        let wanted = |serial: &u64| ledger.pending.attempts().any(|(_, attempt)| attempt.call == *serial);
+        self.started.lock().retain(|serial, _| wanted(serial));
     }
 
     pub async fn ended(&self) {

@@ -1,40 +1,30 @@
 #![doc = include_str!("../README.md")]
 
-mod ask;
 mod backends;
-mod cache;
 mod calls;
+mod cluster;
+mod context;
 mod controller;
 mod engine;
-mod errand;
 mod error;
-mod execute;
-mod fragments;
-mod inspect;
 pub mod leader;
-mod metrics;
+mod ledger;
+mod memory;
 mod objects;
 mod observe;
-mod overview;
 mod pace;
+mod pass;
+mod perform;
 mod reconcile;
 mod render;
 mod secrets;
-mod shelves;
 mod status;
-mod store;
-mod subject;
-mod support;
-mod tasks;
-mod trim;
 
 pub use engine::{Engine, Reconciled};
 pub use error::Error;
-pub use fragments::fragments;
-pub use inspect::inspect;
 pub use k8s_openapi;
 pub use kube;
-pub use overview::overview;
+pub use observe::{fragments::fragments, inspect::inspect, overview::overview};
 pub use prometheus_client;
 pub use ringwright_api as api;
 pub use ringwright_node as node;

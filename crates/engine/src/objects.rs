@@ -1,11 +1,6 @@
 //! One cluster's Kubernetes objects, and the guarded ways to write them.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    fmt::Debug,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{borrow::Cow, collections::BTreeMap, fmt::Debug, sync::Arc};
 
 use k8s_openapi::{
     NamespaceResourceScope,
@@ -20,6 +15,7 @@ use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
+use parking_lot::Mutex;
 use ringwright_api::{
     CassandraCluster, CassandraSchedule, CassandraTask, Fragments,
     names::{self, Names},
@@ -31,6 +27,8 @@ use serde_json::{Value, json};
 use crate::{Error, error::During};
 
 pub(crate) type ByName<K> = BTreeMap<String, Arc<K>>;
+/// A cluster's namespace and name.
+pub(crate) type Key = (String, String);
 /// A kind and a name.
 pub(crate) type ObjectName = (Cow<'static, str>, String);
 
@@ -96,11 +94,11 @@ impl Kube {
 
     /// What has been patched or deleted through this.
     pub fn changed(&self) -> Vec<ObjectName> {
-        self.changed.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.changed.lock().clone()
     }
 
     fn note_change<K: Object>(&self, name: &str) {
-        self.changed.lock().unwrap_or_else(PoisonError::into_inner).push((K::kind(&()), name.to_owned()));
+        self.changed.lock().push((K::kind(&()), name.to_owned()));
     }
 
     pub fn api<K: Object>(&self) -> Api<K> {
@@ -190,4 +188,16 @@ impl Kube {
         let replaced = self.api::<K>().replace_status(&name, &PostParams::default(), object).await;
         replaced.map(drop).during(format!("update the status of {}", title::<K>(&name)))
     }
+}
+
+/// Creation times are whole seconds, so within one the name decides.
+pub(crate) fn in_order<'a>(tasks: impl Iterator<Item = &'a Arc<CassandraTask>>) -> Vec<&'a CassandraTask> {
+    let mut tasks: Vec<_> = tasks.map(|task| &**task).collect();
+    tasks.sort_by_key(|task| (&task.metadata.creation_timestamp, &task.metadata.name));
+    tasks
+}
+
+/// The tasks that have yet to end.
+pub(crate) fn queue_of<'a>(tasks: impl Iterator<Item = &'a Arc<CassandraTask>>) -> Vec<&'a CassandraTask> {
+    in_order(tasks.filter(|task| !task.has_ended() && task.metadata.deletion_timestamp.is_none()))
 }

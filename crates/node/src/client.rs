@@ -7,12 +7,12 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use async_trait::async_trait;
 use ringwright_planner::{
-    HostId, Keyspaces, Name, Replication,
-    launch::LauncherState,
+    Backend, HostId, Keyspaces, Name, Replication,
     observation::{NodeStatus, Ring},
     operation::{Operation, OperationKind},
     overview::{Holding, Transfer},
 };
+use ringwright_pod::LauncherState;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{NodeError, Tls};
@@ -120,6 +120,11 @@ pub struct Capabilities {
     pub operations: &'static [OperationKind],
 }
 
+/// The work that one of our own backends can start.
+pub(crate) fn operations_of(backend: Backend) -> Vec<OperationKind> {
+    OperationKind::ALL.iter().copied().filter(|kind| kind.runs_on(backend)).collect()
+}
+
 /// Names work that a node has begun, so that another process can wait for it. It means nothing once Cassandra has
 /// restarted, and may then name other work.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -183,6 +188,12 @@ pub trait NodeClient: Send + Sync {
         Err(NodeError::Unsupported { backend: "chosen", operation: "invalidate cached logins" })
     }
 
+    /// Has a node that is about to leave take the writes that reach it before gossip has told their coordinators.
+    /// 4.1 refuses those by default, and 5.0 does not.
+    async fn accept_late_writes(&self, _node: &Target) -> Result<(), NodeError> {
+        Ok(())
+    }
+
     /// Makes Cassandra's default role, where the backend keeps Cassandra from doing so and no role has been made yet.
     /// A launcher with a door makes the superuser instead.
     async fn provide_default_role(&self, _node: &Target) -> Result<(), NodeError> {
@@ -218,8 +229,7 @@ pub trait CqlAdmin: Send + Sync {
     async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError>;
 }
 
-/// Reads launchers. Like their state, it is shared only between Ringwright's own crates.
-#[doc(hidden)]
+/// Reads launchers.
 #[async_trait]
 pub trait Launchers: Send + Sync {
     /// What the launcher beside this node reports.

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use async_trait::async_trait;
-use ringwright_planner::launch::{CQL_PORT, CQL_PROTOCOL, PORT};
+use ringwright_pod::{CQL_PORT, CQL_PROTOCOL, PORT};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Bytes, client::conn::http1};
 use hyper_util::rt::TokioIo;
-use ringwright_planner::launch::{CLOSED_HEADER, PORT};
+use ringwright_pod::{CLOSED_HEADER, PORT};
 
 use crate::{Dial, NodeError, Request, Response, Target, Tls, Transport};
 

@@ -3,8 +3,8 @@
 use std::{error::Error, net::SocketAddr, time::Duration};
 
 use async_trait::async_trait;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Credentials, Doors, NodeError, Target, Tcp};
 
@@ -36,8 +36,9 @@ impl<'a> Request<'a> {
         Self { method, port, path, body: Vec::new(), credentials: None, deadline }
     }
 
-    pub(crate) fn with_json(self, body: &Value) -> Self {
-        Self { body: body.to_string().into_bytes(), ..self }
+    pub(crate) fn with_json(self, body: &impl Serialize) -> Self {
+        // Only a map with keys that are not text can fail, and we send none.
+        Self { body: serde_json::to_vec(body).unwrap_or_default(), ..self }
     }
 }
 
@@ -83,8 +84,8 @@ pub(crate) fn decode<T: DeserializeOwned>(node: &Target, what: &str, body: &[u8]
 
 /// Makes `text` one value of a query, or one segment of a path.
 pub(crate) fn encode(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 /// Carries a request to a node's port.

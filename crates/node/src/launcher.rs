@@ -1,10 +1,8 @@
 //! Talks to launchers.
 
 use async_trait::async_trait;
-use ringwright_planner::{
-    HostId,
-    launch::{LauncherState, NOTICE_PATH, Notice, PORT, STATE_PATH},
-};
+use ringwright_planner::HostId;
+use ringwright_pod::{LauncherState, NOTICE_PATH, Notice, PORT, STATE_PATH};
 
 use crate::{
     Launchers, NodeError, Target, Transport,
@@ -12,7 +10,6 @@ use crate::{
 };
 
 /// Reads launchers over HTTP.
-#[doc(hidden)]
 pub struct LauncherClient(Box<dyn Transport>);
 
 impl LauncherClient {

@@ -9,7 +9,7 @@
 //! | `management_api` | `management_api::ManagementApi`, for k8ssandra's server |
 //! | `sidecar` | `sidecar::Icarus`, for Instaclustr's sidecar |
 //! | `cql` | `cql::WithCql`, which fills the gaps of those two, and `cql::Cql`, the [`CqlAdmin`] |
-//! | `launcher` | The engine's client for the launcher, which is no part of the stable interface |
+//! | `launcher` | `LauncherClient`, which reads the launcher of a pod |
 //! | `http` | `Transport`, with `Http` and `Dialled`. The backends and `launcher` turn it on. |
 //! | `mock` | `mockall` mocks of [`NodeClient`] and [`CqlAdmin`]. It is the only one that is off by default. |
 //!

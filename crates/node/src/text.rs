@@ -7,9 +7,6 @@ use ringwright_planner::{
     observation::{Mode, Peer, PeerState, Ring},
 };
 
-/// The kinds of compaction task that only maintenance starts, apart from a cleanup.
-pub(crate) const REWRITES: [&str; 4] = ["Scrub", "Upgrade sstables", "Remove deleted data", "Major compaction"];
-
 pub(crate) fn mode(text: &str) -> Mode {
     match text {
         "STARTING" => Mode::Starting,

@@ -5,15 +5,35 @@
 
 use std::collections::BTreeMap;
 
+use ringwright_pod::{COMMIT_LOG_VOLUME, DATA_VOLUME, LauncherState};
+
 use crate::{
-    Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, Replication, Slot,
+    Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, RackSizes, Replication, Slot,
+    observation::ClaimView,
     replication::{Reach, user_keyspaces},
-    topology::{Shape, cursor, members_of},
+    topology::{cursor, members_of},
 };
 
 /// Tokens are never quite even, and streamed files have to be compacted: a quarter more must be free.
 fn with_headroom(bytes: u64) -> u64 {
     bytes.saturating_add(bytes / 4)
+}
+
+/// A volume counts as full with less than this share of it free, since flushes and compactions then begin to fail.
+const FULL_SHARE: u64 = 20;
+/// This much room is enough on a volume of any size.
+const ENOUGH_BYTES: u64 = 10 << 30;
+
+/// One of a pod's `claims` that is full.
+pub(crate) fn full_claim<'a>(claims: &'a [ClaimView], launcher: &LauncherState) -> Option<&'a ClaimView> {
+    claims.iter().find(|claim| {
+        let free = match &*claim.volume {
+            DATA_VOLUME => launcher.free_bytes,
+            COMMIT_LOG_VOLUME => launcher.commit_log_free_bytes,
+            _ => None,
+        };
+        free.zip(claim.capacity).is_some_and(|(free, capacity)| free < ENOUGH_BYTES.min(capacity / FULL_SHARE))
+    })
 }
 
 pub(crate) fn size(bytes: u64) -> String {
@@ -40,12 +60,12 @@ struct Rack {
 
 pub(crate) struct Forecast<'a> {
     keyspaces: &'a Keyspaces,
-    shape: Shape,
+    sizes: RackSizes,
     racks: BTreeMap<RackId, Rack>,
 }
 
 impl<'a> Forecast<'a> {
-    pub fn new(ledger: &Ledger, shape: &Shape, seen: &Observation, keyspaces: &'a Keyspaces) -> Self {
+    pub fn new(ledger: &Ledger, sizes: &RackSizes, seen: &Observation, keyspaces: &'a Keyspaces) -> Self {
         let mut pods = cursor(&seen.pods);
         let mut disk = |slot: &Slot| {
             let pod = pods(slot);
@@ -53,21 +73,21 @@ impl<'a> Forecast<'a> {
             Disk { slot: slot.clone(), load, free: pod.and_then(|pod| pod.launcher.as_ref()?.free_bytes) }
         };
         let mut rack = |id| Rack { disks: members_of(ledger, id).map(&mut disk).collect(), received: 0 };
-        Self { keyspaces, shape: shape.clone(), racks: shape.racks().map(|(id, _)| (id.clone(), rack(id))).collect() }
+        Self { keyspaces, sizes: sizes.clone(), racks: sizes.racks().map(|(id, _)| (id.clone(), rack(id))).collect() }
     }
 
     /// Checks every step from here to `target`: the joins first, then the departures.
-    pub fn check_plan(mut self, goal: &Goal, target: &Shape) -> Result<(), Block> {
-        let shrinks = self.shape.next_loss(target).is_some();
-        while let Some(rack) = self.shape.next_gain(target) {
-            let slot = rack.slot(self.shape.in_rack(rack));
+    pub fn check_plan(mut self, goal: &Goal, target: &RackSizes) -> Result<(), Block> {
+        let shrinks = self.sizes.next_loss(target).is_some();
+        while let Some(rack) = self.sizes.next_gain(target) {
+            let slot = rack.slot(self.sizes.in_rack(rack));
             self.join(slot, goal.rack(rack).and_then(|rack| rack.volume_bytes()))?;
             // A rack's later nodes get less than its first new one, so they matter only as receivers.
             if !shrinks {
-                self.shape.set(rack, target.in_rack(rack));
+                self.sizes.set(rack, target.in_rack(rack));
             }
         }
-        while let Some(rack) = self.shape.next_loss(target).cloned() {
+        while let Some(rack) = self.sizes.next_loss(target).cloned() {
             let Some(last) = self.racks.get(&rack).and_then(|rack| rack.disks.last()) else { break };
             self.leave(&last.slot.clone())?;
         }
@@ -76,7 +96,7 @@ impl<'a> Forecast<'a> {
 
     fn reaches(&self, node: &Slot) -> Vec<Reach> {
         let mut reaches: Vec<_> =
-            user_keyspaces(self.keyspaces).map(|(_, r)| Reach::of(r, &self.shape, node)).collect();
+            user_keyspaces(self.keyspaces).map(|(_, r)| Reach::of(r, &self.sizes, node)).collect();
         reaches.sort();
         reaches.dedup();
         reaches
@@ -90,19 +110,19 @@ impl<'a> Forecast<'a> {
     /// The bytes that a new node in `slot` will be sent, by the loads that are known.
     fn intake(&self, slot: &Slot) -> u64 {
         let datacenter: &Name = &slot.rack.datacenter;
-        let nodes = self.shape.in_datacenter(datacenter);
+        let nodes = self.sizes.in_datacenter(datacenter);
         let load = self.load_of(|rack| rack.datacenter == *datacenter);
         let shares = user_keyspaces(self.keyspaces).map(|(_, replication)| {
             let factor = match replication {
                 Replication::PerDatacenter(factors) => factors.get(datacenter).copied().unwrap_or(0),
-                _ => return load / u64::from(nodes),
+                Replication::Simple(_) | Replication::Other(_) => return load / u64::from(nodes),
             };
             if factor == 0 {
                 0
-            } else if factor >= self.shape.populated_racks(datacenter) && self.shape.populated_racks(datacenter) > 1 {
+            } else if factor >= self.sizes.populated_racks(datacenter) && self.sizes.populated_racks(datacenter) > 1 {
                 // With no more racks than replicas, every rack holds a full copy.
                 let copy = load / u64::from(factor.min(nodes - 1).max(1));
-                (copy / u64::from(self.shape.in_rack(&slot.rack))).max(load / u64::from(nodes))
+                (copy / u64::from(self.sizes.in_rack(&slot.rack))).max(load / u64::from(nodes))
             } else {
                 load / u64::from(nodes)
             }
@@ -111,7 +131,7 @@ impl<'a> Forecast<'a> {
     }
 
     fn join(&mut self, slot: Slot, volume: Option<u64>) -> Result<(), Block> {
-        self.shape.add(&slot.rack);
+        self.sizes.add(&slot.rack);
         let intake = self.intake(&slot);
         if let Some(volume) = volume.filter(|&volume| intake > volume) {
             let message = format!(
@@ -135,10 +155,10 @@ impl<'a> Forecast<'a> {
         let Some(position) = rack.disks.iter().rposition(|disk| disk.slot == *leaver) else { return Ok(()) };
         let load = rack.disks.remove(position).load.ok_or_else(|| unknown(leaver, "how much data it holds"))?;
         let load = load.saturating_add(rack.received);
-        self.shape.remove(&leaver.rack);
+        self.sizes.remove(&leaver.rack);
 
         let receivers = |reach: Reach| -> u64 {
-            self.shape.racks().filter(|(id, _)| reach.covers(leaver, id)).map(|(_, nodes)| u64::from(nodes)).sum()
+            self.sizes.racks().filter(|(id, _)| reach.covers(leaver, id)).map(|(_, nodes)| u64::from(nodes)).sum()
         };
         let shares: Vec<_> = reaches.into_iter().map(|reach| (reach, load.div_ceil(receivers(reach).max(1)))).collect();
         for (id, rack) in &mut self.racks {

@@ -4,12 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Encryption, EncryptionChoice, Name, RackId, Timestamp, Uid,
-    launch::{DATA_VOLUME, STORAGE_MODE},
-    operation::OperationKind,
-    task::Task,
-};
+use ringwright_pod::DATA_VOLUME;
+
+use crate::{Backend, Block, Encryption, Name, Pins, RackId, Timestamp, Uid, operation::OperationKind, task::Task};
 
 /// The wanted state of one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +35,6 @@ pub struct Goal {
     /// The user's word that a copy is to start as a ring of its own: the UID of the copy's resource.
     pub separate_copy: Option<Uid>,
     /// Whether the superuser may still have another password than the one in its Secret.
-    #[doc(hidden)]
     pub new_password: bool,
     /// Whether the steps of an upgrade that cannot be taken back may be taken.
     pub finalize_upgrade: bool,
@@ -49,8 +45,10 @@ pub struct Goal {
     pub tasks: Vec<Task>,
     /// What the backend cannot do.
     pub unsupported: Vec<OperationKind>,
+    /// The backends that this follows from, to name in a refusal. During a change of backend there are two.
+    pub backends: Vec<Backend>,
     /// Why the spec cannot be used. Work in flight is finished, and nothing new begins.
-    pub refusal: Option<crate::Block>,
+    pub refusal: Option<Block>,
 }
 
 impl Goal {
@@ -82,6 +80,35 @@ impl Goal {
         self
     }
 
+    /// Counts only on work that `backend` can do too.
+    #[must_use]
+    pub fn with_backend(mut self, backend: Backend) -> Self {
+        if !self.backends.contains(&backend) {
+            self.backends.push(backend);
+            self.unsupported.extend(OperationKind::ALL.iter().filter(|kind| !kind.runs_on(backend)));
+            self.unsupported.sort();
+            self.unsupported.dedup();
+        }
+        self
+    }
+
+    /// The values that a cluster founded for this goal would be fixed at.
+    pub fn founding_pins(&self) -> Pins {
+        let mut pins = self.pins.clone();
+        for (key, value) in &self.default_settings {
+            pins.settings.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        pins
+    }
+
+    /// Why `work` cannot be asked of the nodes, if it cannot.
+    pub(crate) fn lacks(&self, work: OperationKind) -> Option<String> {
+        self.unsupported.contains(&work).then(|| match self.backends.iter().find(|one| !work.runs_on(**one)) {
+            Some(backend) => format!("the {backend} backend cannot run {work}; Jolokia can"),
+            None => format!("the backend cannot run {work}"),
+        })
+    }
+
     /// Adds a task to the end of the queue.
     #[must_use]
     pub fn with_task(mut self, task: Task) -> Self {
@@ -98,6 +125,19 @@ impl Goal {
     pub fn rack(&self, rack: &RackId) -> Option<&RackGoal> {
         self.datacenters.get(&rack.datacenter)?.racks.get(&rack.name)
     }
+}
+
+/// Who decides on TLS between nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EncryptionChoice {
+    /// The spec does.
+    #[default]
+    Stated,
+    /// The spec is silent, so it is turned on once that harms nobody.
+    Default,
+    /// The spec is silent, and has seeds or encryption options that the operator knows nothing about. A cluster that
+    /// exists stays as it is.
+    Keep,
 }
 
 /// How pods are brought up to date.
@@ -172,55 +212,6 @@ impl RackGoal {
     /// The size of a new data volume, if known.
     pub fn volume_bytes(&self) -> Option<u64> {
         self.volumes.get(DATA_VOLUME).copied()
-    }
-}
-
-/// Values that cannot change once a node has data.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Pins {
-    /// Cassandra's major and minor version, such as `5.0`.
-    pub series: String,
-    /// Whether clients log in with a password.
-    pub authentication: bool,
-    /// Entries of `cassandra.yaml`, such as `cluster_name` and `num_tokens`.
-    pub settings: BTreeMap<String, String>,
-    /// Whether the cluster joined a ring that someone else runs.
-    #[serde(default)]
-    pub guest: bool,
-}
-
-impl Pins {
-    /// Pins with no settings yet.
-    pub fn new(series: impl Into<String>, authentication: bool) -> Self {
-        Self { series: series.into(), authentication, settings: BTreeMap::new(), guest: false }
-    }
-
-    /// The storage compatibility mode, if one is set.
-    pub(crate) fn storage_mode(&self) -> Option<&str> {
-        self.settings.get(STORAGE_MODE).map(String::as_str)
-    }
-
-    /// Each value that `wanted` would change: its name, the pinned value and the wanted one.
-    pub(crate) fn changes(&self, wanted: &Self) -> Vec<(String, String, String)> {
-        let mut all = vec![(
-            "spec.authentication.enabled".into(),
-            self.authentication.to_string(),
-            wanted.authentication.to_string(),
-        )];
-        if (&*self.series, &*wanted.series) != ("4.1", "5.0") {
-            all.push(("the release series of spec.version".to_owned(), self.series.clone(), wanted.series.clone()));
-        }
-        // Two rings that each have data would merge.
-        if wanted.guest && !self.guest {
-            all.push(("spec.extraSeeds".into(), "none".into(), "the seeds of another ring".into()));
-        }
-        for (key, value) in &wanted.settings {
-            all.push((key.clone(), self.settings.get(key).map_or("unset", |pinned| pinned).to_owned(), value.clone()));
-        }
-        all.retain(|(_, pinned, wanted)| pinned != wanted);
-        all
     }
 }
 

@@ -4,8 +4,7 @@
 //! (an [`Observation`]), and returns one step with its reason. There is no I/O, clock or randomness here, so the
 //! operator, `ringwright plan` and the simulator all run this same code.
 //!
-//! What this documentation shows is stable. Hidden items are shared between Ringwright's own crates, and may change in
-//! any release.
+//! A [`Step`] names its [`Action`](step::Action), and [`topology`] tells which pod joins or leaves next.
 //!
 //! ```
 //! use ringwright_planner::{DatacenterGoal, Goal, Next, Observation, decide};
@@ -17,42 +16,38 @@
 
 mod block;
 mod capacity;
-mod decide;
-mod degraded;
 mod encryption;
-mod exposure;
+mod facts;
 mod goal;
-mod ids;
-#[doc(hidden)]
-pub mod launch;
-#[doc(hidden)]
 pub mod ledger;
+pub mod look;
 pub mod observation;
 pub mod operation;
 pub mod overview;
+mod pairs;
+pub mod precondition;
+mod proposal;
 mod replication;
-mod report;
-mod sequel;
-#[doc(hidden)]
+mod schedule;
+mod status;
 pub mod step;
 pub mod task;
-mod topology;
+pub mod topology;
+mod workflows;
 
 pub use block::{Block, BlockReason};
-pub use decide::decide;
-#[doc(hidden)]
-pub use degraded::Degraded;
-pub use encryption::{Encryption, EncryptionChoice};
-#[doc(hidden)]
-pub use exposure::{Exposure, exposures};
-pub use goal::{DatacenterGoal, Goal, Pins, RackGoal, Rollout, Source};
-pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid};
+pub use goal::{DatacenterGoal, EncryptionChoice, Goal, RackGoal, Rollout, Source};
 #[doc(inline)]
 pub use ledger::Ledger;
 pub use observation::Observation;
-pub use replication::{Keyspaces, Replication, SYSTEM_AUTH};
-#[doc(hidden)]
-pub use report::{MemberReport, MemberState, Report, report};
 #[doc(inline)]
-pub use step::{Decision, Milestone, Next, Step};
-pub use topology::split_racks;
+pub use operation::Milestone;
+pub use ringwright_pod as pod;
+pub use ringwright_vocabulary::{
+    Backend, Encryption, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes, Replication, SYSTEM_AUTH,
+    Series, Slot, StorageMode, Timestamp, Uid, Version, split_racks,
+};
+pub use schedule::decide;
+pub use status::{Degraded, Exposure, MemberReport, MemberState, Report, exposures, report};
+#[doc(inline)]
+pub use step::{Decision, Next, Step};

@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
-    ids::pairs,
-    launch::{DATA_VOLUME, LauncherState, Roster, Ticket, Volume},
-};
+use ringwright_pod::{DATA_VOLUME, LauncherState, Marker, Roster, Ticket, Volume};
+
+use crate::{Block, Encryption, HostId, Keyspaces, Name, RackId, Series, Slot, Timestamp, Uid, pairs};
+
+/// How long Cassandra, by default, allows for gossip to reach every node.
+pub(crate) const RING_DELAY: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// One look at a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +28,6 @@ pub struct Observation {
     #[serde(with = "pairs")]
     pub claims: BTreeMap<Slot, Arc<[ClaimView]>>,
     /// The published roster.
-    #[doc(hidden)]
     pub roster: Option<Arc<Roster>>,
     /// The disruption budget.
     pub budget: Option<BudgetView>,
@@ -36,8 +36,39 @@ pub struct Observation {
     /// Whether every node was asked for its view of the ring, and not just a few.
     pub surveyed: bool,
     /// The node calls that this process started, by serial number. A restart forgets them.
-    #[doc(hidden)]
     pub calls: BTreeMap<u64, CallState>,
+    /// The writes that Kubernetes has refused since this look was taken. Other work goes on without them.
+    #[serde(skip)]
+    pub refused: Vec<(Write, Block)>,
+}
+
+impl Observation {
+    /// Whether deleting the slot's pod would let a volume go with it.
+    pub(crate) fn deletion_loses_data(&self, slot: &Slot) -> bool {
+        self.claims.get(slot).is_some_and(|claims| claims.iter().any(|claim| claim.terminating))
+            || self.pods.get(slot).is_some_and(|pod| pod.misplaced_data().is_some())
+    }
+}
+
+/// A kind of write to one object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Write {
+    /// Of the roster.
+    Roster,
+    /// Of the disruption budget.
+    Budget,
+    /// Of a StatefulSet's pod template, which includes its creation.
+    Template(RackId),
+    /// Of its replica count alone.
+    Replicas(RackId),
+    /// Its deletion.
+    Rack(RackId),
+    /// Of a pod's ticket.
+    Ticket(Slot),
+    /// A pod's deletion or eviction.
+    Pod(Slot),
+    /// Of a claim's size, or its deletion.
+    Claim(Uid),
 }
 
 /// A rack's StatefulSet.
@@ -61,6 +92,12 @@ pub struct RackView {
     /// The zone that its pod template names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Name>,
+    /// The release series of its pod template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<Series>,
+    /// That of the template which it had before an upgrade, if it can go back to that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_series: Option<Series>,
     /// Why Kubernetes refuses to make a pod that is missing, in its own words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
@@ -87,6 +124,9 @@ pub struct PodView {
     pub address: Option<IpAddr>,
     /// The revision that it was made from.
     pub revision: Name,
+    /// The release series of that revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<Series>,
     /// Whether it is being deleted.
     pub terminating: bool,
     /// Whether its deletion was asked for a while ago.
@@ -101,10 +141,8 @@ pub struct PodView {
     #[serde(default)]
     pub unready: bool,
     /// The ticket that it carries.
-    #[doc(hidden)]
     pub ticket: Option<Arc<Ticket>>,
     /// Its launcher's answer.
-    #[doc(hidden)]
     pub launcher: Option<LauncherState>,
     /// Cassandra's answer about itself.
     pub node: Option<NodeStatus>,
@@ -117,11 +155,9 @@ pub struct PodView {
     pub last_exit: Option<String>,
     /// How its spec puts the data somewhere other than the root of its claim.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[doc(hidden)]
     pub misplaced: Option<Misplaced>,
     /// Whether it runs the first release's launcher, which has no door.
     #[serde(default)]
-    #[doc(hidden)]
     pub doorless: bool,
     /// Whether it shares its worker's network.
     #[serde(default)]
@@ -129,6 +165,32 @@ pub struct PodView {
 }
 
 impl PodView {
+    /// Whether its node accepts clients.
+    pub(crate) fn serves(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.serving)
+    }
+
+    /// Whether its launcher answers, and has yet to start Cassandra.
+    pub(crate) fn is_gated(&self) -> bool {
+        self.launcher.as_ref().is_some_and(|launcher| launcher.started.is_none())
+    }
+
+    /// Why what it has in place of its data volume is not the claim.
+    pub(crate) fn off_claim(&self) -> Option<&String> {
+        self.misplaced.as_ref().map(|misplaced| &misplaced.cause).or(self.launcher.as_ref()?.mount_fault.as_ref())
+    }
+
+    /// The stage of TLS that its Cassandra was started with.
+    pub(crate) fn encryption(&self) -> Option<Encryption> {
+        self.launcher.as_ref().filter(|launcher| launcher.started.is_some()).map(|launcher| launcher.encryption)
+    }
+
+    /// The marker on its volume.
+    pub(crate) fn marker(&self) -> Option<&Marker> {
+        let Volume::Marked(marker) = &self.launcher.as_ref()?.volume else { return None };
+        Some(marker)
+    }
+
     /// How its data is misplaced, unless it is known to hold none.
     pub(crate) fn misplaced_data(&self) -> Option<&Misplaced> {
         let is_empty = |launcher: &LauncherState| matches!(launcher.volume, Volume::Empty | Volume::OnlyCommitLog);
@@ -136,9 +198,29 @@ impl PodView {
     }
 }
 
+/// Why a pod is of no use at present.
+pub(crate) fn trouble(pod: Option<&PodView>) -> String {
+    let Some(pod) = pod else {
+        return "its pod does not exist".into();
+    };
+    let waiting = pod.launcher.as_ref().and_then(|launcher| launcher.waiting.clone());
+    match &pod.node {
+        _ if pod.terminating => "its pod is stopping".into(),
+        // A container that keeps exiting goes through all the states below, again and again.
+        _ if !pod.serves()
+            && let Some(problem) = &pod.problem =>
+        {
+            problem.clone()
+        }
+        Some(node) if node.mode == Mode::Normal && !node.serving => "it does not accept clients".into(),
+        Some(node) if node.mode == Mode::Normal && pod.unready => "its pod is not ready".into(),
+        Some(node) => format!("its mode is {:?}", node.mode),
+        None => waiting.or(pod.last_exit.clone()).or(pod.silence.clone()).unwrap_or_else(|| "it is starting".into()),
+    }
+}
+
 /// A pod's spec that keeps the data from the root of its claim.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[doc(hidden)]
 pub struct Misplaced {
     /// The mount or variable that does it.
     pub cause: String,
@@ -195,6 +277,12 @@ pub struct NodeStatus {
     /// major compaction or a rebuild. False proves nothing.
     #[serde(default)]
     pub maintaining: bool,
+    /// Whether it is known to be streaming ranges of a member that is being removed. False proves nothing.
+    #[serde(default)]
+    pub restoring_replicas: bool,
+    /// If it leads a removal, the addresses from which it awaits word that their streams have ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removal_awaits: Vec<IpAddr>,
 }
 
 /// Cassandra's operation mode.
@@ -299,8 +387,6 @@ pub enum PeerState {
 
 /// How far a node call has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-#[doc(hidden)]
 pub enum CallState {
     /// No answer yet.
     Running,

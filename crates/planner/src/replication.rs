@@ -1,82 +1,15 @@
 //! What keyspaces demand of the ring.
 
-use std::{collections::BTreeMap, fmt};
+use crate::{Block, BlockReason, Keyspaces, Name, RackId, RackSizes, Replication, SYSTEM_AUTH, Slot};
 
-use serde::{Deserialize, Serialize};
+/// Keyspaces that each node keeps for itself.
+pub(crate) const LOCAL_KEYSPACES: [&str; 2] = ["system", "system_schema"];
+/// How many replicas a system keyspace gets in each datacenter.
+pub(crate) const SYSTEM_REPLICAS: u32 = 3;
 
-use crate::{Block, BlockReason, Name, Slot, topology::Shape};
-
-/// The keyspace that holds roles and passwords.
-pub const SYSTEM_AUTH: &str = "system_auth";
-
-/// Replicated keyspaces by name.
-pub type Keyspaces = BTreeMap<Name, Replication>;
-
-/// How a keyspace is replicated.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Replication {
-    /// `SimpleStrategy`: this many replicas, whatever their datacenter or rack.
-    Simple(u32),
-    /// `NetworkTopologyStrategy`: replicas per datacenter, on different racks where it can.
-    PerDatacenter(BTreeMap<Name, u32>),
-    /// Some other strategy, by class name. Nothing can be proven about it.
-    Other(String),
-}
-
-impl Replication {
-    /// `NetworkTopologyStrategy` with these factors.
-    pub fn per_datacenter(factors: impl IntoIterator<Item = (impl Into<Name>, u32)>) -> Self {
-        Self::PerDatacenter(factors.into_iter().map(|(name, factor)| (name.into(), factor)).collect())
-    }
-
-    /// The replicas that it names for `datacenter`.
-    pub fn factor(&self, datacenter: &str) -> u32 {
-        match self {
-            Self::PerDatacenter(factors) => factors.get(datacenter).copied().unwrap_or(0),
-            _ => 0,
-        }
-    }
-
-    /// How many replicas of any one range are sure to be up in `datacenter` while `down` are down.
-    fn survivors(&self, shape: &Shape, datacenter: &Name, down: &Shape) -> u32 {
-        let Some((factor, nodes)) = self.demand(shape, datacenter) else { return 0 };
-        let replicas = factor.min(nodes);
-        let worst = match self {
-            Self::PerDatacenter(_) => {
-                // Every rack holds a replica before any holds two.
-                let repeats = replicas.saturating_sub(shape.populated_racks(datacenter));
-                down.in_datacenter(datacenter).min(down.populated_racks(datacenter) + repeats)
-            }
-            _ => down.total(),
-        };
-        replicas.saturating_sub(worst)
-    }
-
-    /// The replicas asked for, and the nodes of `shape` that can hold them, as seen from `datacenter`.
-    fn demand(&self, shape: &Shape, datacenter: &Name) -> Option<(u32, u32)> {
-        match self {
-            Self::Simple(factor) => Some((*factor, shape.total())),
-            Self::PerDatacenter(factors) => {
-                Some((factors.get(datacenter).copied().unwrap_or(0), shape.in_datacenter(datacenter)))
-            }
-            Self::Other(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Replication {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Simple(factor) => write!(f, "{factor}"),
-            Self::PerDatacenter(factors) => {
-                let parts: Vec<_> = factors.iter().map(|(name, factor)| format!("{name}:{factor}")).collect();
-                f.write_str(&parts.join(","))
-            }
-            Self::Other(class) => f.write_str(class),
-        }
-    }
+/// The factor that `system_auth` should end at. A higher one that someone chose is kept, as far as it fits.
+pub(crate) fn roles_factor(current: u32, nodes: u32) -> u32 {
+    current.clamp(SYSTEM_REPLICAS.min(nodes), nodes)
 }
 
 /// Cassandra's own replicated keyspaces. They are matched by name, since a user may well call one `system_x`.
@@ -89,7 +22,7 @@ pub(crate) fn user_keyspaces(keyspaces: &Keyspaces) -> impl Iterator<Item = (&Na
 }
 
 /// Refuses `after` if it leaves a user keyspace with fewer nodes than replicas, because `datacenter` shrank.
-pub(crate) fn check(keyspaces: &Keyspaces, after: &Shape, datacenter: &Name) -> Result<(), Block> {
+pub(crate) fn check(keyspaces: &Keyspaces, after: &RackSizes, datacenter: &Name) -> Result<(), Block> {
     for (name, replication) in user_keyspaces(keyspaces) {
         let message = match (replication.demand(after, datacenter), replication) {
             (Some((factor @ 1.., _)), _) if after.in_datacenter(datacenter) == 0 => format!(
@@ -127,7 +60,7 @@ pub(crate) fn check_new_datacenter(keyspaces: &Keyspaces, datacenter: &Name) -> 
 }
 
 /// Whether a system keyspace would make Cassandra refuse the decommission that leads to `after`.
-pub(crate) fn system_keyspaces_object(keyspaces: &Keyspaces, after: &Shape, datacenter: &Name) -> bool {
+pub(crate) fn system_keyspaces_object(keyspaces: &Keyspaces, after: &RackSizes, datacenter: &Name) -> bool {
     let mut system = keyspaces.iter().filter(|(name, _)| is_system(name));
     system.any(|(_, replication)| replication.demand(after, datacenter).is_some_and(|(factor, nodes)| factor > nodes))
 }
@@ -146,7 +79,7 @@ impl Reach {
     ///
     /// It follows from racks and factors alone, not from tokens: nobody knows a future node's tokens, and a plan has
     /// to name the same nodes as the real run.
-    pub fn of(replication: &Replication, with: &Shape, node: &Slot) -> Self {
+    pub fn of(replication: &Replication, with: &RackSizes, node: &Slot) -> Self {
         let datacenter = &node.rack.datacenter;
         let Some((factor, nodes)) = replication.demand(with, datacenter) else { return Self::Cluster };
         if factor == 0 || factor >= nodes {
@@ -161,7 +94,7 @@ impl Reach {
         }
     }
 
-    pub fn covers(self, node: &Slot, other: &crate::RackId) -> bool {
+    pub fn covers(self, node: &Slot, other: &RackId) -> bool {
         match self {
             Self::Nobody => false,
             Self::Rack => node.rack == *other,
@@ -172,13 +105,13 @@ impl Reach {
 }
 
 /// Whether every range of every user keyspace is sure to have a local quorum while `down` are down.
-pub(crate) fn has_local_quorum(keyspaces: &Keyspaces, shape: &Shape, down: &Shape) -> bool {
-    shape.datacenters().into_iter().all(|datacenter| {
+pub(crate) fn has_local_quorum(keyspaces: &Keyspaces, sizes: &RackSizes, down: &RackSizes) -> bool {
+    sizes.datacenters().into_iter().all(|datacenter| {
         let needed = keyspaces.iter().filter(|(name, _)| !is_system(name) || &***name == SYSTEM_AUTH);
-        down.in_datacenter(datacenter) < shape.in_datacenter(datacenter)
+        down.in_datacenter(datacenter) < sizes.in_datacenter(datacenter)
             && needed.into_iter().all(|(_, replication)| {
-                let Some((factor, _)) = replication.demand(shape, datacenter) else { return down.total() == 0 };
-                factor == 0 || replication.survivors(shape, datacenter, down) > factor / 2
+                let Some((factor, _)) = replication.demand(sizes, datacenter) else { return down.total() == 0 };
+                factor == 0 || replication.survivors(sizes, datacenter, down) > factor / 2
             })
     })
 }
@@ -192,11 +125,11 @@ fn precious(keyspaces: &Keyspaces, authentication: bool) -> impl Iterator<Item =
 pub(crate) fn needs_every_member<'a>(
     keyspaces: &'a Keyspaces,
     authentication: bool,
-    shape: &Shape,
+    sizes: &RackSizes,
 ) -> Option<&'a Name> {
     let is_fragile = |replication: &Replication| {
-        shape.datacenters().into_iter().any(|datacenter| {
-            let demand = replication.demand(shape, datacenter);
+        sizes.datacenters().into_iter().any(|datacenter| {
+            let demand = replication.demand(sizes, datacenter);
             demand.is_none_or(|(factor, nodes)| factor > 0 && factor.min(nodes) <= factor / 2 + 1)
         })
     };
@@ -207,19 +140,20 @@ pub(crate) fn needs_every_member<'a>(
 pub(crate) fn last_copy<'a>(
     keyspaces: &'a Keyspaces,
     authentication: bool,
-    shape: &Shape,
+    sizes: &RackSizes,
     node: &Slot,
-    lost: &Shape,
+    lost: &RackSizes,
 ) -> Option<&'a Name> {
     let home = &node.rack.datacenter;
     let is_safe = |replication: &Replication| match replication {
         Replication::PerDatacenter(factors) => {
-            let has_copy = |datacenter| replication.survivors(shape, datacenter, lost) > 0;
+            let has_copy = |datacenter| replication.survivors(sizes, datacenter, lost) > 0;
             replication.factor(home) == 0 || factors.keys().any(has_copy)
         }
-        _ => replication.survivors(shape, home, lost) > 0,
+        Replication::Simple(_) | Replication::Other(_) => replication.survivors(sizes, home, lost) > 0,
     };
     // Nothing of value is in the other system keyspaces, but Cassandra refuses to start with no source for them.
+    // They are kept as widely as the roles, so they count only in a ring that is not ours to alter.
     let is_needed =
         |(name, replication): &(&Name, &Replication)| is_system(name) && **replication != Replication::Simple(1);
     precious(keyspaces, authentication)
@@ -232,10 +166,10 @@ pub(crate) fn last_copy<'a>(
 pub(crate) fn rack_hazard(
     keyspaces: &Keyspaces,
     authentication: bool,
-    shape: &Shape,
+    sizes: &RackSizes,
     datacenter: &Name,
 ) -> Option<String> {
-    let racks = shape.populated_racks(datacenter);
+    let racks = sizes.populated_racks(datacenter);
     precious(keyspaces, authentication).find_map(|(name, replication)| match replication {
         Replication::PerDatacenter(_) => Some(replication.factor(datacenter))
             .filter(|factor| *factor > racks)

@@ -1,14 +1,14 @@
 //! What [`decide`](crate::decide) returns.
 
-use std::{fmt, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr};
 
-use serde::{Deserialize, Serialize};
+use ringwright_pod::{Grant, Roster, Ticket};
 
 use crate::{
-    Block, HostId, Ledger, Name, RackId, Replication, Slot, Uid,
-    launch::{Grant, Roster, Ticket},
-    observation::ClaimView,
+    Block, HostId, Ledger, Milestone, Name, RackId, Replication, Slot, Uid,
+    observation::{ClaimView, Write},
     operation::Operation,
+    precondition::Precondition,
 };
 
 /// The outcome of one pass.
@@ -22,11 +22,18 @@ pub struct Decision {
     pub blocked: Vec<Block>,
     /// What the tasks are waiting for, if there are any.
     pub tasks_wait: Option<String>,
+    /// The same for each task, by its ID.
+    pub waits_by_task: BTreeMap<Uid, String>,
+}
+
+impl From<Next> for Decision {
+    fn from(next: Next) -> Self {
+        Self { next, blocked: Vec::new(), tasks_wait: None, waits_by_task: BTreeMap::new() }
+    }
 }
 
 /// What to do now.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Next {
     /// Take this step.
     Act(Box<Step>),
@@ -50,30 +57,35 @@ pub struct Step {
     /// The ledger to store.
     pub ledger: Ledger,
     /// What to do once it is stored.
-    #[doc(hidden)]
     pub action: Option<Action>,
     /// Why, for people.
     pub reason: String,
     /// What an administrator would call the action, for each node that it is about. Bookkeeping has no name.
     pub milestones: Vec<(Milestone, Slot)>,
     /// Whether it is a task's step, and says nothing about how near the cluster is to its spec.
-    #[doc(hidden)]
     pub for_task: bool,
     /// Whether it may follow another step with no new look. It then only copies the ledger, records an intent that
     /// can be taken back, or starts a cleanup. It never starts, stops or decommissions a node.
-    #[doc(hidden)]
-    pub may_be_sequel: bool,
+    pub needs_no_look: bool,
 }
 
-/// One Kubernetes write or one node call. Writes name the version of the object that was seen.
+impl Step {
+    pub(crate) fn new(ledger: Ledger, action: Option<Action>, reason: String) -> Self {
+        let milestones = action.as_ref().map(Action::milestones).unwrap_or_default();
+        Self { ledger, action, reason, milestones, for_task: false, needs_no_look: false }
+    }
+}
+
+/// One Kubernetes write, or calls to nodes. Writes name the version of the object that was seen.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Action {
     /// Publish the roster.
     PublishRoster(Roster),
     /// Create the rack's StatefulSet, or give it the goal's pod template.
     ApplyRack { rack: RackId, replicas: u32 },
+    /// Give the StatefulSet the pod template that it had before the upgrade.
+    RevertRack(RackId),
     /// Change only the StatefulSet's replica count.
     ScaleRack { rack: RackId, replicas: u32 },
     /// Delete a StatefulSet that has no pods.
@@ -96,8 +108,8 @@ pub enum Action {
     AbandonPod { slot: Slot, pod: Uid },
     /// Delete a claim.
     DeleteClaim(Discarded),
-    /// Start a call on the slot's node, if it is still `host`, and report its result under `serial`.
-    Call { slot: Slot, host: HostId, serial: u64, call: Call },
+    /// Start these calls together. They run detached from the pass.
+    Calls(Vec<NodeCall>),
 }
 
 /// Proof that a claim may be deleted. Only the planner can make one, and only from the ledger's record.
@@ -124,27 +136,27 @@ impl Discarded {
     }
 }
 
-/// Something that a node is asked to do. Each is harmless to repeat.
+/// A call to one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+pub struct NodeCall {
+    /// Where the node is.
+    pub slot: Slot,
+    /// Who it has to be. Addresses are reused, so this is checked first.
+    pub host: HostId,
+    /// The number under which the result is to be reported, in [`Observation::calls`](crate::Observation::calls).
+    pub serial: u64,
+    /// What it is asked to do.
+    pub call: Call,
+    /// What it has to confirm just before.
+    pub requires: Vec<Precondition>,
+}
+
+/// Something that a node is asked to do. Each is harmless to repeat.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Call {
-    /// Hand over its data and leave the ring.
-    Decommission {
-        /// Skip Cassandra's own replication check, which the system keyspaces would fail.
-        force: bool,
-    },
-    /// Drop the data that it no longer owns in these keyspaces.
-    Cleanup(Vec<Name>),
-    /// Run a full repair of `system_auth`.
-    RepairAuth,
-    /// Run a full repair of these keyspaces.
-    Repair(Vec<Name>),
-    /// Delete these hosts from its table of peers, if they are there.
-    ForgetPeers(Vec<HostId>),
-    /// Rewrite the old files of these keyspaces.
-    UpgradeSstables(Vec<Name>),
-    /// Fail if a snapshot has this name.
-    CheckSnapshot(Name),
+    /// Nothing but confirm the preconditions.
+    Check,
     /// Do one piece of work. A snapshot takes the place of one with the same name.
     Run {
         /// The work.
@@ -152,15 +164,14 @@ pub enum Call {
         /// A job to wait for instead, unless the node has forgotten it.
         resume: Option<String>,
     },
-    /// Alter a keyspace, but only if it and the ring are still as they were seen. Sent late, this could ask for more
-    /// replicas of `system_auth` than there are nodes, and then nobody could log in to undo it.
-    Replicate {
+    /// Do these in turn, and stop at the first that fails.
+    RunEach(Vec<Operation>),
+    /// Delete these hosts from its table of peers, if they are there.
+    ForgetPeers(Vec<HostId>),
+    /// Change the replication of a keyspace.
+    AlterKeyspace {
         /// The keyspace.
         keyspace: Name,
-        /// The replication that was seen.
-        from: Replication,
-        /// The number of token owners that was seen.
-        members: usize,
         /// The new replication.
         to: Replication,
         /// Someone else's node to log in at, while none of ours can check a password.
@@ -170,111 +181,84 @@ pub enum Call {
     SecureLogins,
 }
 
-/// A step as an administrator would name it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Milestone {
-    /// The first node starts a ring.
-    Found,
-    /// A node bootstraps.
-    Join,
-    /// A node drops data that it no longer owns.
-    Cleanup,
-    /// A node hands over its data and leaves.
-    Decommission,
-    /// A departed node's claims are deleted.
-    DeleteVolume,
-    /// A pod is replaced on the same volumes.
-    Restart,
-    /// A node repairs.
-    Repair,
-    /// A node takes over a dead member's tokens.
-    Replace,
-    /// A dead member is dropped from the ring.
-    RemoveNode,
-    /// A member ends the gossip about a node that died while it was joining.
-    Assassinate,
-    /// A node copies a keyspace from another datacenter.
-    Rebuild,
-    /// A node rewrites its old files.
-    UpgradeSstables,
-    /// A node flushes its memtables.
-    Flush,
-    /// A node runs a major compaction.
-    Compact,
-    /// A node drops deleted rows.
-    GarbageCollect,
-    /// A node checks and rewrites its files.
-    Scrub,
-    /// A node takes a snapshot.
-    Snapshot,
-    /// A node deletes a snapshot.
-    ClearSnapshot,
-    /// A node stops, with the whole cluster.
-    Stop,
-    /// A node of a stopped cluster starts.
-    Start,
-    /// A volume grows in place.
-    ExpandVolume,
-    /// The replication of a keyspace changes.
-    AlterKeyspace,
-    /// The superuser is created or gets a new password, and the `cassandra` role is disabled.
-    SecureLogins,
-    /// A node of a copy forgets the ring that it was copied from.
-    Separate,
-}
-
-impl fmt::Display for Milestone {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+impl From<Operation> for Call {
+    fn from(operation: Operation) -> Self {
+        Self::Run { operation, resume: None }
     }
 }
 
 impl Call {
+    /// The work that it has the backend do.
+    pub fn operations(&self) -> &[Operation] {
+        match self {
+            Self::Run { operation, .. } => std::slice::from_ref(operation),
+            Self::RunEach(operations) => operations,
+            Self::Check | Self::ForgetPeers(_) | Self::AlterKeyspace { .. } | Self::SecureLogins => &[],
+        }
+    }
+
     fn milestone(&self) -> Option<Milestone> {
-        Some(match self {
-            Self::Decommission { .. } => Milestone::Decommission,
-            Self::Cleanup(_) => Milestone::Cleanup,
-            Self::RepairAuth | Self::Repair(_) => Milestone::Repair,
-            Self::UpgradeSstables(_) => Milestone::UpgradeSstables,
-            Self::Replicate { .. } => Milestone::AlterKeyspace,
-            Self::SecureLogins => Milestone::SecureLogins,
-            Self::CheckSnapshot(_) | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => return None,
-            Self::Run { operation, .. } => operation.milestone(),
-        })
+        match self {
+            Self::AlterKeyspace { .. } => Some(Milestone::AlterKeyspace),
+            Self::SecureLogins => Some(Milestone::SecureLogins),
+            Self::Check | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => None,
+            Self::Run { .. } | Self::RunEach(_) => Some(self.operations().first()?.kind().milestone()),
+        }
     }
 }
 
 impl Action {
-    pub(crate) fn milestones(&self) -> Vec<(Milestone, Slot)> {
+    /// The write that it makes, by which a refusal is [reported](crate::Observation::refused).
+    pub fn write(&self) -> Option<Write> {
+        Some(match self {
+            Self::PublishRoster(_) => Write::Roster,
+            Self::SetBudget { .. } => Write::Budget,
+            Self::ApplyRack { rack, .. } | Self::RevertRack(rack) => Write::Template(rack.clone()),
+            Self::ScaleRack { rack, .. } => Write::Replicas(rack.clone()),
+            Self::DeleteRack(rack) | Self::ReleaseRack(rack) => Write::Rack(rack.clone()),
+            Self::GiveTicket { slot, .. } => Write::Ticket(slot.clone()),
+            Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } | Self::AbandonPod { slot, .. } => {
+                Write::Pod(slot.clone())
+            }
+            Self::RestartPods(pods) => Write::Pod(pods.first()?.0.clone()),
+            Self::ExpandClaim { claim, .. } | Self::DeleteClaim(Discarded { claim, .. }) => {
+                Write::Claim(claim.uid.clone())
+            }
+            Self::Calls(_) => return None,
+        })
+    }
+
+    fn milestones(&self) -> Vec<(Milestone, Slot)> {
         let (milestone, slot) = match self {
             Self::GiveTicket { slot, ticket } => match ticket.grant {
-                Grant::Found { .. } => (Some(Milestone::Found), slot),
-                Grant::Join { .. } => (Some(Milestone::Join), slot),
-                Grant::Replace { .. } => (Some(Milestone::Replace), slot),
-                Grant::Separate { .. } => (Some(Milestone::Separate), slot),
+                Grant::Found { .. } => (Milestone::Found, slot),
+                Grant::Join { .. } => (Milestone::Join, slot),
+                Grant::Replace { .. } => (Milestone::Replace, slot),
+                Grant::Separate { .. } => (Milestone::Separate, slot),
                 Grant::Stay { .. }
                 | Grant::Leave { .. }
                 | Grant::Resume { .. }
                 | Grant::Return
-                | Grant::Hold { .. } => (None, slot),
+                | Grant::Hold { .. } => return Vec::new(),
             },
-            Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } => (Some(Milestone::Restart), slot),
+            Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } => (Milestone::Restart, slot),
             Self::RestartPods(pods) => {
                 return pods.iter().map(|(slot, _)| (Milestone::Restart, slot.clone())).collect();
             }
-            Self::DeleteClaim(proof) => (Some(Milestone::DeleteVolume), proof.slot()),
-            Self::ExpandClaim { slot, .. } => (Some(Milestone::ExpandVolume), slot),
-            Self::Call { slot, call, .. } => (call.milestone(), slot),
+            Self::DeleteClaim(proof) => (Milestone::DeleteVolume, proof.slot()),
+            Self::ExpandClaim { slot, .. } => (Milestone::ExpandVolume, slot),
+            Self::Calls(calls) => {
+                return calls.iter().filter_map(|one| Some((one.call.milestone()?, one.slot.clone()))).collect();
+            }
             Self::PublishRoster(_)
             | Self::ApplyRack { .. }
+            | Self::RevertRack(_)
             | Self::ScaleRack { .. }
             | Self::DeleteRack(_)
             | Self::ReleaseRack(_)
             | Self::AbandonPod { .. }
             | Self::SetBudget { .. } => return Vec::new(),
         };
-        milestone.map(|milestone| (milestone, slot.clone())).into_iter().collect()
+        vec![(milestone, slot.clone())]
     }
 }

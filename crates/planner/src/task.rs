@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{HostId, Name, Slot, Timestamp, Uid, operation::OperationKind};
+#[doc(inline)]
+pub use crate::operation::Chore;
+use crate::{
+    HostId, Name, Slot, Timestamp, Uid,
+    operation::{Course, OperationKind, Scope},
+};
 
 /// A request that has not been reported as finished.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +29,7 @@ pub struct Task {
     pub keyspaces: Vec<Name>,
     /// Only these tables of the one keyspace. Empty means all.
     pub tables: Vec<Name>,
-    /// How many nodes of one rack may work at once.
+    /// How many nodes of one rack may work at once. A snapshot is taken by all at once.
     pub parallelism: u32,
     /// How often a node's failure is followed by another try.
     pub retries: u32,
@@ -57,85 +62,51 @@ impl Task {
     }
 }
 
-/// What a task does.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "most are the operations of the same name")]
-pub enum Chore {
-    Cleanup,
-    Rebuild {
-        source: Name,
-    },
-    UpgradeSstables,
-    Repair,
-    Flush,
-    Compact,
-    GarbageCollect,
-    Scrub,
-    Snapshot {
-        tag: Name,
-    },
-    ClearSnapshot {
-        tag: Name,
-    },
-    /// Restart the members, as a rollout does.
-    Restart,
-    /// Drop a dead member. Its slot then gets a fresh node.
-    RemoveNode {
-        host: HostId,
-    },
-    /// Give up a member's volumes, and stream its ranges to a new node that takes over its tokens.
-    Replace {
-        host: HostId,
-        /// Go ahead even if it holds the only copy of something.
-        accept_data_loss: bool,
-    },
-}
-
 impl Chore {
-    /// The operation that a backend has to offer for it.
-    #[doc(hidden)]
-    pub fn operation(&self) -> Option<OperationKind> {
-        Some(match self {
-            Self::Cleanup => OperationKind::Cleanup,
-            Self::Rebuild { .. } => OperationKind::Rebuild,
-            Self::UpgradeSstables => OperationKind::UpgradeSstables,
-            Self::Repair => OperationKind::Repair,
-            Self::Flush => OperationKind::Flush,
-            Self::Compact => OperationKind::Compact,
-            Self::GarbageCollect => OperationKind::GarbageCollect,
-            Self::Scrub => OperationKind::Scrub,
-            Self::Snapshot { .. } => OperationKind::Snapshot,
-            Self::ClearSnapshot { .. } => OperationKind::ClearSnapshot,
-            Self::RemoveNode { .. } => OperationKind::RemoveNode,
-            Self::Restart | Self::Replace { .. } => return None,
-        })
-    }
-
-    /// The member that it gives up. Such a task does not queue: the tasks before it may be waiting for that member.
-    #[doc(hidden)]
-    pub fn victim(&self) -> Option<HostId> {
-        match self {
-            Self::RemoveNode { host } | Self::Replace { host, .. } => Some(*host),
-            _ => None,
+    /// The member that it gives up. Such a task waits for no other, since they may be waiting for that member.
+    pub fn given_up(&self) -> Option<HostId> {
+        match self.course() {
+            Course::RemoveNode(host) | Course::Replace(host) => Some(host),
+            Course::Keyspaces(_)
+            | Course::Repair
+            | Course::Rebuild(_)
+            | Course::Snapshot(_)
+            | Course::ClearSnapshot(_)
+            | Course::Restart => None,
         }
     }
 
-    /// Whether it may run while ranges move or members restart.
-    pub(crate) fn is_harmless(&self) -> bool {
-        matches!(self, Self::Flush | Self::Snapshot { .. } | Self::ClearSnapshot { .. })
+    /// The operation that a backend has to offer for it.
+    pub(crate) fn operation(&self) -> Option<OperationKind> {
+        match self.course() {
+            Course::Keyspaces(operation) => Some(operation(Scope::new("")).kind()),
+            Course::Repair => Some(OperationKind::Repair),
+            Course::Rebuild(_) => Some(OperationKind::Rebuild),
+            Course::Snapshot(_) => Some(OperationKind::Snapshot),
+            Course::ClearSnapshot(_) => Some(OperationKind::ClearSnapshot),
+            Course::RemoveNode(_) => Some(OperationKind::RemoveNode),
+            Course::Restart | Course::Replace(_) => None,
+        }
     }
 
     /// Whether each of a node's calls is for one keyspace, and so does not depend on the one before.
     pub(crate) fn is_by_keyspace(&self) -> bool {
-        !matches!(self, Self::Snapshot { .. } | Self::ClearSnapshot { .. })
-            && self.victim().is_none()
-            && *self != Self::Restart
+        matches!(self.course(), Course::Keyspaces(_) | Course::Repair | Course::Rebuild(_))
     }
 
-    /// Whether it is about ranges, and so needs a whole and steady ring.
+    /// Whether it keeps a node's disks busy for long, and must not meet a topology change or a restart.
+    pub(crate) fn is_heavy(&self) -> bool {
+        self.is_by_keyspace() && *self != Self::Flush
+    }
+
+    /// Whether it makes other nodes work too, and needs them all to be of one version.
+    pub(crate) fn streams(&self) -> bool {
+        matches!(self.course(), Course::Repair | Course::Rebuild(_))
+    }
+
+    /// Whether it is about ranges, and so needs every member up.
     pub(crate) fn needs_ring(&self) -> bool {
-        matches!(self, Self::Cleanup | Self::Repair | Self::Rebuild { .. })
+        self.streams() || *self == Self::Cleanup
     }
 }
 
@@ -145,15 +116,13 @@ impl Chore {
 pub struct TaskRun {
     /// The task.
     pub id: Uid,
-    /// Whether it took its turn in the queue. At most one such run is open.
-    #[doc(hidden)]
-    pub queued: bool,
+    /// Whether its calls hold up topology changes and restarts, even once the task has been deleted.
+    pub heavy: bool,
     /// When it began.
     pub began: Timestamp,
     /// The keyspaces that each node goes through.
     pub keyspaces: Vec<Name>,
     /// The nodes.
-    #[doc(hidden)]
     pub nodes: Vec<TaskNode>,
     /// How it ended.
     pub end: Option<TaskEnd>,
@@ -162,7 +131,6 @@ pub struct TaskRun {
 /// One node's part in a task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct TaskNode {
     /// Where it is.
     pub slot: Slot,
@@ -213,7 +181,7 @@ pub struct TaskEnd {
 
 /// A task that has been run, so that a stale read of it is not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Finished {
+pub struct Finished {
     /// The task.
     pub id: Uid,
     /// Whether all of it was done.

@@ -5,111 +5,61 @@
 
 use std::{
     cmp::{Ordering, Reverse},
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
 };
 
-use crate::{DatacenterGoal, Ledger, Name, RackId, Slot};
+use crate::{DatacenterGoal, Goal, Ledger, Name, RackId, RackSizes, Slot, split_racks};
 
-/// Splits `nodes` over `racks` as evenly as possible. The first racks take the remainder.
+/// The size of each rack once `goal` is reached from `present`. A remainder stays where the nodes already are.
 ///
 /// ```
-/// assert_eq!(ringwright_planner::split_racks(8, 3), [3, 3, 2]);
+/// use ringwright_planner::{DatacenterGoal, Goal, RackId, RackSizes, topology};
+///
+/// let goal = Goal::new().with_datacenter("dc1", DatacenterGoal::spread(4, ["a", "b", "c"]));
+/// let sizes = topology::rack_sizes(&goal, &RackSizes::default());
+/// assert_eq!((sizes.in_rack(&RackId::new("dc1", "a")), sizes.total()), (2, 4));
 /// ```
-pub fn split_racks(nodes: u32, racks: u32) -> Vec<u32> {
-    (0..racks).map(|index| nodes / racks + u32::from(index < nodes % racks)).collect()
+pub fn rack_sizes(goal: &Goal, present: &RackSizes) -> RackSizes {
+    let datacenters = present.datacenters().into_iter().chain(goal.datacenters.keys());
+    datacenters.fold(present.clone(), |sizes, name| with_goal(&sizes, name, goal.datacenters.get(name)))
 }
 
-/// How many nodes each populated rack has.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Shape(BTreeMap<RackId, u32>);
-
-impl<'a> FromIterator<&'a Slot> for Shape {
-    fn from_iter<I: IntoIterator<Item = &'a Slot>>(slots: I) -> Self {
-        let mut shape = Self::default();
-        let slots: Vec<_> = slots.into_iter().collect();
-        for run in slots.chunk_by(|a, b| a.rack == b.rack) {
-            *shape.0.entry(run[0].rack.clone()).or_default() += u32::try_from(run.len()).unwrap_or(u32::MAX);
-        }
-        shape
-    }
+/// Where the next node joins on the way to `target`, which [`rack_sizes`] gives.
+///
+/// A free slot below a member comes first, even if its rack is to shrink: only a rack's last pod can be taken away.
+pub fn next_to_join(ledger: &Ledger, target: &RackSizes) -> Option<Slot> {
+    hole(ledger, target).or_else(|| Some(first_free(ledger, ledger.rack_sizes().next_gain(target)?)))
 }
 
-impl Shape {
-    pub fn total(&self) -> u32 {
-        self.0.values().sum()
-    }
+/// The member that leaves next on the way to `target`. All joins come first, and [`decide`](crate::decide) may refuse
+/// the change, for example for a keyspace's replication.
+pub fn next_to_leave<'a>(ledger: &'a Ledger, target: &RackSizes) -> Option<&'a Slot> {
+    members_of(ledger, ledger.rack_sizes().next_loss(target)?).next_back()
+}
 
-    pub fn in_rack(&self, rack: &RackId) -> u32 {
-        self.0.get(rack).copied().unwrap_or(0)
+/// `present` with one datacenter as `goal` wants it.
+pub(crate) fn with_goal(present: &RackSizes, datacenter: &Name, goal: Option<&DatacenterGoal>) -> RackSizes {
+    let mut target = present.clone();
+    present.racks_of(datacenter).for_each(|(rack, _)| target.set(rack, 0));
+    let Some(goal) = goal else { return target };
+    let mut racks: Vec<_> =
+        goal.racks.iter().map(|(name, rack)| (RackId::new(datacenter.clone(), name.clone()), rack.size)).collect();
+    if let Some(total) = goal.total {
+        racks.sort_by_key(|(rack, _)| Reverse(present.in_rack(rack)));
+        let shares = split_racks(total, u32::try_from(racks.len()).unwrap_or(u32::MAX));
+        racks.iter_mut().zip(shares).for_each(|((_, size), share)| *size = share);
     }
+    racks.iter().for_each(|(rack, size)| target.set(rack, *size));
+    target
+}
 
-    pub fn racks(&self) -> impl Iterator<Item = (&RackId, u32)> {
-        self.0.iter().map(|(rack, &nodes)| (rack, nodes))
-    }
-
-    pub fn racks_of(&self, datacenter: &Name) -> impl Iterator<Item = (&RackId, u32)> {
-        self.racks().filter(move |(rack, _)| rack.datacenter == *datacenter)
-    }
-
-    pub fn in_datacenter(&self, datacenter: &Name) -> u32 {
-        self.racks_of(datacenter).map(|(_, nodes)| nodes).sum()
-    }
-
-    pub fn populated_racks(&self, datacenter: &Name) -> u32 {
-        self.racks_of(datacenter).map(|_| 1).sum()
-    }
-
-    pub fn datacenters(&self) -> BTreeSet<&Name> {
-        self.0.keys().map(|rack| &rack.datacenter).collect()
-    }
-
-    pub fn add(&mut self, rack: &RackId) {
-        match self.0.get_mut(rack) {
-            Some(nodes) => *nodes += 1,
-            None => self.set(rack, 1),
-        }
-    }
-
-    pub fn remove(&mut self, rack: &RackId) {
-        self.set(rack, self.in_rack(rack).saturating_sub(1));
-    }
-
-    pub fn set(&mut self, rack: &RackId, nodes: u32) {
-        if nodes == 0 {
-            self.0.remove(rack);
-        } else {
-            self.0.insert(rack.clone(), nodes);
-        }
-    }
-
-    /// This shape with one datacenter as `goal` wants it.
-    pub fn with_goal(&self, datacenter: &Name, goal: Option<&DatacenterGoal>) -> Self {
-        let mut target = self.clone();
-        target.0.retain(|rack, _| rack.datacenter != *datacenter);
-        let Some(goal) = goal else { return target };
-        let mut racks: Vec<_> =
-            goal.racks.iter().map(|(name, rack)| (RackId::new(datacenter.clone(), name.clone()), rack.size)).collect();
-        if let Some(total) = goal.total {
-            // The remainder stays where the nodes already are.
-            racks.sort_by_key(|(rack, _)| Reverse(self.in_rack(rack)));
-            let shares = split_racks(total, u32::try_from(racks.len()).unwrap_or(u32::MAX));
-            racks.iter_mut().zip(shares).for_each(|((_, size), share)| *size = share);
-        }
-        racks.iter().for_each(|(rack, size)| target.set(rack, *size));
-        target
-    }
-
-    /// The rack that gains the next node on the way to `target`.
-    pub fn next_gain<'a>(&self, target: &'a Self) -> Option<&'a RackId> {
-        let short = target.racks().filter(|&(rack, wanted)| self.in_rack(rack) < wanted);
-        short.map(|(rack, _)| rack).min_by_key(|rack| self.in_rack(rack))
-    }
-
-    /// The rack that loses the next node on the way to `target`.
-    pub fn next_loss(&self, target: &Self) -> Option<&RackId> {
-        let over = self.racks().filter(|&(rack, nodes)| nodes > target.in_rack(rack));
-        over.max_by_key(|&(_, nodes)| nodes).map(|(rack, _)| rack)
-    }
+/// A free slot below a member, in a rack that is to stay.
+pub(crate) fn hole(ledger: &Ledger, target: &RackSizes) -> Option<Slot> {
+    let sizes = ledger.rack_sizes();
+    let is_uneven = |(rack, nodes): &(&RackId, u32)| {
+        target.in_rack(rack) > 0 && members_of(ledger, rack).next_back().is_some_and(|last| last.ordinal >= *nodes)
+    };
+    sizes.racks().find(is_uneven).map(|(rack, _)| first_free(ledger, rack))
 }
 
 /// The members of `rack`, by ordinal.
@@ -124,7 +74,7 @@ pub(crate) fn first_free(ledger: &Ledger, rack: &RackId) -> Slot {
 }
 
 /// The replication factor that a node joining `rack` chooses its tokens for.
-pub(crate) fn allocation_factor(present: &Shape, target: &Shape, rack: &RackId) -> u32 {
+pub(crate) fn allocation_factor(present: &RackSizes, target: &RackSizes, rack: &RackId) -> u32 {
     // Cassandra refuses to start when there is more than one rack, but fewer racks than this factor.
     let two_now = present.in_rack(rack) > 0 && present.populated_racks(&rack.datacenter) == 2;
     if two_now || target.populated_racks(&rack.datacenter) == 2 { 2 } else { 3 }

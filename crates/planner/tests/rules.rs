@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 
 use proptest::{prelude::*, test_runner::RngSeed};
-use ringwright_planner::{
-    HostId, Ledger, Pins, Source, Uid,
-    launch::{Grant, Home, Identity, Marker, Role, Roster, Run, Start, Ticket, Volume, next_marker, start_rule},
-    split_racks,
+use ringwright_planner::{HostId, Ledger, Pins, Source, Uid, split_racks};
+use ringwright_pod::{
+    Grant, Home, Identity, Marker, Role, Roster, Run, Start, Ticket, Volume, next_marker, start_rule,
 };
 
 proptest! {

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use ringwright_planner::{
     Next,
-    launch::Grant,
-    operation::Operation,
+    operation::{Operation, OperationKind},
     step::{Action, Call},
 };
+use ringwright_pod::Grant;
 
 use crate::{Fault, World, model::Phase};
 
@@ -93,41 +93,44 @@ impl StepKind {
                 Self::Waiting
             };
         };
-        match &step.action {
-            Some(Action::PublishRoster(_)) => Self::Roster,
-            Some(Action::ApplyRack { .. }) => Self::ApplyRack,
-            Some(Action::ScaleRack { .. }) => Self::ScaleRack,
-            Some(Action::DeleteRack(_)) => Self::DeleteRack,
-            Some(Action::GiveTicket { ticket, .. }) => match ticket.grant {
+        let Some(action) = &step.action else { return Self::Record };
+        match action {
+            Action::PublishRoster(_) => Self::Roster,
+            Action::ApplyRack { .. } | Action::RevertRack(_) => Self::ApplyRack,
+            Action::ScaleRack { .. } => Self::ScaleRack,
+            Action::DeleteRack(_) => Self::DeleteRack,
+            Action::GiveTicket { ticket, .. } => match ticket.grant {
                 Grant::Found { .. } => Self::Found,
                 Grant::Join { .. } => Self::Join,
                 Grant::Replace { .. } => Self::Replace,
                 Grant::Stay { .. } => Self::Stay,
                 Grant::Leave { .. } => Self::Leave,
-                _ => Self::Resume,
+                Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } | Grant::Separate { .. } => Self::Resume,
             },
-            Some(Action::RecreatePod { .. } | Action::AbandonPod { .. }) => Self::RecreatePod,
-            Some(Action::RestartPods(_)) => Self::RestartRack,
-            Some(Action::SetBudget { .. }) => Self::Budget,
-            Some(Action::ExpandClaim { .. } | Action::ReleaseRack(_)) => Self::Expand,
-            Some(Action::RestartPod { .. }) => Self::RestartPod,
-            Some(Action::DeleteClaim(_)) => Self::DeleteClaim,
-            Some(Action::Call { call, .. }) => match call {
-                Call::Decommission { .. } => Self::Decommission,
-                Call::Cleanup(_) => Self::Cleanup,
-                Call::RepairAuth | Call::Repair(_) => Self::Repair,
-                Call::Replicate { .. } => Self::AlterKeyspace,
-                Call::SecureLogins => Self::SecureLogins,
-                Call::Run { operation: Operation::RemoveNode(_), .. } => Self::RemoveNode,
-                Call::Run { operation: Operation::Rebuild { .. }, .. } => Self::Rebuild,
-                _ => Self::Maintain,
-            },
-            _ => Self::Record,
+            Action::RecreatePod { .. } | Action::AbandonPod { .. } => Self::RecreatePod,
+            Action::RestartPods(_) => Self::RestartRack,
+            Action::SetBudget { .. } => Self::Budget,
+            Action::ExpandClaim { .. } | Action::ReleaseRack(_) => Self::Expand,
+            Action::RestartPod { .. } => Self::RestartPod,
+            Action::DeleteClaim(_) => Self::DeleteClaim,
+            Action::Calls(calls) => calls.first().map_or(Self::Record, |first| Self::of_call(&first.call)),
+        }
+    }
+
+    fn of_call(call: &Call) -> Self {
+        match (call, call.operations().first().map(Operation::kind)) {
+            (Call::AlterKeyspace { .. }, _) => Self::AlterKeyspace,
+            (Call::SecureLogins, _) => Self::SecureLogins,
+            (Call::RunEach(_), Some(OperationKind::Cleanup)) => Self::Cleanup,
+            (Call::RunEach(_), Some(OperationKind::Repair)) => Self::Repair,
+            (_, Some(OperationKind::Decommission)) => Self::Decommission,
+            (_, Some(OperationKind::RemoveNode)) => Self::RemoveNode,
+            (_, Some(OperationKind::Rebuild)) => Self::Rebuild,
+            (Call::Check | Call::Run { .. } | Call::RunEach(_) | Call::ForgetPeers(_), _) => Self::Maintain,
         }
     }
 
     /// Whether `fault` has anything to strike during a pass of this kind.
-    #[doc(hidden)]
     pub fn admits(self, fault: Fault) -> bool {
         let is_call = matches!(
             self,
@@ -169,7 +172,6 @@ impl Coverage {
     }
 
     /// Every pair that can occur, with its count.
-    #[doc(hidden)]
     pub fn pairs(&self) -> impl Iterator<Item = (Fault, StepKind, u64)> {
         let all = Fault::ALL.iter().flat_map(|fault| StepKind::ALL.iter().map(|kind| (*fault, *kind)));
         all.filter(|(fault, kind)| kind.admits(*fault))

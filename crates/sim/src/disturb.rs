@@ -2,7 +2,9 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use ringwright_planner::{Goal, Name, RackId, Replication, Slot, Source, Uid, step::Call, task::Task};
+use ringwright_planner::{
+    Goal, Name, RackId, Replication, Slot, Source, Uid, observation::Write, operation::Operation, task::Task,
+};
 
 use crate::{Fault, Sim, world::TICK};
 
@@ -18,6 +20,7 @@ impl Sim {
         goal.source.generation += 1;
         goal.tasks.clone_from(&self.world.goal().tasks);
         self.world.kube.goal = Arc::new(goal);
+        self.world.rolled_out.clear();
     }
 
     /// Deletes the resource, with its StatefulSets and roster, and applies `goal` as a new one.
@@ -66,6 +69,39 @@ impl Sim {
     /// Makes the storage class refuse to grow volumes.
     pub fn forbid_expansion(&mut self) {
         self.world.fixed_volumes = true;
+    }
+
+    /// Has Kubernetes refuse these writes from now on, and no others.
+    pub fn refuse_writes(&mut self, writes: impl IntoIterator<Item = Write>) {
+        self.world.refusing = writes.into_iter().collect();
+    }
+
+    /// Fills the data volume in `slot` with a snapshot. Its node stops serving until it is restarted.
+    pub fn fill_volume(&mut self, slot: &Slot) {
+        self.world.nodes.fill(slot);
+    }
+
+    /// Says whether the first of the nodes that someone else runs is up.
+    pub fn set_foreigner_alive(&mut self, alive: bool) {
+        self.world.nodes.foreign.first().copied().into_iter().for_each(|host| self.world.nodes.set_alive(host, alive));
+    }
+
+    /// Has the others drop their datacenters from every keyspace and decommission their nodes, as a migration ends.
+    pub fn retire_foreigners(&mut self) {
+        let nodes = &mut self.world.nodes;
+        let hosts = std::mem::take(&mut nodes.foreign);
+        let entries: Vec<_> =
+            hosts.iter().filter_map(|host| Some((*host, nodes.ring.entries.remove(host)?.slot.rack))).collect();
+        for (name, mut replication) in (*nodes.ring.keyspaces).clone() {
+            if let Replication::PerDatacenter(factors) = &mut replication {
+                factors.retain(|datacenter, _| entries.iter().all(|(_, rack)| rack.datacenter != *datacenter));
+            }
+            nodes.define_keyspace(name, replication);
+        }
+        for (host, rack) in entries {
+            nodes.ring.leave(host, &rack);
+            nodes.set_alive(host, false);
+        }
     }
 
     /// Gives every claim a new UID, as a restore from a backup does.
@@ -156,6 +192,6 @@ impl Sim {
 
     /// Runs `nodetool decommission` on a node behind the operator's back.
     pub fn decommission_by_hand(&mut self, slot: &Slot) {
-        self.world.nodes.begin(slot, &Call::Decommission { force: false });
+        self.world.nodes.begin(slot, &Operation::Decommission { force: false }.into());
     }
 }

@@ -2,13 +2,12 @@
 
 use fastrand::Rng;
 use ringwright_planner::{
-    DatacenterGoal, Goal, Replication,
+    Backend, DatacenterGoal, Encryption, EncryptionChoice, Goal, Replication,
     task::{Chore, Task},
 };
+use ringwright_pod::COMMIT_LOG_VOLUME;
 
-use ringwright_planner::launch::COMMIT_LOG_VOLUME;
-
-use crate::{Failure, Fault, Injection, Outcome, Scenario};
+use crate::{Failure, Fault, Injection, Outcome, Scenario, start::FOREIGN};
 
 /// A scenario and its faults, all of which follow from one seed.
 #[derive(Clone, Debug)]
@@ -33,7 +32,7 @@ pub(crate) fn faults(random: &mut Rng, passes: usize) -> Vec<Injection> {
     std::iter::once(first).chain((1..count).map(one)).collect()
 }
 
-/// Adds something other than a resize to half of the changes. Returns about how many passes it takes.
+/// Adds something other than a resize to three in four of the changes. Returns about how many passes it takes.
 fn vary(random: &mut Rng, from: &mut Goal, to: &mut Goal, factors: &mut Vec<(&str, u32)>) -> usize {
     let per_node = usize::try_from(to.size()).unwrap_or(0) * 12;
     match random.u8(..20) {
@@ -76,6 +75,33 @@ fn vary(random: &mut Rng, from: &mut Goal, to: &mut Goal, factors: &mut Vec<(&st
             return 80;
         }
         9 => *(if random.bool() { &mut from.stopped } else { &mut to.stopped }) = true,
+        10 => {
+            (from.encryption, to.encryption) = (Encryption::Off, Encryption::Required);
+            match random.u8(..4) {
+                0 => std::mem::swap(&mut from.encryption, &mut to.encryption),
+                1 => to.encryption_choice = EncryptionChoice::Default,
+                _ => {}
+            }
+            return per_node * 3;
+        }
+        11 => {
+            (to.rollout.canary, to.rollout.by_rack) = (Some(random.u32(1..=8)), random.bool());
+            *to = to.clone().with_revision("new");
+        }
+        12 => {
+            for goal in [from, to] {
+                (goal.pins.guest, goal.extra_seeds) = (true, vec!["seed".to_owned()]);
+            }
+            factors.push((FOREIGN, 3));
+        }
+        13 => *to = to.clone().with_backend(if random.bool() { Backend::ManagementApi } else { Backend::Icarus }),
+        14 => {
+            let chores = [Chore::Repair, Chore::Snapshot { tag: "tag".into() }, Chore::Restart, Chore::Flush];
+            for (chore, name) in chores.into_iter().zip(["one", "two", "three", "four"]) {
+                to.tasks.insert(random.usize(..=to.tasks.len()), Task::new(name, chore));
+            }
+            return per_node * 3;
+        }
         _ => return 0,
     }
     per_node
@@ -110,11 +136,15 @@ impl History {
             [&mut from, &mut to].into_iter().for_each(add_commit_logs);
         }
         let (scenario, passes) = match random.u8(..5) {
-            0 => (Scenario::new(to.clone()), 24 * usize::try_from(to.size()).unwrap_or(0)),
+            // The others' keyspaces would already name a datacenter that has yet to exist.
+            0 if !to.pins.guest => (Scenario::new(to.clone()), 24 * usize::try_from(to.size()).unwrap_or(0)),
             _ => (Scenario::new(to).starting_from(from).with_load(1 << 30), passes),
         };
-        let replication =
-            if random.u8(..6) == 0 { Replication::Simple(factors[0].1) } else { Replication::per_datacenter(factors) };
+        let replication = if random.u8(..6) == 0 && !scenario.goal.pins.guest {
+            Replication::Simple(factors[0].1)
+        } else {
+            Replication::per_datacenter(factors)
+        };
         let mut history = Self {
             scenario: scenario.with_keyspace("app", replication).with_seed(seed),
             faults: faults(random, passes),

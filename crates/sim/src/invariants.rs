@@ -1,66 +1,15 @@
 //! The operator's promises, judged from the model's truth alone.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use ringwright_planner::{
-    Block, BlockReason, EncryptionChoice, Name, Replication, SYSTEM_AUTH, Slot,
-    launch::{Start, Volume},
-    ledger::Change,
-};
+use ringwright_planner::{EncryptionChoice, Name, Replication, SYSTEM_AUTH, Slot, operation::OperationKind};
+use ringwright_pod::Start;
 
 use crate::{
-    World,
+    Invariant, World,
     model::{Nodes, Phase},
+    promises::{Verdict, ensure},
 };
-
-/// A promise that a run can break.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Invariant {
-    /// No range loses a replica without hand-over.
-    HandOver,
-    /// No second replica of a range goes down by our choice.
-    OneReplicaDown,
-    /// One topology change at a time.
-    OneChange,
-    /// There is one ring.
-    OneRing,
-    /// No member starts at an address that the ring has for another.
-    OwnAddress,
-    /// No live member's claim is deleted.
-    ClaimsKept,
-    /// No range returns to a node that still has its old copy, which would bring deleted rows back.
-    NoResurrection,
-    /// Once logins work in a datacenter, they keep working.
-    LoginsWork,
-    /// Once faults stop, the cluster matches the spec or is Blocked for a true reason.
-    Converges,
-    /// One of your own, by its name.
-    Custom(String),
-}
-
-impl fmt::Display for Invariant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::HandOver => "no range loses a replica without hand-over",
-            Self::OneReplicaDown => "no second replica goes down by our choice",
-            Self::OneChange => "one topology change at a time",
-            Self::OneRing => "one ring",
-            Self::OwnAddress => "no member starts at the address of another",
-            Self::ClaimsKept => "no live member's claim is deleted",
-            Self::NoResurrection => "no range returns to a node before its cleanup",
-            Self::LoginsWork => "logins keep working",
-            Self::Converges => "it settles, or is Blocked for a true reason",
-            Self::Custom(name) => name,
-        })
-    }
-}
-
-pub(crate) type Verdict = Result<(), (Invariant, String)>;
-
-fn ensure(holds: bool, invariant: Invariant, otherwise: impl FnOnce() -> String) -> Verdict {
-    if holds { Ok(()) } else { Err((invariant, otherwise())) }
-}
 
 impl Nodes {
     /// The promises that need nothing from Kubernetes.
@@ -100,10 +49,10 @@ impl Nodes {
 
     /// What a settled cluster would have done by now.
     pub fn unfinished_work(&self) -> Option<&'static str> {
-        self.unfinished_work_in(|_| true)
+        self.unfinished_work_in(|_| true, true)
     }
 
-    fn unfinished_work_in(&self, matters: impl Fn(&str) -> bool) -> Option<&'static str> {
+    fn unfinished_work_in(&self, matters: impl Fn(&str) -> bool, can_repair: bool) -> Option<&'static str> {
         let is_member = |host| self.ring.entries.get(host).is_some_and(|entry| entry.is_owner());
         let mut disks = self.sites.values().map(|site| &site.disk);
         if disks.any(|disk| disk.host.as_ref().is_some_and(is_member) && !disk.stale_peers.is_empty()) {
@@ -116,7 +65,7 @@ impl Nodes {
                 self.has_removed
                     && placement.replicas[probe].iter().all(|host| placement.missing.contains(&(probe, *host)))
             };
-            if placement.missing.iter().all(|(probe, _)| is_lost(*probe)) {
+            if (!can_repair && &**name != SYSTEM_AUTH) || placement.missing.iter().all(|(probe, _)| is_lost(*probe)) {
                 untidy.then_some("a cleanup is missing")
             } else {
                 Some("a repair is missing")
@@ -240,115 +189,16 @@ impl World {
             "a departed node's volume remains",
         )?;
         holds(self.nodes.secured || !goal.pins.authentication, "the default role can log in")?;
-        let matters = |keyspace: &str| keyspace != SYSTEM_AUTH || goal.pins.authentication;
-        self.nodes.unfinished_work_in(matters).map_or(Ok(()), |what| holds(false, what))
-    }
-
-    /// Whether the obstacle that `block` names really exists.
-    pub(crate) fn check_block(&self, block: &Block) -> Verdict {
-        let (goal, ring) = (self.goal(), &self.nodes.ring);
-        let size_of = |datacenter: &Name| goal.datacenters.get(datacenter).map_or(0, |datacenter| datacenter.size());
-        let has_lost_data = !self.wiped.is_empty();
-        let is_true = match block.reason {
-            BlockReason::ReplicationFactor => ring.keyspaces.iter().any(|(name, replication)| {
-                block.message.contains(&**name)
-                    && match replication {
-                        Replication::PerDatacenter(factors) => factors.iter().any(|(name, factor)| {
-                            u64::from(*factor)
-                                > size_of(name).min(ring.nodes_in(name) as u64 - u64::from(self.is_mid_departure(name)))
-                        }),
-                        Replication::Simple(factor) => {
-                            u64::from(*factor) > goal.size().min((ring.size() as u64).saturating_sub(1)) || self.has_unwanted_rack() || (ring.size() > 0 && goal.datacenters.keys().any(|name| ring.nodes_in(name) == 0))
-                        }
-                        _ => true,
-                    }
-            }),
-            BlockReason::DiskSpace => {
-                let all_data = self.nodes.sites.values().map(|site| site.disk.load).fold(0, u64::saturating_add);
-                let new_volumes = goal
-                    .datacenters
-                    .values()
-                    .flat_map(|datacenter| datacenter.racks.values())
-                    .filter_map(|rack| rack.volume_bytes());
-                self.nodes.sites.values().map(|site| site.disk.free).chain(new_volumes).any(|room| room / 2 < all_data)
-            }
-            BlockReason::MemberDown => ring.owners().any(|(_, entry)| !entry.alive),
-            BlockReason::PodCannotStart => {
-                let is_refused = self.kube.racks.values().any(|set| set.value.problem.is_some());
-                is_refused || !self.stuck.is_empty() || !self.stranded.is_empty()
-            }
-            BlockReason::RolloutPaused => goal.rollout.paused || goal.rollout.canary.is_some(),
-            BlockReason::WriteRefused => self.fixed_volumes,
-            BlockReason::KeyspaceUnusable => goal.datacenters.iter().any(|(name, datacenter)| {
-                datacenter
-                    .keyspaces
-                    .keys()
-                    .any(|keyspace| ring.keyspaces.get(keyspace).is_none_or(|r| r.factor(name) == 0))
-            }),
-            BlockReason::DataMisplaced => self.kube.pods.values().any(|pod| pod.value.misplaced.is_some()),
-            BlockReason::CopiedVolumes => self.nodes.sites.values().any(|site| {
-                matches!(&site.disk.volume, Volume::Marked(marker) if marker.home.as_ref() != Some(&self.nodes.home))
-            }),
-            BlockReason::VolumeLost | BlockReason::LastReplica
-            | BlockReason::DataLost
-            | BlockReason::DepartureUnconfirmed => has_lost_data,
-            BlockReason::UnknownMember if block.message.contains("assassinate") => {
-                !self.nodes.echoed.is_empty()
-                    && goal.unsupported.contains(&ringwright_planner::operation::OperationKind::Assassinate)
-            }
-            BlockReason::UnknownMember => ring
-                .owners()
-                .any(|(host, entry)| self.nodes.sites.get(&entry.slot).is_none_or(|site| site.disk.host != Some(host))),
-            BlockReason::OperationFailing => {
-                self.nodes.failing_cleanups > 0 || ring.owners().any(|(_, entry)| !entry.alive)
-            }
-            BlockReason::ForeignVolume => self.nodes.sites.iter().any(|(slot, site)| match site.disk.volume {
-                Volume::Empty => false,
-                Volume::OnlyCommitLog => !self.has_claimed(slot),
-                _ => !site.disk.bootstrapped,
-            }),
-            BlockReason::ImmutableField => {
-                let pinned = self.kube.ledger.as_ref().and_then(|ledger| ledger.value.cluster.as_ref());
-                pinned.is_some_and(|cluster| *cluster.pins != goal.pins) || self.has_unwanted_rack()
-            }
-            BlockReason::UnsupportedChange => {
-                self.has_unwanted_rack()
-                    || self.kube.racks.iter().any(|(rack, set)| {
-                        goal.rack(rack).is_some_and(|wanted| {
-                            wanted.storage != set.value.storage || wanted.volumes < set.value.volumes || wanted.zone != set.value.zone
-                        })
-                    })
-                    || self
-                        .kube
-                        .ledger
-                        .as_ref()
-                        .and_then(|ledger| ledger.value.cluster.as_ref())
-                        .is_some_and(|cluster| cluster.pins.series != goal.pins.series)
-            }
-            _ => {
-                goal.refusal.as_ref() == Some(block)
-                    || goal.datacenters.values().any(|datacenter| datacenter.size() == 0)
-            }
+        let is_new = |slot| {
+            self.nodes.process(slot).is_some_and(|one| one.series.is_none() || one.series == goal.pins.release_series())
         };
-        ensure(is_true, Invariant::Converges, || {
-            format!("it is Blocked for a reason that is not true: {}", block.message)
-        })
+        holds(members.keys().all(is_new), "a member runs another version")?;
+        self.unfinished_work().map_or(Ok(()), |what| holds(false, what))
     }
 
-    /// Whether the ledger says that whatever has run in `slot` was this cluster's.
-    fn has_claimed(&self, slot: &Slot) -> bool {
-        self.kube.ledger.as_ref().map(|ledger| &ledger.value).is_some_and(|ledger| {
-            let is_joiner = matches!(&ledger.change, Some(Change::Join { slot: at, ticketed: true, .. }) if at == slot);
-            is_joiner || ledger.replacement() == Some(slot)
-        })
-    }
-
-    fn is_mid_departure(&self, datacenter: &Name) -> bool {
-        let change = self.kube.ledger.as_ref().and_then(|ledger| ledger.value.change.as_ref());
-        matches!(change, Some(Change::Departure { slot, .. }) if slot.rack.datacenter == *datacenter && self.nodes.ring.nodes_in(datacenter) > 0)
-    }
-
-    fn has_unwanted_rack(&self) -> bool {
-        self.members().keys().any(|slot| self.goal().rack(&slot.rack).is_none())
+    /// With a backend that cannot repair, the status says that a repair is owed.
+    pub(crate) fn unfinished_work(&self) -> Option<&'static str> {
+        let matters = |keyspace: &str| keyspace != SYSTEM_AUTH || self.goal().pins.authentication;
+        self.nodes.unfinished_work_in(matters, !self.goal().unsupported.contains(&OperationKind::Repair))
     }
 }

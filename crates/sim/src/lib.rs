@@ -15,30 +15,37 @@
 //! # Ok::<(), ringwright_sim::Failure>(())
 //! ```
 
+mod blindness;
+mod blocked;
 mod coverage;
 mod disturb;
 mod fault;
 mod history;
 mod invariants;
-#[doc(hidden)]
+mod kube;
 pub mod model;
 mod operator;
+mod outcome;
 mod plan;
+mod promises;
+mod run;
 mod scenario;
 mod sim;
 mod start;
 #[cfg(feature = "proptest")]
 pub mod strategies;
+mod strike;
 mod verify;
 mod world;
 
 pub use coverage::{Coverage, StepKind};
 pub use fault::{Fault, Injection};
 pub use history::History;
-pub use invariants::Invariant;
-pub use plan::{Plan, PlannedStep, RackChange};
+pub use outcome::{Failure, Outcome, PlannedStep};
+pub use plan::{Plan, RackChange};
+pub use promises::Invariant;
 pub use ringwright_planner as planner;
 pub use scenario::Scenario;
-pub use sim::{Failure, Outcome, Sim};
+pub use sim::Sim;
 pub use verify::Verification;
 pub use world::World;

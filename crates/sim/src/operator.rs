@@ -3,29 +3,28 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ringwright_planner::{
-    HostId, Ledger, Observation, Slot,
-    launch::DATA_VOLUME,
+    Block, BlockReason, Ledger, Observation, RackId, SYSTEM_AUTH, Slot,
     observation::{BudgetView, CallState, ClaimView, PodView, RackView},
-    step::{Action, Call},
+    operation::Operation,
+    precondition,
+    step::{Action, NodeCall},
 };
 
 use crate::{
     Invariant, World,
-    model::{
-        Job,
-        kube::{Kube, version},
-    },
+    kube::{Kube, Versioned, version},
+    model::{Job, Process, Site},
 };
 
 /// What one operator process remembers: its calls, by serial number.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Memory(pub BTreeMap<u64, Result<Job, &'static str>>);
+pub(crate) struct Memory(pub BTreeMap<u64, Result<Job, String>>);
 
 impl World {
-    /// The Kubernetes objects come from `view`, which may be old. The nodes always answer afresh.
+    /// The Kubernetes objects come from `view`, which may be old. The nodes always answer afresh, so far only about themselves.
     pub(crate) fn observe(&self, view: &Kube, memory: &Memory) -> Observation {
         let mut seen = Observation::default();
-        (seen.now, seen.surveyed) = (self.now(), true);
+        seen.now = self.now();
         seen.racks = view.racks.iter().map(|(rack, set)| (rack.clone(), set.value.clone())).collect();
         seen.claims = (*view.claims).clone();
         seen.roster = view.roster.as_ref().map(|roster| Arc::clone(&roster.value));
@@ -37,19 +36,13 @@ impl World {
         });
 
         let mut sites = self.nodes.sites.iter().peekable();
-        let mut rack_view = None;
-        let asked = |(slot, pod): (&Slot, &crate::model::kube::Versioned<PodView>)| {
+        let asked = |(slot, pod): (&Slot, &Versioned<PodView>)| {
             let mut pod = pod.value.clone();
             while sites.next_if(|(other, _)| *other < slot).is_some() {}
             let site = sites.next_if(|(other, _)| *other == slot).map(|(_, site)| site);
-            let answers =
-                |process: &crate::model::Process| process.pod == pod.uid && Some(process.address) == pod.address;
+            let answers = |process: &Process| process.pod == pod.uid && Some(process.address) == pod.address;
             if let Some(site) = site.filter(|site| site.process.as_ref().is_some_and(answers)) {
                 (pod.launcher, pod.node) = (self.nodes.launcher_state(site), self.nodes.status(site));
-                // A rack's nodes hear gossip together.
-                rack_view.take_if(|(rack, _)| *rack != slot.rack || !self.nodes.echoed.is_empty());
-                let (_, ring) = rack_view.get_or_insert_with(|| (slot.rack.clone(), self.nodes.view(slot)));
-                pod.ring = pod.node.as_ref().and_then(|_| ring.clone());
             }
             (slot.clone(), pod)
         };
@@ -58,18 +51,37 @@ impl World {
         seen.keyspaces = answered.then(|| Arc::clone(&self.nodes.ring.keyspaces));
 
         for (&serial, call) in &memory.0 {
-            let state = match call.map(|job| self.nodes.result(job)) {
-                Ok(None) => call
-                    .ok()
-                    .filter(|job| self.nodes.is_named(*job))
-                    .map_or(CallState::Running, |job| CallState::Following(job.to_string())),
-                Ok(Some(Ok(()))) => CallState::Succeeded,
-                Ok(Some(Err(error))) => CallState::Failed(error.clone()),
-                Err(error) => CallState::Failed(error.to_owned()),
+            let state = match call.as_ref().map(|job| (job, self.nodes.result(*job))) {
+                Ok((job, None)) if self.nodes.is_named(*job) => CallState::Following(job.to_string()),
+                Ok((_, None)) => CallState::Running,
+                Ok((_, Some(Ok(())))) => CallState::Succeeded,
+                Ok((_, Some(Err(error)))) | Err(error) => CallState::Failed(error.clone()),
             };
             seen.calls.insert(serial, state);
         }
         seen
+    }
+
+    /// Adds the views of the nodes that are `chosen` and answer.
+    pub(crate) fn read_views(&self, seen: &mut Observation, chosen: impl Fn(&Slot) -> bool) {
+        let mut last = None;
+        for (slot, pod) in
+            seen.pods.iter_mut().filter(|(slot, pod)| pod.node.is_some() && pod.ring.is_none() && chosen(slot))
+        {
+            // A rack's nodes hear gossip together.
+            last.take_if(|(rack, _)| *rack != &slot.rack || !self.nodes.echoed.is_empty());
+            pod.ring.clone_from(&last.get_or_insert_with(|| (&slot.rack, self.nodes.view(slot))).1);
+        }
+    }
+
+    /// Why Kubernetes would refuse `action`.
+    pub(crate) fn refusal(&self, action: &Action) -> Option<Block> {
+        let cause = match action {
+            Action::ExpandClaim { .. } if self.fixed_volumes => "the storage class cannot expand",
+            _ if self.refusing.contains(&action.write()?) => "an admission webhook refuses the write",
+            _ => return None,
+        };
+        Some(Block::new(BlockReason::WriteRefused, cause))
     }
 
     /// Compare-and-swap. Returns whether the ledger in `view` was the stored one.
@@ -78,7 +90,7 @@ impl World {
         // The API server gives no new version to a write that changes nothing.
         if current && self.kube.ledger.as_ref().is_none_or(|stored| *stored.value != ledger) {
             let version = self.kube.ledger.as_ref().map_or(self.kube.clock << 32, |stored| stored.version) + 1;
-            self.kube.ledger = Some(crate::model::kube::Versioned { value: Arc::new(ledger), version });
+            self.kube.ledger = Some(Versioned { value: Arc::new(ledger), version });
         }
         current
     }
@@ -101,8 +113,17 @@ impl World {
                     });
                 self.orphaned.remove(rack);
                 (set.replicas, set.revision, set.zone) = (*replicas, wanted.revision, wanted.zone);
-                self.kube.put_rack(rack, set);
+                set.series = view.goal.pins.release_series();
+                self.put_template(rack, set);
                 self.meddled.remove(rack);
+            }
+            Action::RevertRack(rack) if same_rack(rack) => {
+                let Some((set, revision)) = self.kube.racks.get(rack).zip(self.previous_templates.get(rack)) else {
+                    return false;
+                };
+                let mut set = set.value.clone();
+                (set.revision, set.series, set.synced) = (revision.clone(), set.previous_series, false);
+                self.put_template(rack, set);
             }
             Action::ScaleRack { rack, replicas } if same_rack(rack) => {
                 self.kube.edit_rack(rack, |set| (set.replicas, set.synced) = (*replicas, false));
@@ -122,9 +143,7 @@ impl World {
             {
                 self.kube.budget = Some(self.kube.stamp(*min_available));
             }
-            Action::ExpandClaim { slot, claim, bytes } if !self.fixed_volumes => {
-                return self.expand(slot, claim, *bytes);
-            }
+            Action::ExpandClaim { slot, claim, bytes } => return self.expand(slot, claim, *bytes),
             Action::GiveTicket { slot, ticket } if same_pod(slot) => {
                 let ticket = Arc::new(ticket.clone());
                 self.kube.edit_pod(slot, |pod| pod.ticket = Some(Arc::clone(&ticket)));
@@ -134,10 +153,12 @@ impl World {
             Action::RecreatePod { slot, .. } if same_pod(slot) && !(late && self.serves(slot)) => {
                 self.take_down(slot, late)
             }
-            Action::RestartPod { slot, .. } if same_pod(slot) && self.allows_eviction() => self.take_down(slot, late),
+            Action::RestartPod { slot, .. } if same_pod(slot) && self.allows_eviction() => {
+                self.restart(view, slot, late)
+            }
             Action::RestartPods(pods) => {
                 let unchanged: Vec<_> = pods.iter().map(|(slot, _)| slot).filter(|slot| same_pod(slot)).collect();
-                unchanged.into_iter().for_each(|slot| self.take_down(slot, late));
+                unchanged.into_iter().for_each(|slot| self.restart(view, slot, late));
             }
             Action::AbandonPod { slot, .. } if same_pod(slot) => {
                 Arc::make_mut(&mut self.kube.pods).remove(slot);
@@ -148,10 +169,13 @@ impl World {
             {
                 self.delete_claims(proof.slot(), |claim| claim == proof.claim());
             }
-            Action::Call { slot, host, serial, call } => {
-                let job = self.send(view, slot, *host, call);
-                memory.0.insert(*serial, job);
+            Action::Calls(calls) => {
+                for call in calls {
+                    let job = self.send(view, call);
+                    memory.0.insert(call.serial, job);
+                }
             }
+            // The object has changed since it was seen.
             _ => return false,
         }
         true
@@ -160,20 +184,53 @@ impl World {
     fn expand(&mut self, slot: &Slot, seen: &ClaimView, bytes: u64) -> bool {
         let claims = Arc::make_mut(&mut self.kube.claims).get_mut(slot).map(Arc::make_mut);
         let Some(claim) = claims.into_iter().flatten().find(|claim| *claim == seen) else { return false };
-        let gained = bytes.saturating_sub(claim.requested) * u64::from(&*claim.volume == DATA_VOLUME);
-        (claim.requested, claim.capacity) = (bytes, Some(bytes));
-        self.nodes.sites.entry(slot.clone()).and_modify(|site| site.disk.free = site.disk.free.saturating_add(gained));
+        claim.requested = bytes;
+        self.stir();
         true
     }
 
-    /// A call goes to whoever has the address now, and only if that is still the same host.
-    fn send(&mut self, view: &Kube, slot: &Slot, host: HostId, call: &Call) -> Result<Job, &'static str> {
+    fn put_template(&mut self, rack: &RackId, mut set: RackView) {
+        if let Some(Versioned { value: present, .. }) = self.kube.racks.get(rack) {
+            set.previous_series = if present.series == set.series { present.previous_series } else { present.series };
+            self.previous_templates
+                .extend((present.series != set.series).then(|| (rack.clone(), present.revision.clone())));
+        }
+        self.kube.put_rack(rack, set);
+    }
+
+    fn restart(&mut self, view: &Kube, slot: &Slot, late: bool) {
+        let (goal, set) = (&self.kube.goal, self.kube.racks.get(&slot.rack).map(|set| &set.value.revision));
+        let wanted = goal.rack(&slot.rack).map(|rack| &rack.revision);
+        if !late
+            && view.goal.source == goal.source
+            && set == wanted
+            && self.pod(slot).map(|pod| &pod.revision) != wanted
+        {
+            self.rolled_out.insert(slot.clone());
+            if goal.rollout.canary.is_some_and(|most| self.rolled_out.len() > most as usize) {
+                self.nodes.accidents.push((Invariant::Canaries, format!("{slot} is one restart too many")));
+            }
+        }
+        self.take_down(slot, late);
+    }
+
+    /// A call goes to whoever has the address now, and only if that is the same host and confirms the preconditions.
+    fn send(&mut self, view: &Kube, NodeCall { slot, host, call, requires, .. }: &NodeCall) -> Result<Job, String> {
+        // Every backend can repair the roles, if only by reading them.
+        let is_on_roles =
+            |work: &&Operation| matches!(work, Operation::Repair { scope, .. } if &*scope.keyspace == SYSTEM_AUTH);
+        let mut kinds = call.operations().iter().filter(|work| !is_on_roles(work)).map(Operation::kind);
+        if let Some(kind) = kinds.find(|kind| view.goal.unsupported.contains(kind)) {
+            self.nodes.accidents.push((Invariant::SupportedWork, format!("{slot} is asked for {kind}")));
+        }
         let address = view.pods.get(slot).and_then(|pod| pod.value.address);
-        let is_there = |site: &crate::model::Site| {
-            site.disk.host == Some(host) && site.process.as_ref().map(|p| p.address) == address
-        };
+        let is_there =
+            |site: &Site| site.disk.host == Some(*host) && site.process.as_ref().map(|p| p.address) == address;
         let (found, _) =
             self.nodes.sites.iter().find(|(_, site)| is_there(site)).ok_or("that host is not at this address")?;
+        if !requires.is_empty() {
+            precondition::check(requires, &self.nodes.answers(found))?;
+        }
         Ok(self.nodes.begin(&found.clone(), call))
     }
 
@@ -200,6 +257,7 @@ impl World {
             .filter(|replicas| replicas.contains(&host));
         shared
             .flatten()
+            .filter(|partner| !self.nodes.foreign.contains(partner))
             .filter_map(|partner| ring.entries.get(partner))
             .find(|entry| !entry.alive)
             .map(|entry| entry.slot.clone())

@@ -1,10 +1,10 @@
 //! The steps of a change: what the planner does on the model when nothing goes wrong.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use ringwright_planner::{Block, BlockReason, Ledger, Milestone, RackId, Slot};
+use ringwright_planner::{Block, BlockReason, Ledger, Milestone, RackId};
 
-use crate::{Failure, Invariant, Scenario, World, scenario::Origin, start};
+use crate::{Failure, Invariant, PlannedStep, Scenario, World, scenario::Origin, start};
 
 /// What a change would do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,26 +30,6 @@ pub struct RackChange {
     pub before: usize,
     /// Its members once the steps are taken.
     pub after: usize,
-}
-
-/// A step as an administrator would name it. It prints as its action and slot.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PlannedStep {
-    /// What happens.
-    pub action: Milestone,
-    /// Where.
-    pub slot: Slot,
-    /// Counts from 1. Steps of one wave run together.
-    pub wave: usize,
-    /// Why: the same words that the status and events will have.
-    pub reason: String,
-}
-
-impl fmt::Display for PlannedStep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.action, self.slot)
-    }
 }
 
 impl Scenario {

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use ringwright_planner::{Decision, Goal, Keyspaces, Ledger, Name, Observation, Replication, decide};
 
-use crate::{Failure, Injection, Outcome, Sim, World, start};
+use crate::World;
 
 type Check = dyn Fn(&World) -> Result<(), String> + Send + Sync;
 type Planner = dyn Fn(&Goal, Option<&Ledger>, &Observation) -> Decision + Send + Sync;
@@ -99,34 +99,6 @@ impl Scenario {
     ) -> Self {
         self.planner = Arc::new(planner);
         self
-    }
-
-    /// Begins a run that a test drives by hand.
-    pub fn start(&self) -> Sim {
-        Sim::new(self.clone(), start::world(self))
-    }
-
-    /// Runs to the end under `faults`.
-    ///
-    /// # Errors
-    /// A broken invariant, with every fault left out that it does not need.
-    pub fn run(&self, faults: &[Injection]) -> Result<Outcome, Failure> {
-        self.run_once(faults).map_err(|failure| self.shrink(failure))
-    }
-
-    fn run_once(&self, faults: &[Injection]) -> Result<Outcome, Failure> {
-        let mut sim = self.start();
-        sim.faults = faults.to_vec();
-        sim.settle()
-    }
-
-    fn shrink(&self, failure: Failure) -> Failure {
-        let simpler = (0..failure.faults.len()).find_map(|index| {
-            let mut fewer = failure.faults.clone();
-            fewer.remove(index);
-            self.run_once(&fewer).err().filter(|other| other.invariant == failure.invariant)
-        });
-        simpler.map_or(failure, |simpler| self.shrink(simpler))
     }
 }
 

@@ -1,12 +1,12 @@
 //! One run: the planner and the model take turns, and every turn is checked.
 
-use std::{collections::VecDeque, fmt};
+use std::collections::VecDeque;
 
-use ringwright_planner::{Block, BlockReason, Decision, Ledger, Next, Observation, Step, step::Action};
+use ringwright_planner::{Block, Decision, Ledger, Next, Observation, Step, look, step::Action};
 
 use crate::{
-    Coverage, Fault, Injection, Invariant, PlannedStep, Scenario, StepKind, World, fault::Blindness,
-    invariants::Verdict, model::kube::Kube, operator::Memory, world::TICK,
+    Failure, Fault, Injection, Invariant, Outcome, PlannedStep, Scenario, StepKind, World, blindness::Blindness,
+    kube::Kube, operator::Memory, promises::Verdict, world::TICK,
 };
 
 /// How many earlier views a stale read can come from.
@@ -14,52 +14,6 @@ const PAST_VIEWS: usize = 40;
 /// An idle wait doubles this often before it counts as endless, which outlasts any back-off or cool-down.
 const IDLE_WAITS: u32 = 22;
 const TRACE_LINES: usize = 25;
-
-/// How a run ended, with every invariant kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// Why the spec was not reached. Empty if it was.
-    pub blocked: Vec<Block>,
-    /// The steps taken, repeats included.
-    pub steps: Vec<PlannedStep>,
-    /// What the operator did in each of its passes.
-    pub passes: Vec<StepKind>,
-    /// The faults that struck.
-    pub coverage: Coverage,
-}
-
-/// A broken invariant, and the story of how.
-#[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Failure {
-    /// The promise.
-    pub invariant: Invariant,
-    /// How it was broken.
-    pub detail: String,
-    /// The faults that bring it about, for [`Scenario::run`].
-    pub faults: Vec<Injection>,
-    /// The last steps and faults before it.
-    pub trace: Vec<String>,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "violated \"{}\": {}", self.invariant, self.detail)?;
-        self.trace.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
-        let replay = |one: &Injection| format!("Fault::{}.at({}).with_seed({})", one.fault, one.pass, one.seed);
-        write!(f, "\nfaults: [{}]", self.faults.iter().map(replay).collect::<Vec<_>>().join(", "))
-    }
-}
-
-/// Tests print errors with `Debug`, and the trace is what they should show.
-impl fmt::Debug for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 /// A run in progress, which a test can stop, disturb and go on with.
 #[derive(Clone)]
@@ -141,7 +95,7 @@ impl Sim {
         let verdict = match (&self.outcome.blocked[..], &self.waiting_for) {
             ([], Some(reason)) => Err((Invariant::Converges, format!("it waits for ever: {reason}"))),
             ([], None) => self.world.check_settled(),
-            (blocked, _) => blocked.iter().try_for_each(|block| self.world.check_block(block)),
+            (blocked, _) => self.world.check_blocked(blocked),
         };
         verdict.map(|()| self.outcome.clone()).map_err(|broken| self.failure(broken))
     }
@@ -182,24 +136,52 @@ impl Sim {
             .try_for_each(|(name, holds)| holds(&self.world).map_err(|why| (Invariant::Custom(name.clone()), why)))
     }
 
-    fn decide(&self, view: &Kube, seen: &Observation) -> Decision {
-        (self.scenario.planner)(&view.goal, view.ledger.as_ref().map(|ledger| &*ledger.value), seen)
+    fn decide(&self, view: &Kube, seen: &mut Observation) -> Decision {
+        let decide = |seen: &_| (self.scenario.planner)(&view.goal, view.ledger.as_ref().map(|one| &*one.value), seen);
+        let decision = decide(seen);
+        if decision.next != Next::Survey {
+            return decision;
+        }
+        self.world.read_views(seen, |_| true);
+        self.blindness.iter().for_each(|blind| blind.distort_answers(seen));
+        seen.surveyed = true;
+        decide(seen)
     }
 
-    /// Like the engine, it takes a new look unless the last one gives a sequel.
-    fn look_and_decide(&mut self) -> (Kube, Observation, Decision) {
-        if let Some((view, seen)) = self.last_look.take() {
-            let decision = self.decide(&view, &seen);
-            if matches!(&decision.next, Next::Act(step) if step.may_be_sequel) {
-                return (view, seen, decision);
-            }
-        }
+    fn look(&self) -> (Kube, Observation) {
         let mut view = self.world.kube.clone();
         self.blindness.iter().for_each(|blind| blind.distort_objects(&mut view));
         let mut seen = self.world.observe(&view, &self.memory);
         self.blindness.iter().for_each(|blind| blind.distort_answers(&mut seen));
-        let decision = self.decide(&view, &seen);
-        (view, seen, decision)
+        let viewers = look::routine_viewers(view.ledger.as_ref().map(|ledger| &*ledger.value), &seen);
+        self.world.read_views(&mut seen, |slot| viewers.contains(slot));
+        self.blindness.iter().for_each(|blind| blind.distort_answers(&mut seen));
+        seen.surveyed = look::is_survey(&viewers, &seen);
+        (view, seen)
+    }
+
+    /// Like the engine, it takes a new look unless the last one serves, and goes on past a write that is refused.
+    fn look_and_decide(&mut self) -> (Kube, Observation, Decision) {
+        if let Some((view, mut seen)) = self.last_look.take() {
+            let decision = self.decide(&view, &mut seen);
+            if matches!(&decision.next, Next::Act(step) if step.needs_no_look && self.refusal(step).is_none()) {
+                return (view, seen, decision);
+            }
+        }
+        let (mut view, mut seen) = self.look();
+        loop {
+            let decision = self.decide(&view, &mut seen);
+            let Next::Act(step) = &decision.next else { return (view, seen, decision) };
+            let Some((action, why)) = self.refusal(step) else { return (view, seen, decision) };
+            if !self.world.store(&view, step.ledger.clone()) || !seen.refuse(action, why) {
+                return (view, seen, Next::Stale.into());
+            }
+            view.ledger.clone_from(&self.world.kube.ledger);
+        }
+    }
+
+    fn refusal<'s>(&self, step: &'s Step) -> Option<(&'s Action, Block)> {
+        step.action.as_ref().and_then(|action| Some((action, self.world.refusal(action)?)))
     }
 
     fn pass(&mut self) -> Verdict {
@@ -223,7 +205,7 @@ impl Sim {
         self.waiting_for = None;
         let acted = match decision.next {
             Next::Act(step) => {
-                let kept = (!self.hurried && seen.follow(&step)).then(|| view.clone());
+                let kept = (!self.hurried && seen.refused.is_empty() && seen.follow(&step)).then(|| view.clone());
                 let acted = self.take(view, *step, &due, kind);
                 let has_died =
                     due.iter().any(|one| matches!(one.fault, Fault::Crash | Fault::CrashMidStep | Fault::LateStep));
@@ -234,7 +216,7 @@ impl Sim {
                 acted
             }
             Next::Wait(reason) => self.waiting_for.replace(reason).is_some(),
-            _ => false,
+            Next::Survey | Next::Stale | Next::Settled => false,
         };
         if !acted && self.waiting_for.is_none() && !view_is_stopped {
             self.waiting_for = decision.tasks_wait;
@@ -272,7 +254,7 @@ impl Sim {
     /// Returns whether anything was stored.
     fn take(&mut self, view: Kube, step: Step, due: &[Injection], kind: StepKind) -> bool {
         let Step { ledger, action, reason, milestones, .. } = step;
-        self.memory.0.retain(|serial, _| ledger.attempts.iter().any(|attempt| attempt.call == *serial));
+        self.memory.0.retain(|serial, _| ledger.pending.attempts().any(|(_, attempt)| attempt.call == *serial));
         if !self.world.store(&view, ledger) {
             return false;
         }
@@ -294,16 +276,13 @@ impl Sim {
             return true;
         }
         if !self.world.carry_out(&view, &action, &mut self.memory, false) {
-            if matches!(action, Action::ExpandClaim { .. }) && self.world.fixed_volumes {
-                self.outcome.blocked.push(Block::new(BlockReason::WriteRefused, "the storage class cannot expand"));
-            }
             return false;
         }
         self.tell(&reason);
-        if let Action::Call { serial, .. } = &action
+        if let Action::Calls(calls) = &action
             && due.iter().any(|one| one.fault == Fault::LostReply)
         {
-            self.memory.0.insert(*serial, Err("timed out"));
+            self.memory.0.extend(calls.first().map(|call| (call.serial, Err("timed out".to_owned()))));
             self.outcome.coverage.note(Fault::LostReply, kind);
             self.tell("FAULT: the reply is lost");
         }

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, net::Ipv6Addr, sync::Arc};
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Ledger, Name, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source, Timestamp, Uid,
-    launch::{Home, Identity, LauncherState, Marker, Role, Volume},
-    ledger::{Change, Member, Rescue},
+    ledger::{DeadMember, DecommissionPhase, Member},
     observation::{BudgetView, Mode, NodeStatus, PeerState, PodView, RackView},
     split_racks,
 };
+use ringwright_pod::{Home, Identity, LauncherState, Marker, Role, Volume};
 
 use crate::{
     Scenario, World,
@@ -23,9 +23,8 @@ pub(crate) const ASSUMED_KEYSPACE: &str = "assumed";
 pub(crate) const FOREIGN: &str = "external";
 
 pub(crate) fn assumed_replication(goal: &Goal) -> Replication {
-    Replication::per_datacenter(
-        goal.datacenters.iter().map(|(name, datacenter)| (name.clone(), datacenter.size().min(3) as u32)),
-    )
+    let ours = goal.datacenters.iter().map(|(name, datacenter)| (name.clone(), datacenter.size().min(3) as u32));
+    Replication::per_datacenter(ours.chain(goal.pins.guest.then(|| (FOREIGN.into(), 3))))
 }
 
 pub(crate) fn world(scenario: &Scenario) -> World {
@@ -52,9 +51,7 @@ pub(crate) fn world(scenario: &Scenario) -> World {
 
 /// What would be seen of a healthy cluster that matches `goal`.
 fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
-    let mut pins = goal.pins.clone();
-    pins.settings = goal.default_settings.clone().into_iter().chain(pins.settings).collect();
-    let identity = Identity::new(Uid::new("cluster"), pins);
+    let identity = Identity::new(Uid::new("cluster"), goal.founding_pins());
     let mut ledger = Ledger::new(Source::new(identity.id.clone(), EPOCH, 1), Some(identity.clone()));
     let mut seen = Observation::default();
     (seen.now, ledger.encryption, ledger.offers_client_tls) = (EPOCH, goal.encryption, goal.offers_client_tls);
@@ -64,26 +61,30 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
             let (rack, mut set) = (RackId::new(name.clone(), rack_name.clone()), RackView::default());
             set.replicas = shares.as_ref().map_or(wanted.size, |shares| shares[index]);
             (set.revision, set.storage, set.synced) = (wanted.revision.clone(), wanted.storage.clone(), true);
-            (set.volumes, set.zone) = (wanted.volumes.clone(), wanted.zone.clone());
+            (set.volumes, set.zone, set.series) =
+                (wanted.volumes.clone(), wanted.zone.clone(), goal.pins.release_series());
             let free = wanted.volume_bytes().unwrap_or(DEFAULT_VOLUME).saturating_sub(load);
             for slot in (0..set.replicas).map(|ordinal| rack.slot(ordinal)) {
                 let pod = add_member(&mut ledger, &mut seen, &slot, &identity, &wanted.volumes);
-                pod.revision = set.revision.clone();
+                (pod.revision, pod.series) = (set.revision.clone(), set.series);
                 pod.node.iter_mut().for_each(|node| node.load = Some(load));
                 pod.launcher.iter_mut().for_each(|launcher| launcher.free_bytes = Some(free));
             }
             seen.racks.extend((set.replicas > 0).then_some((rack, set)));
         }
     }
+    let mut keyspaces = Keyspaces::new();
+    let is_spread = goal.datacenters.len() > 1 && !goal.pins.guest;
+    if is_spread || (goal.size() >= 3 && !goal.pins.guest) {
+        keyspaces.extend(["system_traces", "system_distributed"].map(|name| (name.into(), assumed_replication(goal))));
+    }
+    if is_spread || goal.pins.authentication {
+        keyspaces.insert(SYSTEM_AUTH.into(), assumed_replication(goal));
+    }
     if goal.pins.authentication {
-        (ledger.auth.secured, ledger.auth.replication) = (true, Some(assumed_replication(goal)));
-        seen.keyspaces = Some(Arc::new(Keyspaces::from([(SYSTEM_AUTH.into(), assumed_replication(goal))])));
+        (ledger.logins.secured, ledger.logins.replication) = (!goal.pins.guest, Some(assumed_replication(goal)));
     }
-    if goal.datacenters.len() > 1 {
-        let system =
-            ["system_traces", "system_distributed", SYSTEM_AUTH].map(|name| (name.into(), assumed_replication(goal)));
-        seen.keyspaces = Some(Arc::new(system.into()));
-    }
+    seen.keyspaces = Some(Arc::new(keyspaces));
     let mut budget = BudgetView::default();
     budget.min_available = u32::try_from(ledger.members.len()).unwrap_or(0).saturating_sub(1);
     seen.budget = Some(budget);
@@ -143,7 +144,7 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     world.nodes.next_encryption = seen.roster.as_ref().map(|roster| roster.encryption).unwrap_or_default();
     let home = seen.pods.values().find_map(|pod| pod.launcher.as_ref()?.home.clone());
     world.nodes.home = home.unwrap_or_default();
-    world.nodes.secured = ledger.is_some_and(|ledger| ledger.auth.secured);
+    world.nodes.secured = ledger.is_some_and(|ledger| ledger.logins.secured);
 
     for (slot, pod) in &seen.pods {
         let mut object = pod.clone();
@@ -161,6 +162,12 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     }
     seat_foreigners(&mut world, ledger, seen);
     restore_absentees(&mut world, ledger, seen);
+    if let Some(DeadMember::Removal { host }) = ledger.and_then(|ledger| ledger.dead_member.as_ref()) {
+        world.wiped.insert(*host);
+    }
+    // A plan names no revision, so any but the present one will do.
+    let upgraded = seen.racks.iter().filter(|(_, set)| set.previous_series.is_some());
+    world.previous_templates = upgraded.map(|(rack, _)| (rack.clone(), "previous".into())).collect();
 
     let observed = seen.keyspaces.iter().flat_map(|keyspaces| (**keyspaces).clone());
     let keyspaces: Keyspaces =
@@ -186,7 +193,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
     }
     let has_left = ledger.is_some_and(|ledger| {
         disk.host.is_some_and(|host| ledger.retired.contains(&host))
-            || matches!(&ledger.change, Some(Change::Departure { slot: leaver, left: true, .. }) if leaver == slot)
+            || ledger.decommission().is_some_and(|one| one.phase == DecommissionPhase::Left && one.slot == *slot)
     });
     let mode = node.map(|node| node.mode);
     let (phase, state) = match mode {
@@ -231,8 +238,10 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             phase,
             due,
             jobs: Vec::new(),
-            replacing: ledger
-                .and_then(|ledger| Some(ledger.rescue.as_ref()?.host()).filter(|_| ledger.replacement() == Some(slot))),
+            replacing: ledger.and_then(Ledger::replacement).filter(|one| one.slot == *slot).map(|one| one.host),
+            series: pod.series,
+            restored_at: None,
+            removal: None,
         })
     });
     world.nodes.sites.insert(slot.clone(), Site { disk, process });
@@ -277,10 +286,7 @@ fn restore_absentees(world: &mut World, ledger: Option<&Ledger>, seen: &Observat
         .iter()
         .flat_map(|ledger| &ledger.members)
         .map(|(slot, member)| (slot.clone(), member.host, member.address));
-    let replaced = ledger.and_then(|ledger| match ledger.rescue.as_ref()? {
-        Rescue::Replacement { slot, host, address, .. } => Some((slot.clone(), *host, *address)),
-        _ => None,
-    });
+    let replaced = ledger.and_then(Ledger::replacement).map(|one| (one.slot.clone(), one.host, one.address));
     let peers = seen.pods.values().filter_map(|pod| pod.ring.as_ref()).take(1).flat_map(|ring| &ring.peers);
     let strangers = peers
         .filter(|peer| peer.owner)

@@ -9,13 +9,13 @@ use std::{
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
-    launch::{COMMIT_LOG_VOLUME, DATA_VOLUME, Volume},
-    observation::{ClaimView, PeerState, PodView, RackView},
+    observation::{ClaimView, PeerState, PodView, RackView, Write},
     operation::Operation,
     task::{Chore, Task, TaskRun},
 };
+use ringwright_pod::{COMMIT_LOG_VOLUME, DATA_VOLUME, Volume};
 
-use crate::model::{Nodes, kube::Kube};
+use crate::{kube::Kube, model::Nodes};
 
 pub(crate) const TICK: Duration = Duration::from_secs(1);
 /// The size of a volume for which the goal states none.
@@ -44,6 +44,14 @@ pub struct World {
     pub(crate) orphaned: BTreeSet<RackId>,
     /// Whether the storage class refuses to grow a volume.
     pub(crate) fixed_volumes: bool,
+    /// The other writes that Kubernetes refuses.
+    pub(crate) refusing: Vec<Write>,
+    /// The template that each rack had before an upgrade, by its revision.
+    pub(crate) previous_templates: BTreeMap<RackId, Name>,
+    /// The members that the operator has restarted for the present spec.
+    pub(crate) rolled_out: BTreeSet<Slot>,
+    /// The nodes of someone else's that are down, and until when.
+    pub(crate) foreign_outages: BTreeMap<HostId, Timestamp>,
     /// The tasks that have been reported as finished.
     pub(crate) reports: BTreeMap<Name, TaskRun>,
     /// The clock of the API server when its controllers last found nothing to do.
@@ -64,6 +72,10 @@ impl World {
             stranded: BTreeSet::new(),
             orphaned: BTreeSet::new(),
             fixed_volumes: false,
+            refusing: Vec::new(),
+            previous_templates: BTreeMap::new(),
+            rolled_out: BTreeSet::new(),
+            foreign_outages: BTreeMap::new(),
             reports: BTreeMap::new(),
             quiet_at: None,
         }
@@ -148,7 +160,7 @@ impl World {
 
     /// A task that names a host is the user's word that it may be given up.
     pub(crate) fn note_request(&mut self, task: &Task) {
-        self.wiped.extend(task.chore.victim());
+        self.wiped.extend(task.chore.given_up());
         if let Chore::Replace { host, accept_data_loss: true } = task.chore {
             self.nodes.forsaken.insert(host);
         }
@@ -210,10 +222,14 @@ impl World {
             self.dark.retain(|_, until| *until > now);
             self.stir();
         }
+        for (host, _) in self.foreign_outages.extract_if(.., |_, until| *until <= now) {
+            self.nodes.set_alive(host, true);
+        }
         let changed = self.quiet_at != Some(self.kube.clock);
         if changed {
             let before = self.kube.clock;
             self.run_kubelets();
+            self.grow_claims();
             self.collect_claims();
             self.run_stateful_sets();
             self.quiet_at = Some(before);
@@ -231,7 +247,7 @@ impl World {
         }
         let nodes = &self.nodes;
         self.stopped.retain(|slot| !nodes.process(slot).is_some_and(|process| process.serves()));
-        busy || self.quiet_at != Some(self.kube.clock) || !self.dark.is_empty()
+        busy || self.quiet_at != Some(self.kube.clock) || !self.dark.is_empty() || !self.foreign_outages.is_empty()
     }
 
     fn run_kubelets(&mut self) {
@@ -258,10 +274,29 @@ impl World {
                 let address = self.next_address.remove(&slot).filter(is_free).unwrap_or(unused);
                 self.kube.edit_pod(&slot, |pod| (pod.address, pod.problem) = (Some(address), None));
                 self.nodes.attach(&slot, pod.uid, address, self.volume_bytes(&slot.rack));
+                self.nodes.process_mut(&slot).into_iter().for_each(|process| process.series = pod.series);
             } else if pod.problem != problem {
                 self.kube.edit_pod(&slot, |pod| pod.problem = problem);
             }
         }
+    }
+
+    fn grow_claims(&mut self) {
+        let is_small = |claim: &ClaimView| claim.capacity.is_some_and(|bytes| bytes < claim.requested);
+        if !self.kube.claims.values().any(|claims| claims.iter().any(is_small)) {
+            return;
+        }
+        for (slot, claims) in Arc::make_mut(&mut self.kube.claims) {
+            for claim in Arc::make_mut(claims).iter_mut().filter(|claim| is_small(claim)) {
+                let before = claim.capacity.replace(claim.requested).unwrap_or(0);
+                let gained = (claim.requested - before) * u64::from(&*claim.volume == DATA_VOLUME);
+                self.nodes
+                    .sites
+                    .entry(slot.clone())
+                    .and_modify(|site| site.disk.free = site.disk.free.saturating_add(gained));
+            }
+        }
+        self.kube.clock += 1;
     }
 
     /// A claim that is being deleted goes once no pod uses it.
@@ -333,7 +368,7 @@ impl World {
             Arc::make_mut(&mut self.kube.claims).insert(slot.clone(), claims);
         }
         let mut pod = PodView::default();
-        (pod.uid, pod.revision) = (Uid::new(format!("pod-{serial}")), set.revision.clone());
+        (pod.uid, pod.revision, pod.series) = (Uid::new(format!("pod-{serial}")), set.revision.clone(), set.series);
         self.kube.put_pod(slot, pod);
     }
 }

@@ -3,11 +3,11 @@
 mod common;
 
 use common::*;
+use ringwright_pod::Volume;
 use ringwright_sim::{
     Invariant, Scenario, Sim,
     planner::{
         Block, BlockReason, Decision, Goal, Ledger, Next, Observation, decide,
-        launch::Volume,
         observation::{Misplaced, PodView},
         step::Action,
     },

@@ -5,14 +5,15 @@ mod common;
 use std::sync::Arc;
 
 use common::*;
+use ringwright_pod::{Grant, Volume};
 use ringwright_sim::{
     Fault, Invariant, Scenario,
     planner::{
-        Decision, Goal, Ledger, Next, Observation, Replication, decide,
-        launch::{Grant, Volume},
-        ledger::Change,
+        Backend, Decision, Encryption, Goal, Ledger, Next, Observation, Replication, decide,
+        ledger::{Change, Decommission, DecommissionPhase, Join, JoinPhase, WorkKind},
         observation::{Mode, NodeStatus, PeerState},
-        step::Action,
+        step::{Action, Call},
+        task::{Chore, Task},
     },
 };
 
@@ -50,11 +51,12 @@ fn is_caught(scenario: &Scenario, lie: Lie, slip: Slip, by: Invariant) {
 }
 
 const HONEST: Lie = |_, _| {};
+const NO_CLEANUPS: Lie = |ledger, _| ledger.pending.retain(|work| work.kind != WorkKind::Cleanup);
 const STEADY: Slip = |_, _, _| {};
 
 /// Makes it look as if the leaver had finished.
 fn pretend_left(ledger: &Ledger, seen: &mut Observation) {
-    let Some(Change::Departure { host, .. }) = &ledger.change else { return };
+    let Some(Decommission { host, .. }) = ledger.decommission() else { return };
     for ring in seen.pods.values_mut().filter_map(|pod| pod.ring.as_mut()) {
         let theirs = Arc::make_mut(ring).peers.iter_mut().filter(|peer| peer.host == *host);
         theirs.for_each(|peer| (peer.state, peer.owner) = (PeerState::Left, false));
@@ -75,7 +77,7 @@ fn treating_no_answer_as_departed() {
 fn treating_an_idle_node_as_finished() {
     let lie: Lie = |ledger, seen| {
         let is_idle = seen.pods.values().all(|pod| pod.node.as_ref().is_some_and(|node| !node.decommissioning));
-        if is_idle && matches!(ledger.change, Some(Change::Departure { sent: true, .. })) {
+        if is_idle && ledger.decommission().is_some_and(|one| one.phase == DecommissionPhase::Sent) {
             pretend_left(ledger, seen);
         }
     };
@@ -88,11 +90,11 @@ fn sorting_ordinals_as_text() {
     let slip: Slip = |goal, ledger, action| {
         let last = ledger.members.iter().max_by_key(|(slot, _)| slot.to_string());
         match (&mut ledger.change, last) {
-            (Some(Change::Departure { slot, host, .. }), Some((other, member))) => {
-                (*slot, *host) = (other.clone(), member.host)
-            }
-            (Some(Change::Retirement { slot }), _) => {
+            (Some(Change::Decommission(Decommission { slot, phase: DecommissionPhase::Retired, .. })), _) => {
                 *action = Some(Action::ScaleRack { rack: slot.rack.clone(), replicas: goal.size() as u32 })
+            }
+            (Some(Change::Decommission(Decommission { slot, host, .. })), Some((other, member))) => {
+                (*slot, *host) = (other.clone(), member.host)
             }
             _ => {}
         }
@@ -119,7 +121,7 @@ fn deleting_a_claim_by_name() {
         if let Some(claims) = namesake {
             ledger.discarded.extend(claims.iter().map(|claim| claim.uid.clone()));
             ledger.members.remove(&pod(3));
-            ledger.change = Some(Change::Abandonment { slot: pod(3), spare: Vec::new() });
+            ledger.change = Some(Change::Join(Join::new(pod(3), JoinPhase::Abandoned)));
             seen.racks.values_mut().for_each(|rack| rack.replicas = 3);
             seen.pods.remove(&pod(3));
             seen.roster = Some(Arc::new(ledger.roster()));
@@ -146,16 +148,16 @@ fn decommissioning_every_surplus_node_at_once() {
     let hasty = |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
         let mut decision = decide(goal, ledger, seen);
         if let (Next::Act(step), true) = (&mut decision.next, ledger.is_some_and(|ledger| ledger.last_call > 0))
-            && let Some(Action::Call { slot, host, .. }) = &mut step.action
+            && let Some(Action::Calls(calls)) = &mut step.action
         {
-            (*slot, *host) = (pod(3), step.ledger.members[&pod(3)].host);
+            calls.iter_mut().for_each(|one| (one.slot, one.host) = (pod(3), step.ledger.members[&pod(3)].host));
         }
         decision
     };
     // It does not look whether the first is still at work.
     let blind = move |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
         let (mut ledger, mut seen) = (ledger.cloned(), seen.clone());
-        ledger.iter_mut().for_each(|ledger| ledger.attempts.clear());
+        ledger.iter_mut().for_each(|ledger| ledger.pending.retain(|_| false));
         seen.pods.values_mut().filter_map(|pod| pod.node.as_mut()).for_each(|node| node.decommissioning = false);
         hasty(goal, ledger.as_ref(), &seen)
     };
@@ -167,12 +169,12 @@ fn decommissioning_every_surplus_node_at_once() {
 
 #[test]
 fn skipping_the_cleanup() {
-    is_caught(&resize(3, 4), |ledger, _| ledger.cleanups.clear(), STEADY, Invariant::Converges);
+    is_caught(&resize(3, 4), NO_CLEANUPS, STEADY, Invariant::Converges);
 }
 
 #[test]
 fn shrinking_before_the_cleanup() -> Test {
-    let mut sim = resize(3, 4).with_planner(planted(|ledger, _| ledger.cleanups.clear(), STEADY)).start();
+    let mut sim = resize(3, 4).with_planner(planted(NO_CLEANUPS, STEADY)).start();
     sim.run_until(is(PeerState::Normal, 3))?;
     sim.edit(sized(3));
     assert_eq!(sim.settle().err().map(|failure| failure.invariant), Some(Invariant::NoResurrection));
@@ -192,7 +194,8 @@ fn leaving_system_auth_as_it_is() {
     let lie: Lie = |ledger, seen| {
         let enough = Replication::per_datacenter([(
             "dc1",
-            ledger.members.len() as u32 - u32::from(matches!(ledger.change, Some(Change::Departure { .. }))),
+            ledger.members.len() as u32
+                - u32::from(ledger.decommission().is_some_and(|one| one.phase != DecommissionPhase::Retired)),
         )]);
         seen.keyspaces.iter_mut().for_each(|all| drop(Arc::make_mut(all).insert("system_auth".into(), enough.clone())));
     };
@@ -234,4 +237,78 @@ fn blocking_for_a_reason_that_is_not_true() {
             .for_each(|launcher| launcher.volume = Volume::Empty)
     };
     is_caught(&resize(3, 3), lie, STEADY, Invariant::Converges);
+}
+
+/// What breaks when the planner is given another goal than the user's.
+fn misread(scenario: Scenario, change: fn(&mut Goal)) -> Option<Invariant> {
+    assert_eq!(scenario.run(&[]).err(), None, "the real planner has to pass");
+    let mistaken = scenario.with_planner(move |goal, ledger, seen| {
+        let mut goal = goal.clone();
+        change(&mut goal);
+        decide(&goal, ledger, seen)
+    });
+    mistaken.run(&[]).err().map(|failure| failure.invariant)
+}
+
+#[test]
+fn counting_on_what_the_backend_cannot_do() {
+    let goal = sized(3).with_backend(Backend::Icarus).with_task(Task::new("compact", Chore::Compact));
+    assert_eq!(misread(running(goal), |goal| goal.unsupported.clear()), Some(Invariant::SupportedWork));
+}
+
+#[test]
+fn rolling_past_the_canaries() {
+    let mut goal = sized(3).with_revision("new");
+    goal.rollout.canary = Some(1);
+    let scenario = Scenario::new(goal).starting_from(sized(3));
+    assert_eq!(misread(scenario, |goal| goal.rollout.canary = Some(2)), Some(Invariant::Canaries));
+}
+
+#[test]
+fn securing_the_logins_of_someone_elses_ring() {
+    let slip: Slip = |_, _, action| {
+        if let Some(Action::Calls(calls)) = action {
+            calls.iter_mut().for_each(|one| one.call = Call::SecureLogins);
+        }
+    };
+    is_caught(&Scenario::new(guest(4)).starting_from(guest(3)), HONEST, slip, Invariant::ForeignRingKept);
+}
+
+#[test]
+fn keeping_the_budget_closed_while_blocked() -> Test {
+    // Once the shrink has met a dead node of someone else's, it takes no further step.
+    let idle = |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
+        let mut decision = decide(goal, ledger, seen);
+        if !decision.blocked.is_empty() {
+            decision.next = Next::Settled;
+        }
+        decision
+    };
+    let scenario = Scenario::new(guest(3)).starting_from(guest(4));
+    for (scenario, broken) in [(scenario.clone(), None), (scenario.with_planner(idle), Some(Invariant::Drainable))] {
+        let mut sim = scenario.start();
+        sim.run_until(|sim| {
+            sim.ledger()
+                .is_some_and(|ledger| ledger.decommission().is_some_and(|one| one.phase == DecommissionPhase::Sent))
+        })?;
+        sim.set_foreigner_alive(false);
+        assert_eq!(sim.settle().err().map(|failure| failure.invariant), broken);
+    }
+    Ok(())
+}
+
+#[test]
+fn giving_up_at_a_true_obstacle_to_something_else() {
+    // The shrink is rightly refused, and the rollout that came with it is forgotten.
+    let scenario = Scenario::new(sized(2).with_revision("new")).starting_from(sized(3));
+    let forget = |goal: &mut Goal| *goal = goal.clone().with_revision("");
+    assert_eq!(misread(scenario, forget), Some(Invariant::NoSafeStepLeft));
+}
+
+#[test]
+fn requiring_tls_with_no_stage_between() {
+    let slip: Slip = |goal, ledger, _| ledger.encryption = goal.encryption;
+    let mut goal = sized(3);
+    goal.encryption = Encryption::Required;
+    is_caught(&Scenario::new(goal).starting_from(sized(3)), HONEST, slip, Invariant::OneRing);
 }

@@ -3,11 +3,11 @@
 mod common;
 
 use common::*;
+use ringwright_pod::Volume;
 use ringwright_sim::{
     Scenario, Sim,
     planner::{
         BlockReason, Goal, HostId, Ledger, Observation, Replication, Slot, decide,
-        launch::Volume,
         observation::PeerState,
         task::{Chore, Task},
     },
@@ -44,7 +44,7 @@ fn an_old_commit_log_goes_even_if_a_stopping_pod_reported_it() -> Test {
     // The model's pods stop at once, while a real launcher answers for a moment more.
     let stopping = |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
         let mut seen = seen.clone();
-        for pod in seen.pods.values_mut().filter(|_| ledger.is_some_and(|ledger| ledger.rescue.is_none())) {
+        for pod in seen.pods.values_mut().filter(|_| ledger.is_some_and(|ledger| ledger.dead_member.is_none())) {
             pod.terminating |= pod.launcher.as_ref().is_some_and(|launcher| launcher.volume == Volume::OnlyCommitLog);
         }
         decide(goal, ledger, &seen)

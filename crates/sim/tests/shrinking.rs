@@ -12,7 +12,7 @@ use ringwright_sim::{
     Fault, Scenario, Sim, StepKind,
     planner::{
         BlockReason, DatacenterGoal, Goal, Observation, Replication, decide,
-        ledger::Change,
+        ledger::JoinPhase,
         observation::{Mode, PeerState, Ring},
     },
 };
@@ -304,10 +304,7 @@ fn a_pod_that_never_started_is_removed_without_a_decommission() -> Test {
     let mut sim = resize(3, 4).start();
     sim.set_schedulable(&pod(3), false);
     assert_eq!(reasons(&sim.settle()?), [BlockReason::PodCannotStart]);
-    assert!(matches!(
-        sim.ledger().and_then(|ledger| ledger.change.as_ref()),
-        Some(Change::Join { ticketed: false, .. })
-    ));
+    assert_eq!(sim.ledger().and_then(|ledger| ledger.join()).map(|join| join.phase), Some(JoinPhase::Recorded));
     sim.edit(sized(3));
     assert_eq!(steps(&settles_at(&mut sim, 3)?), ["deleteVolume dc1-a-3"]);
     Ok(())

@@ -28,14 +28,14 @@ fn message(sim: &Sim, task: &str) -> String {
 }
 
 #[test]
-fn tasks_run_in_order_and_one_node_at_a_time() -> Test {
-    let goal = sized(2).with_task(task("z", Chore::Scrub)).with_task(task("a", Chore::Flush));
+fn heavy_tasks_run_in_order_and_one_node_at_a_time() -> Test {
+    let goal = sized(2).with_task(task("z", Chore::Scrub)).with_task(task("a", Chore::Compact));
     let mut sim = running(goal).start();
     sim.run_until(|sim| {
-        assert!(sim.ledger().is_some_and(|ledger| ledger.attempts.len() <= 1));
+        assert!(sim.ledger().is_some_and(|ledger| ledger.pending.attempts().count() <= 1));
         succeeded(sim, "a") == Some(true)
     })?;
-    assert_eq!(work(&sim), ["scrub dc1-a-0", "scrub dc1-a-1", "flush dc1-a-0", "flush dc1-a-1"]);
+    assert_eq!(work(&sim), ["scrub dc1-a-0", "scrub dc1-a-1", "compact dc1-a-0", "compact dc1-a-1"]);
     Ok(())
 }
 
@@ -112,7 +112,7 @@ fn after_a_crash_a_named_job_is_followed_and_any_other_is_run_again() -> Test {
         sim.run_until(|sim| sim.ledger().is_some_and(|ledger| ledger.tasks.len() == 1))?;
         if named {
             sim.run_until(|sim| {
-                sim.ledger().is_some_and(|ledger| ledger.attempts.iter().any(|one| one.job.is_some()))
+                sim.ledger().is_some_and(|ledger| ledger.pending.attempts().any(|(_, one)| one.job.is_some()))
             })?;
         }
         sim.inject(Fault::Crash, 0);

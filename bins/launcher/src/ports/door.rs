@@ -10,16 +10,14 @@ use axum::{
     routing::{any, get, post},
 };
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use ringwright_planner::{
-    HostId,
-    launch::{JOLOKIA_PORT, LauncherState, NOTICE_PATH, Notice, Role, SIDECAR_PORT, STATE_PATH, inner, mounts},
-};
+use ringwright_pod::{JOLOKIA_PORT, LauncherState, NOTICE_PATH, Notice, Role, SIDECAR_PORT, STATE_PATH, inner, mounts};
+use ringwright_vocabulary::{Backend, HostId};
 
 use super::relay::relay;
 use crate::{
     addresses::Record,
     board::Board,
-    pod::{self, Backend, Pod},
+    pod::{self, Pod},
     volume,
 };
 

@@ -8,19 +8,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use axum::Router;
-use ringwright_planner::launch::{
+use ringwright_pod::{
     AGENT_METRICS_PORT, CQL_PORT, CQL_PROTOCOL, MANAGEMENT_API_PORT, PORT, PROMETHEUS_PORT, SIDECAR_PORT, inner,
 };
 use ringwright_server::{Door, serve};
+use ringwright_vocabulary::Backend;
 use tokio::net::TcpListener;
 
 pub use self::open::accepts_clients;
-use crate::{
-    addresses::Record,
-    board::Board,
-    management_api,
-    pod::{Backend, Pod},
-};
+use crate::{addresses::Record, board::Board, management_api, pod::Pod};
 
 pub fn loopback(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()

@@ -12,7 +12,7 @@ use axum::{
     http::{Request, StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use ringwright_planner::launch::CQL_PORT;
+use ringwright_pod::CQL_PORT;
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},

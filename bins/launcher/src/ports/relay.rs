@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-use ringwright_planner::launch::CLOSED_HEADER;
+use ringwright_pod::CLOSED_HEADER;
 
 /// The reply is streamed, and may take as long as the work does.
 pub async fn relay(port: u16, mut request: Request) -> Response {

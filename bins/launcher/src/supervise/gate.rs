@@ -8,11 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use ringwright_planner::HostId;
-use ringwright_planner::launch::{
+use ringwright_pod::{
     Addresses, Grant, Marker, NEW_ADDRESS, Roster, Start, Ticket, Volume, mounts::DATA, separated_marker, start_rule,
     upgraded_marker,
 };
+use ringwright_vocabulary::{HostId, Series};
 
 use super::{Launcher, POLL, inspect};
 use crate::{addresses, pod, seeds, volume};
@@ -129,30 +129,13 @@ impl Launcher<'_> {
 
     /// Cassandra 4.1 cannot read what 5.0 writes once an upgrade is finalized.
     fn prepare_files(&self, marker: &Marker) -> Result<()> {
-        let (series, version) = (&marker.cluster.pins.series, &self.pod.config.version);
-        if is_older(version, series) {
+        let (series, version) = (marker.cluster.pins.release_series(), &self.pod.config.version);
+        if let Some(series) = series.filter(|series| Some(*series) > self.pod.config.series()) {
             bail!("the volume holds data of Cassandra {series}, so spec.version cannot be {version}");
         }
-        if series == "4.1" {
+        if series == Some(Series::V4_1) {
             volume::prepare_for(Path::new(DATA), version).context("cannot prepare the data volume")?;
         }
         Ok(())
-    }
-}
-
-fn is_older(version: &str, other: &str) -> bool {
-    let numbers = |text: &str| text.split('.').map(|part| part.parse::<u32>().ok()).collect::<Vec<_>>();
-    numbers(version) < numbers(other)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_older;
-
-    #[test]
-    fn versions_are_compared_by_their_numbers() {
-        for [older, newer] in [["4.1.9", "4.1.10"], ["4.1.10", "5.0"], ["5.0", "5.0.9"], ["5.0.9", "10.0"]] {
-            assert!(is_older(older, newer) && !is_older(newer, older), "{older} and {newer}");
-        }
     }
 }

@@ -14,11 +14,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use ringwright_planner::{
-    Encryption, Uid,
-    launch::{LauncherState, Marker, Run, Start, Ticket, Volume, mounts::DATA, next_marker},
-};
+use ringwright_pod::{LauncherState, Marker, Run, Start, Ticket, Volume, mounts::DATA, next_marker};
 use ringwright_server::{Door, Keys};
+use ringwright_vocabulary::{Backend, Encryption, Uid};
 use tokio::runtime::Runtime;
 
 use crate::{
@@ -31,7 +29,7 @@ use crate::{
     management_api::{self, JoinWatch},
     mounts::{self, Mounts},
     output::{self, Cassandra},
-    pod::{self, Backend, Pod},
+    pod::{self, Pod},
     ports, volume,
 };
 
@@ -42,6 +40,8 @@ const POLL: Duration = Duration::from_millis(100);
 const LAST_WORD: Duration = Duration::from_secs(20);
 /// A drain waits for start-up to end, and a bootstrap can take hours.
 const JOINER_GRACE: Duration = Duration::from_secs(10);
+/// Nor does it end on a node that has stopped serving, as one does whose disk is full. The commit log has its writes.
+const STOPPED_GRACE: Duration = Duration::from_secs(20);
 
 struct Launcher<'a> {
     pod: &'a Pod,
@@ -160,7 +160,7 @@ impl Launcher<'_> {
         mut join: Option<JoinWatch>,
         mut reloader: Option<Reloader>,
     ) -> Result<ExitCode> {
-        let (mut told_to_stop, mut has_served): (Option<Instant>, _) = (None, false);
+        let (mut told_to_stop, mut grace, mut has_served): (Option<Instant>, _, _) = (None, None, false);
         loop {
             if let Some(status) = cassandra.ended()? {
                 if told_to_stop.is_some() && self.pod.config.side_containers {
@@ -196,10 +196,17 @@ impl Launcher<'_> {
             }
             match told_to_stop {
                 None if self.stopping.load(Ordering::Relaxed) => {
+                    let is_full = volume::free_bytes(Path::new(DATA)) == Some(0);
+                    grace =
+                        (is_full || (has_served && !ports::accepts_clients(self.pod.address))).then_some(STOPPED_GRACE);
                     cassandra.stop()?;
                     told_to_stop = Some(Instant::now());
                 }
-                Some(since) if joining && since.elapsed() > JOINER_GRACE => cassandra.kill()?,
+                Some(since)
+                    if joining.then_some(JOINER_GRACE).or(grace).is_some_and(|grace| since.elapsed() > grace) =>
+                {
+                    cassandra.kill()?
+                }
                 _ => {}
             }
             std::thread::sleep(POLL);

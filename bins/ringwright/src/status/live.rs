@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow, bail};
 use ringwright_api::names::Names;
 use ringwright_planner::{
-    Goal, Ledger, Observation, Slot,
+    Goal, Ledger, Milestone, Observation, Slot,
     overview::{self, NodeLine, Overview, Progress},
     report,
-    step::Milestone,
 };
 use ringwright_sim::{PlannedStep, Scenario};
 

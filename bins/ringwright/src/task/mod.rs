@@ -5,6 +5,7 @@ mod wait;
 use std::{collections::BTreeSet, net::IpAddr};
 
 use anyhow::{Result, anyhow, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kube::{Api, ResourceExt, api::PostParams};
 use ringwright_api::{CassandraCluster, CassandraTask, CassandraTaskSpec, TaskOperation, resolve_member};
 
@@ -33,8 +34,8 @@ const ARGUMENTS: [(&str, &str); 13] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// cleanup, rebuild, upgradesstables, repair, flush, compact, garbagecollect, scrub, snapshot, clearsnapshot,
-    /// restart, removenode or replace.
+    /// What to do.
+    #[arg(value_parser = PossibleValuesParser::new(TaskOperation::ALL.iter().map(ToString::to_string)).try_map(|name| name.parse::<TaskOperation>()))]
     operation: TaskOperation,
     /// The CassandraCluster.
     #[arg(value_parser = crate::names::cluster)]

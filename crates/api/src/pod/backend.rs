@@ -1,6 +1,6 @@
 //! What each backend needs in the pod.
 
-use ringwright_planner::launch::{self, mounts};
+use ringwright_pod::mounts;
 use serde_json::{Value, json};
 
 use super::{CONTAINER, confined, field};
@@ -27,7 +27,7 @@ pub(super) fn image(settings: &RackSettings) -> String {
 pub(super) fn layer(settings: &RackSettings) -> Value {
     match (settings.backend, &settings.sidecar) {
         (Some(Backend::ManagementApi), _) => {
-            let port = json!({"name": "management", "containerPort": launch::MANAGEMENT_API_PORT});
+            let port = json!({"name": "management", "containerPort": ringwright_pod::MANAGEMENT_API_PORT});
             json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}})
         }
         (Some(Backend::Icarus), Some(sidecar)) => icarus(sidecar, settings),

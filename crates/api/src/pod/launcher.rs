@@ -1,6 +1,6 @@
 //! The part of the pod template that goes with the launcher's build, and not with the spec.
 
-use ringwright_planner::launch::{self, mounts};
+use ringwright_pod::mounts;
 use serde_json::{Value, json};
 
 use super::{CONTAINER, INSTALLER, backend::SIDECAR, field, keystore};
@@ -18,7 +18,7 @@ pub fn launcher_layer(names: &Names, image: &str) -> Value {
     let first_role = json!({
         "secretName": names.logins_secret(),
         "optional": true,
-        "items": [{"key": launch::FIRST_ROLE, "path": launch::FIRST_ROLE}],
+        "items": [{"key": ringwright_pod::FIRST_ROLE, "path": ringwright_pod::FIRST_ROLE}],
         "defaultMode": 0o440,
     });
     let volumes = [
@@ -51,7 +51,7 @@ pub fn confine_sidecar(template: &mut Value) {
     let containers = template["spec"]["containers"].as_array_mut().into_iter().flatten();
     for sidecar in containers.filter(|container| container["name"] == SIDECAR) {
         let mut args = sidecar["args"].as_array().cloned().unwrap_or_default();
-        let listen = json!(format!("--listen=127.0.0.1:{}", launch::SIDECAR_PORT));
+        let listen = json!(format!("--listen=127.0.0.1:{}", ringwright_pod::SIDECAR_PORT));
         if !args.contains(&listen) {
             args.push(listen);
         }

@@ -5,10 +5,8 @@
 mod backend;
 mod launcher;
 
-use ringwright_planner::{
-    RackId,
-    launch::{self, mounts},
-};
+use ringwright_planner::RackId;
+use ringwright_pod::mounts;
 use serde_json::{Value, json};
 
 pub use self::launcher::{confine_sidecar, launcher_layer};
@@ -76,7 +74,7 @@ pub fn template(
     merge(&mut template, &backend::layer(settings));
     merge(&mut template, &launcher_layer(&names, launcher_image));
     if settings.prometheus {
-        let port = json!({"name": "metrics", "containerPort": launch::PROMETHEUS_PORT});
+        let port = json!({"name": "metrics", "containerPort": ringwright_pod::PROMETHEUS_PORT});
         merge(&mut template, &json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}}));
     }
     if settings.tune_kernel {
@@ -182,12 +180,12 @@ fn cassandra(settings: &RackSettings) -> Value {
             field("RINGWRIGHT_POD_IP", "status.podIP"),
         ],
         "ports": [
-            {"name": "cql", "containerPort": launch::CQL_PORT},
-            {"name": "internode", "containerPort": launch::INTERNODE_PORT},
-            {"name": "launcher", "containerPort": launch::PORT},
+            {"name": "cql", "containerPort": ringwright_pod::CQL_PORT},
+            {"name": "internode", "containerPort": ringwright_pod::INTERNODE_PORT},
+            {"name": "launcher", "containerPort": ringwright_pod::PORT},
         ],
         // There is no liveness probe: no time-out tells a hung node from a six-hour bootstrap.
-        "readinessProbe": {"httpGet": {"path": "/ready", "port": launch::PORT}, "periodSeconds": 2, "timeoutSeconds": 2},
+        "readinessProbe": {"httpGet": {"path": "/ready", "port": ringwright_pod::PORT}, "periodSeconds": 2, "timeoutSeconds": 2},
         "resources": settings.resources,
         "securityContext": confined(),
         "terminationMessagePolicy": "FallbackToLogsOnError",

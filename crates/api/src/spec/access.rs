@@ -1,8 +1,8 @@
 //! The part of the spec that says how clients, the operator and monitoring reach the nodes.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use ringwright_planner::operation::OperationKind;
+use ringwright_planner::Backend;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -71,42 +71,6 @@ pub struct Tls {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 300, max = 63_072_000))]
     pub certificate_lifetime_seconds: Option<i32>,
-}
-
-/// A protocol for managing nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub enum Backend {
-    /// JMX over HTTP, from an agent inside Cassandra's JVM.
-    #[default]
-    Jolokia,
-    /// The k8ssandra management API, a server that starts Cassandra.
-    ManagementApi,
-    /// Instaclustr's sidecar, in a container of its own.
-    Icarus,
-}
-
-impl Backend {
-    /// The work that it cannot do.
-    pub fn unsupported(self) -> &'static [OperationKind] {
-        use OperationKind::{Assassinate, ClearSnapshot, Compact, GarbageCollect, RemoveNode, Repair, Snapshot};
-        match self {
-            Self::Jolokia => &[],
-            Self::ManagementApi => &[RemoveNode],
-            Self::Icarus => &[RemoveNode, Assassinate, Repair, Compact, GarbageCollect, Snapshot, ClearSnapshot],
-        }
-    }
-
-    /// Why a task fails that needs such work.
-    pub fn refusal(self, work: OperationKind) -> String {
-        format!("the {self} backend cannot run {work}; Jolokia can")
-    }
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// The Icarus container.

@@ -12,10 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::{
-    access::{Authentication, Backend, Management, Prometheus, Sidecar, Tls},
+    access::{Authentication, Management, Prometheus, Sidecar, Tls},
     changes::{Keyspace, Parallelism, Rollout, Upgrade},
     storage::{ClaimSettings, Storage, Volume, WhenDeleted},
 };
+use ringwright_planner::Backend;
+
 use crate::{CassandraClusterStatus, Quantity};
 
 /// The `controllerName` of a resource that states none.

@@ -4,6 +4,7 @@ mod request;
 mod status;
 
 use kube::CustomResource;
+use ringwright_planner::operation::TaskOperation;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -90,53 +91,6 @@ pub struct CassandraTaskSpec {
     /// For replace, goes ahead even if that member may hold the only copy of some data. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accept_data_loss: Option<bool>,
-}
-
-/// What a task does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum TaskOperation {
-    /// Drop the data that a node no longer owns.
-    Cleanup,
-    /// Copy a node's ranges from another datacenter.
-    Rebuild,
-    /// Rewrite files that are in an older format.
-    UpgradeSstables,
-    /// Run a full repair.
-    Repair,
-    /// Write memtables to disk.
-    Flush,
-    /// Run a major compaction.
-    Compact,
-    /// Rewrite files without deleted rows.
-    GarbageCollect,
-    /// Rewrite files, checking every row.
-    Scrub,
-    /// Take a snapshot.
-    Snapshot,
-    /// Delete a snapshot.
-    ClearSnapshot,
-    /// Restart members, as a rollout does.
-    Restart,
-    /// Drop a dead member. Its slot gets a fresh node.
-    RemoveNode,
-    /// Give up a member's volumes. A new node takes over its tokens.
-    Replace,
-}
-
-impl std::fmt::Display for TaskOperation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl std::str::FromStr for TaskOperation {
-    type Err = serde::de::value::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(serde::de::value::StrDeserializer::new(text))
-    }
 }
 
 impl CassandraTaskSpec {

@@ -3,13 +3,10 @@
 use std::net::IpAddr;
 
 use kube::ResourceExt;
-use ringwright_planner::{
-    HostId, Name, Slot, Uid,
-    task::{Chore, Task},
-};
+use ringwright_planner::{HostId, Name, Slot, Uid, operation::TaskOperation as Op, task::Task};
 use serde_json::json;
 
-use super::{CassandraTask, CassandraTaskSpec, TaskOperation as Op};
+use super::{CassandraTask, CassandraTaskSpec};
 use crate::{
     CassandraCluster, Problem,
     goal::count,
@@ -96,29 +93,21 @@ impl CassandraTask {
         problems.0
     }
 
+    /// What the ledger knows it by: its UID, or its name if it was never stored.
+    pub fn id(&self) -> Uid {
+        Uid::new(self.uid().unwrap_or_else(|| self.name_any()))
+    }
+
     /// What the planner is to do. A task that breaks a rule, or names a pod that `cluster` cannot have, says so.
     pub fn request(&self, cluster: &CassandraCluster) -> Task {
         let (spec, name) = (&self.spec, self.name_any());
         let text = |text: &Option<String>| Name::from(text.as_deref().unwrap_or(&name));
         let names = |names: &Option<Vec<String>>| names.iter().flatten().map(|name| name.as_str().into()).collect();
         let host = spec.host_id.as_ref().and_then(|host| host.parse().ok()).unwrap_or(HostId::from_u128(0));
-        let chore = match spec.operation {
-            Op::Cleanup => Chore::Cleanup,
-            Op::Rebuild => Chore::Rebuild { source: text(&spec.source_datacenter) },
-            Op::UpgradeSstables => Chore::UpgradeSstables,
-            Op::Repair => Chore::Repair,
-            Op::Flush => Chore::Flush,
-            Op::Compact => Chore::Compact,
-            Op::GarbageCollect => Chore::GarbageCollect,
-            Op::Scrub => Chore::Scrub,
-            Op::Snapshot => Chore::Snapshot { tag: text(&spec.snapshot_name) },
-            Op::ClearSnapshot => Chore::ClearSnapshot { tag: text(&spec.snapshot_name) },
-            Op::Restart => Chore::Restart,
-            Op::RemoveNode => Chore::RemoveNode { host },
-            Op::Replace => Chore::Replace { host, accept_data_loss: spec.accept_data_loss.unwrap_or(false) },
-        };
+        let (source, tag) = (text(&spec.source_datacenter), text(&spec.snapshot_name));
+        let chore = spec.operation.chore(source, tag, host, spec.accept_data_loss.unwrap_or(false));
         let mut task = Task::new(&name, chore);
-        task.id = Uid::new(self.uid().unwrap_or(name.clone()));
+        task.id = self.id();
         (task.datacenter, task.rack) =
             (spec.datacenter.as_deref().map(Name::from), spec.rack.as_deref().map(Name::from));
         (task.keyspaces, task.tables) = (names(&spec.keyspaces), names(&spec.tables));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ringwright_planner::launch::{self, inner};
+use ringwright_pod::inner;
 use serde_json::Value;
 
 use super::merged::{Container, Merged, Place, items, text};
@@ -93,21 +93,28 @@ fn check_probes(rack: &Merged<'_>, container: &Container<'_>, problems: &mut Pro
             *aim == port || (aim.is_string() && items(&container.merged["ports"]).iter().any(is_named))
         };
         // The launcher's port is the only one that is open while a node waits or streams.
-        if container.is_main() && kind != "readinessProbe" && !probe.is_null() && !aims_at("tcpSocket", launch::PORT) {
+        if container.is_main()
+            && kind != "readinessProbe"
+            && !probe.is_null()
+            && !aims_at("tcpSocket", ringwright_pod::PORT)
+        {
             let message = format!(
                 "this could kill a node that waits for its turn or streams; remove it, or use a tcpSocket on port {}",
-                launch::PORT
+                ringwright_pod::PORT
             );
             rack.forbid(&container.place().field(kind), message, problems);
         }
-        let is_shut = |port| aims_at("httpGet", port) && (port != launch::PORT || probe["httpGet"]["path"] != "/ready");
-        let is_hidden =
-            [launch::PORT, launch::JOLOKIA_PORT].into_iter().any(is_shut) || aims_at("tcpSocket", launch::JOLOKIA_PORT);
+        let is_shut =
+            |port| aims_at("httpGet", port) && (port != ringwright_pod::PORT || probe["httpGet"]["path"] != "/ready");
+        let is_hidden = [ringwright_pod::PORT, ringwright_pod::JOLOKIA_PORT].into_iter().any(is_shut)
+            || aims_at("tcpSocket", ringwright_pod::JOLOKIA_PORT);
         if container.is_main() && kind == "readinessProbe" && is_hidden {
             let message = "the kubelet cannot get through the pod's door, so this would never pass; remove it";
             rack.forbid(&container.place().field(kind), message, problems);
         }
-        if container.is_sidecar() && ["httpGet", "tcpSocket"].iter().any(|way| aims_at(way, launch::SIDECAR_PORT)) {
+        if container.is_sidecar()
+            && ["httpGet", "tcpSocket"].iter().any(|way| aims_at(way, ringwright_pod::SIDECAR_PORT))
+        {
             let message = "Icarus listens only inside the pod, where the kubelet cannot reach it; remove it";
             rack.forbid(&container.place().field(kind), message, problems);
         }
@@ -135,13 +142,23 @@ fn check_ports(rack: &Merged<'_>, container: &Container<'_>, problems: &mut Prob
     }
     let backend: &[_] = match rack.settings.backend.unwrap_or_default() {
         Backend::Jolokia => &[],
-        Backend::ManagementApi => {
-            &[launch::MANAGEMENT_API_PORT, launch::AGENT_METRICS_PORT, inner::MANAGEMENT_API, inner::AGENT_METRICS]
-        }
-        Backend::Icarus => &[launch::SIDECAR_PORT],
+        Backend::ManagementApi => &[
+            ringwright_pod::MANAGEMENT_API_PORT,
+            ringwright_pod::AGENT_METRICS_PORT,
+            inner::MANAGEMENT_API,
+            inner::AGENT_METRICS,
+        ],
+        Backend::Icarus => &[ringwright_pod::SIDECAR_PORT],
     };
-    let metrics: &[_] = if rack.settings.prometheus { &[launch::PROMETHEUS_PORT, inner::METRICS] } else { &[] };
-    let always = [launch::CQL_PORT, launch::INTERNODE_PORT, launch::PORT, JMX_PORT, launch::JOLOKIA_PORT, inner::CQL];
+    let metrics: &[_] = if rack.settings.prometheus { &[ringwright_pod::PROMETHEUS_PORT, inner::METRICS] } else { &[] };
+    let always = [
+        ringwright_pod::CQL_PORT,
+        ringwright_pod::INTERNODE_PORT,
+        ringwright_pod::PORT,
+        JMX_PORT,
+        ringwright_pod::JOLOKIA_PORT,
+        inner::CQL,
+    ];
     let taken = [&always, backend, metrics].concat();
     let declared = items(&container.merged["ports"]).iter().enumerate();
     for (index, port) in declared.filter(|(_, port)| ["", "TCP"].contains(&text(&port["protocol"]))) {

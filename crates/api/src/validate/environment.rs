@@ -1,7 +1,7 @@
 //! The rules for the variables of the Cassandra container. Values from `envFrom` and `valueFrom` cannot be seen
 //! here, so the launcher applies the rules for JVM options once more.
 
-use ringwright_planner::launch::{JVM_VARIABLES, refused_option};
+use ringwright_pod::{JVM_VARIABLES, refused_option};
 
 use super::merged::{Merged, items, text};
 use crate::problem::{Problems, excerpt};

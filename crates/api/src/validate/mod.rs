@@ -12,9 +12,10 @@ mod resources;
 mod setting_names;
 mod settings;
 
+use ringwright_planner::StorageMode;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ringwright_planner::{RackId, launch::STORAGE_MODE};
+use ringwright_planner::RackId;
 use serde_json::json;
 
 use self::{
@@ -121,10 +122,10 @@ impl CassandraCluster {
             );
         }
         let yaml = spec.defaults.config.as_ref().and_then(|config| config.cassandra_yaml.as_ref());
-        let mode = yaml.and_then(|yaml| yaml.get(STORAGE_MODE)).filter(|mode| *mode != "NONE");
+        let mode = yaml.and_then(|yaml| yaml.get(StorageMode::SETTING)).filter(|mode| *mode != "NONE");
         if mode.is_some() && spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.finalize.is_some()) {
             problems.add(
-                path.at("config.cassandraYaml").field(STORAGE_MODE),
+                path.at("config.cassandraYaml").field(StorageMode::SETTING),
                 "spec.upgrade.finalize moves this; remove it",
             );
         }

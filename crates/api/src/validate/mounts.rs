@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ringwright_planner::launch::{DATA_VOLUME, mounts};
+use ringwright_pod::{DATA_VOLUME, mounts};
 use serde_json::Value;
 
 use super::merged::{Container, Merged, Place, items, text};

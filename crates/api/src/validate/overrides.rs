@@ -1,9 +1,10 @@
 //! The rules for the settings that a datacenter or a rack can override.
 
+use ringwright_planner::StorageMode;
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use ringwright_planner::launch::{STORAGE_MODE, refused_option};
+use ringwright_pod::refused_option;
 use serde_json::{Map, Value, json};
 
 use super::{LEAST_HEAP, check_names, mounts};
@@ -145,7 +146,7 @@ fn check_claim(claim: &ClaimSettings, path: &Path, problems: &mut Problems) {
 fn unknown_choice(key: &str, value: &str) -> Option<String> {
     let (choices, name) = match key {
         "partitioner" => (&PARTITIONERS[..], value.strip_prefix("org.apache.cassandra.dht.").unwrap_or(value)),
-        STORAGE_MODE => (&STORAGE_MODES[..], value),
+        StorageMode::SETTING => (&STORAGE_MODES[..], value),
         _ => return None,
     };
     (!choices.contains(&name)).then(|| format!("Cassandra has no `{}`; write {}", excerpt(value), choices.join(" or ")))

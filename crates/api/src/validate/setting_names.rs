@@ -1,8 +1,8 @@
 //! Which entries of `cassandra.yaml` exist. Cassandra does not start with one that it does not know.
 
+use ringwright_planner::StorageMode;
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use ringwright_planner::launch::STORAGE_MODE;
 use serde_json::Value;
 
 use crate::{
@@ -88,7 +88,7 @@ impl CassandraCluster {
                     return;
                 }
                 // No patch adds an empty name, nor the file formats of 5.0 to 4.1.
-                let is_ruled_out = name.is_empty() || name == STORAGE_MODE;
+                let is_ruled_out = name.is_empty() || name == StorageMode::SETTING;
                 if older.has(section, name) {
                     problems.forbid(path, "Cassandra 5.0 does not start with this setting; remove it");
                 } else if is_ahead && !is_ruled_out {

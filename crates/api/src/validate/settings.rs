@@ -1,6 +1,6 @@
 //! The rules for the entries of `cassandra.yaml` that a rack ends up with.
 
-use ringwright_planner::launch::{
+use ringwright_pod::{
     CQL_PORT, TLS_KEYS,
     mounts::{COMMIT_LOG, DATA},
 };

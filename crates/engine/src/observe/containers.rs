@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod,
 use ringwright_api::pod::CONTAINER;
 use ringwright_planner::{Timestamp, observation::PodView};
 
-use super::has_lasted;
+use super::metadata::has_lasted;
 
 /// A new pod is unschedulable for a moment, until its claims exist.
 const SCHEDULING_PATIENCE: Duration = Duration::from_secs(15);

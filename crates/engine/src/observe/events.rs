@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use ringwright_planner::{Observation, Uid};
 
-use super::{has_lasted, uid_of};
+use super::metadata::{has_lasted, uid_of};
 use crate::{
     error::one_line,
     objects::{Kube, Objects},

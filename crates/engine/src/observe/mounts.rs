@@ -4,10 +4,8 @@ use std::path::Path;
 
 use k8s_openapi::api::core::v1::Pod;
 use ringwright_api::pod::CONTAINER;
-use ringwright_planner::{
-    launch::{DATA_VOLUME, JVM_VARIABLES, mounts::DATA},
-    observation::Misplaced,
-};
+use ringwright_planner::observation::Misplaced;
+use ringwright_pod::{DATA_VOLUME, JVM_VARIABLES, mounts::DATA};
 
 pub(crate) fn misplaced(pod: &Pod) -> Option<Misplaced> {
     let spec = pod.spec.as_ref()?;

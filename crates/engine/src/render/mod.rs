@@ -1,5 +1,6 @@
 //! Pure functions from a resource to the Kubernetes objects that are made for it.
 
+mod metadata;
 mod rack;
 
 use std::collections::BTreeMap;
@@ -10,47 +11,29 @@ use k8s_openapi::{
         networking::v1::NetworkPolicy,
         policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     },
-    apimachinery::pkg::{
-        apis::meta::v1::{LabelSelector, ObjectMeta},
-        util::intstr::IntOrString,
-    },
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
-use ringwright_api::{WhenDeleted, names};
-use ringwright_planner::launch::{self, CQL_PORT, INTERNODE_PORT, Roster};
+use ringwright_api::names;
+use ringwright_pod::{CQL_PORT, INTERNODE_PORT, Roster};
 use serde_json::json;
 
-pub(crate) use self::rack::{config, stateful_set, storage_of, with_launcher};
-use crate::{Error, subject::Subject};
+use self::metadata::metadata;
+pub(crate) use self::{
+    metadata::lasting_metadata,
+    rack::{
+        config, has_other_launcher, launcher_hash, previous_template, stateful_set, storage_of, template_of,
+        with_launcher, with_template,
+    },
+};
+use crate::{Error, cluster::Cluster};
 
-pub(crate) const ROSTER_KEY: &str = "roster.json";
-
-/// For an object that goes when the resource does. The resource's own labels are not copied: GitOps tools would take
-/// the object for one of theirs, and prune it.
-fn metadata(cluster: &Subject, name: String, mut labels: BTreeMap<String, String>) -> ObjectMeta {
-    labels.insert("app.kubernetes.io/managed-by".to_owned(), "ringwright".to_owned());
-    ObjectMeta {
-        name: Some(name),
-        namespace: cluster.metadata.namespace.clone(),
-        labels: Some(labels),
-        owner_references: cluster.as_owner().map(|owner| vec![owner]),
-        ..ObjectMeta::default()
-    }
-}
-
-/// For an object that lives as long as the data.
-pub(crate) fn lasting_metadata(cluster: &Subject, name: String) -> ObjectMeta {
-    let mut metadata = metadata(cluster, name, cluster.names().labels());
-    metadata.owner_references.take_if(|_| cluster.spec.when_deleted() != WhenDeleted::Delete);
-    metadata
-}
-
-pub(crate) fn roster(cluster: &Subject, roster: &Roster) -> ConfigMap {
+pub(crate) fn roster(cluster: &Cluster, roster: &Roster) -> ConfigMap {
     let names = cluster.names();
     let line = |slot| format!("{}.{}\n", names.pod(slot), names.pod_domain());
     let data = [
-        (ROSTER_KEY, json!(roster).to_string()),
-        ("seeds", roster.seeds.iter().map(line).collect()),
-        ("members", roster.members.iter().map(|(host, slot)| format!("{host} {}", line(slot))).collect()),
+        (Roster::FILE, json!(roster).to_string()),
+        (Roster::SEEDS_FILE, roster.seeds.iter().map(line).collect()),
+        (Roster::MEMBERS_FILE, roster.members.iter().map(|(host, slot)| format!("{host} {}", line(slot))).collect()),
     ];
     ConfigMap {
         metadata: metadata(cluster, names.roster(), names.labels()),
@@ -59,7 +42,7 @@ pub(crate) fn roster(cluster: &Subject, roster: &Roster) -> ConfigMap {
     }
 }
 
-pub(crate) fn budget(cluster: &Subject, min_available: u32) -> PodDisruptionBudget {
+pub(crate) fn budget(cluster: &Cluster, min_available: u32) -> PodDisruptionBudget {
     let names = cluster.names();
     let spec = PodDisruptionBudgetSpec {
         // A count, since a share would be taken of replica counts that run ahead of the ring.
@@ -71,7 +54,7 @@ pub(crate) fn budget(cluster: &Subject, min_available: u32) -> PodDisruptionBudg
 }
 
 /// For clients, who need no access to Secrets in order to trust the nodes.
-pub(crate) fn authorities(cluster: &Subject, pem: String) -> ConfigMap {
+pub(crate) fn authorities(cluster: &Cluster, pem: String) -> ConfigMap {
     let names = cluster.names();
     ConfigMap {
         metadata: metadata(cluster, names.authorities(), names.labels()),
@@ -81,9 +64,9 @@ pub(crate) fn authorities(cluster: &Subject, pem: String) -> ConfigMap {
 }
 
 /// Leaves the port of Icarus to the operator. A policy can only allow, so it has to name the ports that stay open.
-pub(crate) fn network_policy(cluster: &Subject, operator_namespace: &str) -> Result<NetworkPolicy, Error> {
+pub(crate) fn network_policy(cluster: &Cluster, operator_namespace: &str) -> Result<NetworkPolicy, Error> {
     let names = cluster.names();
-    let open = [CQL_PORT, INTERNODE_PORT, launch::PORT, launch::PROMETHEUS_PORT];
+    let open = [CQL_PORT, INTERNODE_PORT, ringwright_pod::PORT, ringwright_pod::PROMETHEUS_PORT];
     let operator = json!({
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": operator_namespace}},
         "podSelector": {"matchLabels": {names::OPERATOR: "true"}},
@@ -100,7 +83,7 @@ pub(crate) fn network_policy(cluster: &Subject, operator_namespace: &str) -> Res
 }
 
 /// The headless Service of all pods, and one Service for the clients of each datacenter.
-pub(crate) fn services(cluster: &Subject) -> Vec<Service> {
+pub(crate) fn services(cluster: &Cluster) -> Vec<Service> {
     let names = cluster.names();
     let service = |name, selector: BTreeMap<String, String>, spec| {
         let cql = ServicePort { name: Some("cql".to_owned()), port: CQL_PORT.into(), ..ServicePort::default() };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::{
     apps::v1::{StatefulSet, StatefulSetSpec},
-    core::v1::ConfigMap,
+    core::v1::{ConfigMap, PodTemplateSpec},
 };
 use kube::ResourceExt;
 use ringwright_api::{
@@ -13,10 +13,11 @@ use ringwright_api::{
     pod,
 };
 use ringwright_planner::{BlockReason, RackId};
+use ringwright_pod::NodeConfig;
 use serde_json::{Value, json};
 
-use super::metadata;
-use crate::{Error, subject::Subject};
+use super::metadata::metadata;
+use crate::{Error, cluster::Cluster};
 
 /// The storage settings that `set` was created with.
 pub(crate) fn storage_of(set: &StatefulSet) -> Option<Storage> {
@@ -24,28 +25,28 @@ pub(crate) fn storage_of(set: &StatefulSet) -> Option<Storage> {
 }
 
 /// One immutable ConfigMap per revision, so that a container which restarts cannot pick up an edit out of turn.
-pub(crate) fn config(cluster: &Subject, rack: &RackId, settings: &RackSettings) -> ConfigMap {
+pub(crate) fn config(cluster: &Cluster, rack: &RackId, settings: &RackSettings) -> ConfigMap {
     let names = cluster.names();
     let jvm = settings.config.jvm.clone().unwrap_or_default();
-    let node = json!({
-        "version": settings.version,
-        "datacenter": rack.datacenter,
-        "rack": rack.name,
-        "heapBytes": jvm.heap.as_ref().and_then(Quantity::value),
-        "memoryLimitBytes": settings.resources.limits.as_ref().and_then(|limits| limits.get("memory")?.value()),
-        "jvmOptions": jvm.options.unwrap_or_default(),
-        "cassandraYaml": settings.config.cassandra_yaml.clone().unwrap_or_default(),
-        "files": settings.config.files.clone().unwrap_or_default(),
-        "backend": settings.backend.unwrap_or_default(),
-        "clientTls": settings.client_tls,
-        "allowPlainClients": settings.allow_plain_clients,
-        "prometheus": settings.prometheus,
-        "sideContainers": has_side_containers(settings),
+    let node = json!(NodeConfig {
+        version: settings.version.clone(),
+        datacenter: rack.datacenter.to_string(),
+        rack: rack.name.to_string(),
+        heap_bytes: jvm.heap.as_ref().and_then(Quantity::value),
+        memory_limit_bytes: settings.resources.limits.as_ref().and_then(|limits| limits.get("memory")?.value()),
+        jvm_options: jvm.options.unwrap_or_default(),
+        cassandra_yaml: settings.config.cassandra_yaml.clone().unwrap_or_default(),
+        files: settings.config.files.clone().unwrap_or_default(),
+        backend: settings.backend.unwrap_or_default(),
+        client_tls: settings.client_tls,
+        allow_plain_clients: settings.allow_plain_clients,
+        prometheus: settings.prometheus,
+        side_containers: has_side_containers(settings),
     });
     ConfigMap {
         metadata: metadata(cluster, names.config(rack, &settings.revision()), names.rack_labels(rack)),
         immutable: Some(true),
-        data: Some(BTreeMap::from([("node.json".to_owned(), format!("{node:#}\n"))])),
+        data: Some(BTreeMap::from([(NodeConfig::FILE.to_owned(), format!("{node:#}\n"))])),
         ..ConfigMap::default()
     }
 }
@@ -76,7 +77,7 @@ fn claim(name: &str, rack: &RackId, claim: &ClaimSettings, data: &ClaimSettings)
 }
 
 pub(crate) fn stateful_set(
-    cluster: &Subject,
+    cluster: &Cluster,
     rack: &RackId,
     settings: &RackSettings,
     replicas: u32,
@@ -109,17 +110,48 @@ pub(crate) fn stateful_set(
     })
 }
 
-/// `set` with the launcher's `layer` of this operator, unless it has that or is not a rack's.
-pub(crate) fn with_launcher(set: &StatefulSet, layer: &Value) -> Result<Option<StatefulSet>, Error> {
+pub(crate) fn template_of(set: &StatefulSet) -> Option<&PodTemplateSpec> {
     // Whether this field is optional depends on the Kubernetes version that the program has chosen.
-    let spec: Option<&StatefulSetSpec> = (&set.spec).into();
-    let present = spec.and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref()?.get(names::DOOR));
-    if present.is_some_and(|hash| layer["metadata"]["annotations"][names::DOOR] == *hash) || storage_of(set).is_none() {
-        return Ok(None);
+    Option::<&StatefulSetSpec>::from(&set.spec).map(|spec| &spec.template)
+}
+
+/// The template that `set` had before an upgrade.
+pub(crate) fn previous_template(set: &StatefulSet) -> Option<PodTemplateSpec> {
+    serde_json::from_str(set.annotations().get(names::PREVIOUS_TEMPLATE)?).ok()
+}
+
+/// `set` with another template. With `keeps_previous`, it can go back to its present one.
+pub(crate) fn with_template(
+    set: &StatefulSet,
+    template: PodTemplateSpec,
+    replicas: Option<i32>,
+    keeps_previous: bool,
+) -> StatefulSet {
+    let mut updated = set.clone();
+    if let Some(spec) = Option::<&mut StatefulSetSpec>::from(&mut updated.spec) {
+        (spec.replicas, spec.template) = (replicas.or(spec.replicas), template);
     }
+    let previous = keeps_previous.then(|| (names::PREVIOUS_TEMPLATE.to_owned(), json!(template_of(set)).to_string()));
+    updated.annotations_mut().extend(previous);
+    updated.metadata.managed_fields = None;
+    updated
+}
+
+pub(crate) fn launcher_hash(layer: &Value) -> &str {
+    layer["metadata"]["annotations"][names::DOOR].as_str().unwrap_or_default()
+}
+
+/// Whether `set` is a rack's, and has not got the launcher whose layer has this `hash`.
+pub(crate) fn has_other_launcher(set: &StatefulSet, hash: &str) -> bool {
+    let present =
+        template_of(set).and_then(|template| template.metadata.as_ref()?.annotations.as_ref()?.get(names::DOOR));
+    present.is_none_or(|present| present != hash) && storage_of(set).is_some()
+}
+
+pub(crate) fn with_launcher(set: &StatefulSet, layer: &Value) -> Result<StatefulSet, Error> {
     let mut set = json!(set);
     set["metadata"]["managedFields"].take();
     merge(&mut set["spec"]["template"], layer);
     pod::confine_sidecar(&mut set["spec"]["template"]);
-    serde_json::from_value(set).map(Some).map_err(|error| Error::Internal(format!("cannot update a template: {error}")))
+    serde_json::from_value(set).map_err(|error| Error::Internal(format!("cannot update a template: {error}")))
 }

@@ -3,12 +3,12 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn cluster(spec: &str) -> Subject {
+fn cluster(spec: &str) -> Cluster {
     let head = "apiVersion: ringwright.dev/v1beta1\nkind: CassandraCluster\nmetadata: {name: shop, namespace: prod, uid: u1, labels: {app: x}}";
     ringwright_api::load_str("test", &format!("{head}\nspec:\n  version: 5.0.9\n{spec}")).unwrap().remove(0).into()
 }
 
-fn set(cluster: &Subject, rack: &str, image: &str) -> Value {
+fn set(cluster: &Cluster, rack: &str, image: &str) -> Value {
     let rack = RackId::new("dc1", rack);
     json!(stateful_set(cluster, &rack, &cluster.spec.rack_settings(&rack), 1, image, 999).unwrap())
 }
@@ -131,7 +131,7 @@ fn only_the_operator_may_reach_icarus() {
             .iter()
             .any(|rule| rule["ports"].as_array().is_none_or(|all| all.iter().any(|one| one["port"] == port)))
     };
-    assert!(opens(CQL_PORT) && opens(INTERNODE_PORT) && !opens(launch::SIDECAR_PORT));
+    assert!(opens(CQL_PORT) && opens(INTERNODE_PORT) && !opens(ringwright_pod::SIDECAR_PORT));
     assert_eq!(rules[0]["from"][0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], "ops");
 }
 
@@ -139,10 +139,10 @@ fn only_the_operator_may_reach_icarus() {
 fn a_template_gets_the_present_launcher_once_and_keeps_all_that_the_user_asked_for() {
     let cluster = cluster(&format!("{LAYERED}  management: {{backend: Icarus, sidecar: {{image: icarus}}}}"));
     let layer = ringwright_api::pod::launcher_layer(&cluster.names(), "new");
-    let updated = with_launcher(&serde_json::from_value(set(&cluster, "a", "old")).unwrap(), &layer).unwrap().unwrap();
+    let updated = with_launcher(&serde_json::from_value(set(&cluster, "a", "old")).unwrap(), &layer).unwrap();
     assert_eq!(json!(updated), set(&cluster, "a", "new"));
     assert_eq!(json!(updated)["spec"]["template"]["spec"]["containers"][1]["args"], json!(["--listen=127.0.0.1:4567"]));
-    assert_eq!(with_launcher(&updated, &layer).unwrap(), None);
+    assert_eq!(with_launcher(&updated, &layer).unwrap(), updated);
 }
 
 #[test]

@@ -8,23 +8,36 @@ use rcgen::{
 use ringwright_planner::Uid;
 use time::OffsetDateTime;
 
-use super::{certificate::Certificate, material::Leaf};
+use super::certificate::Certificate;
 use crate::Error;
 
-pub(super) const YEAR: i64 = 365 * 24 * 3600;
+pub(crate) const YEAR: i64 = 365 * 24 * 3600;
 const LIFETIME: i64 = 10 * YEAR;
 /// A certificate is valid from this much earlier, for clocks that are behind ours.
 const SKEW: i64 = 3600;
 const NAME: &str = "Ringwright CA";
 
+/// The certificate that every node shows.
 #[derive(Clone, PartialEq)]
-pub(super) struct Authority {
+pub(crate) struct Leaf {
+    pub certificate: Certificate,
+    pub intermediates: Vec<Certificate>,
+    pub key: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Authority {
     pub certificate: Certificate,
     pub key: String,
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
     Error::Internal(format!("cannot make a certificate: {cause}"))
+}
+
+/// The library's own default is P-384, with which each handshake costs several times as much.
+fn key() -> Result<KeyPair, Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)
 }
 
 fn params(name: String, names: Vec<String>, now: i64, lifetime: i64) -> Result<CertificateParams, Error> {
@@ -46,11 +59,11 @@ fn suffix(copy: Option<&Uid>) -> String {
 }
 
 /// Whether the CA of this name may serve the cluster. A copy must not go on with the one that it shares with its original.
-pub(super) fn is_own(name: &str, copy: Option<&Uid>) -> bool {
+pub(crate) fn is_own(name: &str, copy: Option<&Uid>) -> bool {
     name.ends_with(&suffix(copy))
 }
 
-pub(super) fn is_generated(certificate: &Certificate) -> bool {
+pub(crate) fn is_generated(certificate: &Certificate) -> bool {
     certificate.issuer.strip_prefix("CN=").is_some_and(|name| name.starts_with(NAME))
 }
 
@@ -62,7 +75,7 @@ impl Authority {
         let mut params = params(name, Vec::new(), now, LIFETIME)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let key = KeyPair::generate().map_err(failed)?;
+        let key = key()?;
         Ok(Self { certificate: read(params.self_signed(&key))?, key: key.serialize_pem() })
     }
 
@@ -73,7 +86,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         params.use_authority_key_identifier_extension = true;
         let issuer = Issuer::from_ca_cert_pem(&self.certificate.pem, KeyPair::from_pem(&self.key).map_err(failed)?);
-        let key = KeyPair::generate().map_err(failed)?;
+        let key = key()?;
         let certificate = read(params.signed_by(&key, &issuer.map_err(failed)?))?;
         Ok(Leaf { certificate, intermediates: Vec::new(), key: key.serialize_pem() })
     }

@@ -10,7 +10,7 @@ use x509_parser::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Certificate {
+pub(crate) struct Certificate {
     pub pem: String,
     pub subject: String,
     pub issuer: String,
@@ -72,7 +72,7 @@ impl Certificate {
 }
 
 /// The key in `text` as PKCS #8. Java reads no other form, and cert-manager writes another by default.
-pub(super) fn pkcs8(text: &str) -> Option<String> {
+pub(crate) fn pkcs8(text: &str) -> Option<String> {
     let blocks = pem::parse_many(text).ok()?;
     let block = blocks.iter().find(|block| block.tag().ends_with("PRIVATE KEY"))?;
     let der = match block.tag() {

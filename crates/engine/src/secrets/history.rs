@@ -4,11 +4,11 @@
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use ringwright_node::Credentials;
-use ringwright_planner::launch::{FIRST_ROLE, FirstRole};
+use ringwright_pod::{FIRST_ROLE, FirstRole};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Error, objects::Kube, render, subject::Subject};
+use crate::{Error, cluster::Cluster, objects::Kube, render};
 
 const KEY: &str = "logins.json";
 /// Cassandra's own default.
@@ -57,15 +57,16 @@ impl History {
 
     /// The wanted one is last.
     pub fn logins(&self) -> Vec<Credentials> {
-        let document = self.secret.as_ref().and_then(|secret| serde_json::from_str(super::text(secret, KEY)?).ok());
+        let document =
+            self.secret.as_ref().and_then(|secret| serde_json::from_str(super::read::text(secret, KEY)?).ok());
         let entries = document.into_iter().flat_map(|Document { logins }| logins);
         entries.map(|entry| Credentials::new(entry.username, entry.password)).collect()
     }
 
     /// The Secret to write, unless `wanted` is its last login already.
-    pub fn with(&self, cluster: &Subject, wanted: Credentials) -> Result<Option<Secret>, Error> {
+    pub fn with(&self, cluster: &Cluster, wanted: Credentials) -> Result<Option<Secret>, Error> {
         let mut logins = self.logins();
-        let has_role = self.secret.as_ref().is_some_and(|secret| super::text(secret, FIRST_ROLE).is_some());
+        let has_role = self.secret.as_ref().is_some_and(|secret| super::read::text(secret, FIRST_ROLE).is_some());
         if has_role && logins.last() == Some(&wanted) {
             return Ok(None);
         }
@@ -98,7 +99,7 @@ mod tests {
 
     #[test]
     fn no_password_is_forgotten_before_a_later_one_is_in_force() {
-        let cluster = Subject::from(CassandraCluster::new("shop", Default::default()));
+        let cluster = Cluster::from(CassandraCluster::new("shop", Default::default()));
         let passwords =
             |history: &History| history.logins().iter().map(Credentials::expose_password).collect::<String>();
         let mut history = History { secret: None };
@@ -110,7 +111,7 @@ mod tests {
         history.secret = history.settled();
         assert_eq!((passwords(&history).as_str(), history.settled()), ("a", None));
         let role: FirstRole =
-            serde_json::from_str(super::super::text(&history.secret.unwrap(), FIRST_ROLE).unwrap()).unwrap();
+            serde_json::from_str(super::super::read::text(&history.secret.unwrap(), FIRST_ROLE).unwrap()).unwrap();
         assert!(role.role == "u" && role.hash.starts_with("$2a$") && bcrypt::verify("a", &role.hash).unwrap());
     }
 }

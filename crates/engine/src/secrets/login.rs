@@ -10,9 +10,9 @@ use ringwright_planner::{Block, BlockReason, Ledger};
 
 use crate::{
     Error,
+    cluster::Cluster,
     objects::{Kube, Objects},
     render,
-    subject::Subject,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,7 +67,7 @@ impl Login {
     }
 
     pub(super) async fn read_named(kube: &Kube, purpose: Purpose, name: String, supplied: bool) -> Result<Self, Error> {
-        let secret = super::read_named(kube, &name).await?;
+        let secret = super::read::read_named(kube, &name).await?;
         Ok(Self { purpose, name, supplied, secret })
     }
 
@@ -79,7 +79,7 @@ impl Login {
                 if objects
                     .pods
                     .values()
-                    .any(|pod| !super::has_door(pod) && mounted_secret(pod) == Some(&self.name)) =>
+                    .any(|pod| !super::read::has_door(pod) && mounted_secret(pod) == Some(&self.name)) =>
             {
                 Need::Required
             }
@@ -96,7 +96,7 @@ impl Login {
             let fix = if self.supplied { "create it" } else { "restore it, as the nodes still use its password," };
             return Err(unusable(&format!("does not exist; {fix} with the keys `username` and `password`")));
         };
-        let entry = |key: &str| match super::text(secret, key) {
+        let entry = |key: &str| match super::read::text(secret, key) {
             None => Err(unusable(&format!("has no text under `{key}`; add it"))),
             Some(text) if text.contains(char::is_control) => {
                 Err(unusable(&format!("has a line break or control character in `{key}`; create it without one")))
@@ -120,7 +120,7 @@ impl Login {
         }
     }
 
-    pub fn generate(&self, cluster: &Subject) -> Result<Secret, Error> {
+    pub fn generate(&self, cluster: &Cluster) -> Result<Secret, Error> {
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| Error::Internal(format!("cannot draw a password: {error}")))?;
         // A leading dash would look like an option to cqlsh.

@@ -8,9 +8,9 @@ use ringwright_api::pod::KEYSTORE_KEYS;
 use ringwright_node::{NodeError, Tls};
 
 use super::{
-    authority::Authority,
+    authority::{Authority, Leaf},
     certificate::{Certificate, pkcs8},
-    text,
+    read::text,
 };
 
 const AUTHORITIES: &str = "ca.crt";
@@ -20,16 +20,8 @@ const KEY: &str = "tls.key";
 const ISSUER: &str = "issuer.crt";
 const ISSUER_KEY: &str = "issuer.key";
 
-/// The certificate that every node shows.
 #[derive(Clone, PartialEq)]
-pub(super) struct Leaf {
-    pub certificate: Certificate,
-    pub intermediates: Vec<Certificate>,
-    pub key: String,
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) struct Material {
+pub(crate) struct Material {
     pub trusted: Vec<Certificate>,
     pub leaf: Leaf,
     /// The generated CA that issues the next certificate.

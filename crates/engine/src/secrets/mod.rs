@@ -1,12 +1,13 @@
 //! A cluster's Secrets. Each is read by name, in the cluster's own namespace.
 
-mod authority;
-mod certificate;
+pub(crate) mod authority;
+pub(crate) mod certificate;
 mod history;
 mod keystore;
 mod login;
-mod material;
-mod renewal;
+pub(crate) mod material;
+mod read;
+pub(crate) mod renewal;
 
 use std::collections::BTreeMap;
 
@@ -16,10 +17,11 @@ use ringwright_api::{Backend, CassandraCluster, names};
 use ringwright_node::{Credentials, Tls};
 use ringwright_planner::{BlockReason, Encryption, Ledger};
 
-use self::keystore::{Keystore, Usage};
 pub(crate) use self::{
     history::History,
+    keystore::{Keystore, Usage},
     login::{Login, Need, Purpose, mounted_secret},
+    read::{has_door, read_named},
 };
 use crate::{
     Error,
@@ -33,7 +35,7 @@ pub(crate) struct Secrets {
     pub superuser: Option<Login>,
     /// There is none where the operator sets no password.
     pub history: Option<History>,
-    keystores: Vec<Keystore>,
+    pub keystores: Vec<Keystore>,
 }
 
 /// What it takes to talk to the nodes.
@@ -55,22 +57,9 @@ pub(crate) struct PodKeys {
     pub client_tls: Option<Tls>,
 }
 
-/// An invalid spec can hold any text, and the name goes into a URL.
-async fn read_named(kube: &Kube, name: &str) -> Result<Option<Secret>, Error> {
-    if names::is_object_name(name) { kube.get(name).await } else { Ok(None) }
-}
-
-fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
-    std::str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok().filter(|text| !text.is_empty())
-}
-
 fn backend_of(pod: &Pod) -> Backend {
     let name = pod.annotations().get(names::BACKEND);
     name.and_then(|name| serde_json::from_value(name.as_str().into()).ok()).unwrap_or_default()
-}
-
-pub(crate) fn has_door(pod: &Pod) -> bool {
-    pod.annotations().contains_key(names::DOOR)
 }
 
 fn has_client_tls(pod: &Pod) -> bool {
@@ -83,39 +72,30 @@ pub(crate) fn uses(cluster: &CassandraCluster, objects: &Objects, backend: Backe
 }
 
 impl Secrets {
-    /// The logins, for the operator.
+    /// All that the operator needs.
     pub async fn read(kube: &Kube, cluster: &CassandraCluster) -> Result<Self, Error> {
-        let superuser = async {
-            match cluster.spec.authenticates() {
-                true => Login::read(kube, cluster, Purpose::Superuser).await.map(Some),
-                false => Ok(None),
+        let with_passwords = async {
+            if !cluster.spec.authenticates() {
+                return Ok(None);
             }
+            futures::try_join!(Login::read(kube, cluster, Purpose::Superuser), History::read(kube)).map(Some)
         };
-        let history = async {
-            match cluster.spec.authenticates() && cluster.spec.extra_seeds.as_ref().is_none_or(Vec::is_empty) {
-                true => History::read(kube).await.map(Some),
-                false => Ok(None),
-            }
-        };
-        let (management, superuser, history) =
-            futures::try_join!(Login::read(kube, cluster, Purpose::Management), superuser, history)?;
-        Ok(Self { management: Some(management), superuser, history, keystores: Vec::new() })
+        let (management, with_passwords, cassandra, door) = futures::try_join!(
+            Login::read(kube, cluster, Purpose::Management),
+            with_passwords,
+            Keystore::read(kube, Usage::Cassandra),
+            Keystore::read(kube, Usage::Management)
+        )?;
+        let (superuser, history) = with_passwords.unzip();
+        Ok(Self { management: Some(management), superuser, history, keystores: vec![cassandra, door] })
     }
 
-    /// Adds the certificates that the spec asks for, or that a node may still use.
-    pub async fn read_keystores(
-        &mut self,
-        kube: &Kube,
-        cluster: &CassandraCluster,
-        objects: &Objects,
-        ledger: Option<&Ledger>,
-    ) -> Result<(), Error> {
+    /// Keeps only the certificates that the spec asks for, or that a node may still use.
+    pub fn drop_unused(&mut self, cluster: &CassandraCluster, objects: &Objects, ledger: Option<&Ledger>) {
         let is_wanted = cluster.spec.offers_client_tls() || cluster.spec.encrypts_internode();
         let is_used = ledger.is_some_and(|ledger| ledger.encryption != Encryption::Off || ledger.offers_client_tls)
             || objects.pods.values().any(|pod| has_client_tls(pod));
-        let usages = (is_wanted || is_used).then_some(Usage::Cassandra).into_iter().chain([Usage::Management]);
-        self.keystores = futures::future::try_join_all(usages.map(|usage| Keystore::read(kube, usage))).await?;
-        Ok(())
+        self.keystores.retain(|keystore| keystore.usage == Usage::Management || is_wanted || is_used);
     }
 
     /// Only what it takes to look at the nodes. Whoever does that for another backend need not be trusted with the
@@ -173,7 +153,8 @@ impl Secrets {
         let mut keyring = Keyring { pods: BTreeMap::new(), superuser, earlier_superusers };
 
         let tls = |usage| self.keystores.iter().find(|keystore| keystore.usage == usage)?.tls(&kube.names);
-        let (client_tls, management_tls) = (tls(Usage::Cassandra), tls(Usage::Management));
+        let client_tls = objects.pods.values().any(|pod| has_client_tls(pod)).then(|| tls(Usage::Cassandra)).flatten();
+        let management_tls = tls(Usage::Management);
         let mut by_secret: BTreeMap<_, _> =
             self.management.iter().map(|login| (&login.name, login.credentials().ok())).collect();
         for (pod, secret) in objects.pods.values().filter_map(|pod| Some((pod, mounted_secret(pod)?))) {

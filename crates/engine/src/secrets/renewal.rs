@@ -19,7 +19,7 @@ const LAST_CALL: i64 = 600;
 const SLACK: i64 = 60;
 
 /// What a generated keystore should hold at `now`. Times are in seconds.
-pub(super) fn generated(
+pub(crate) fn generated(
     present: Option<&Material>,
     names: &BTreeSet<String>,
     copy: Option<&Uid>,
@@ -51,7 +51,7 @@ pub(super) fn generated(
 }
 
 /// The next content on the way to `wanted`, if it is time for one. `all_loaded` is whether every node has `present`.
-pub(super) fn next(present: Option<&Material>, wanted: Material, all_loaded: bool, now: i64) -> Option<Material> {
+pub(crate) fn next(present: Option<&Material>, wanted: Material, all_loaded: bool, now: i64) -> Option<Material> {
     let Some(present) = present else { return Some(wanted) };
     // A generated CA is kept for as long as its certificate is shown, so that a change can be taken back.
     let kept = present.authority.clone().filter(|_| present.leaf != wanted.leaf);

@@ -9,7 +9,8 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams},
 };
-use ringwright_planner::{RackId, Slot, launch::MANAGEMENT_API_PORT};
+use ringwright_planner::{RackId, Slot};
+use ringwright_pod::MANAGEMENT_API_PORT;
 use ringwright_sim::model::Phase;
 use serde_json::json;
 

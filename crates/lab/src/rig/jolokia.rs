@@ -60,7 +60,14 @@ fn read(node: &Node, attribute: &str) -> Option<Value> {
             .map(|tag| (tag.to_string(), json!({})))
             .collect::<serde_json::Map<_, _>>()
             .into(),
-        "CurrentStreams" => json!([]),
+        "CurrentStreams" => {
+            json!(Vec::from_iter(status.restoring_replicas.then(|| json!({"description": "Restore replica count"}))))
+        }
+        "RemovalStatusWithPort" if status.removal_awaits.is_empty() => json!("No token removals in process."),
+        "RemovalStatusWithPort" => {
+            let awaited: Vec<_> = status.removal_awaits.iter().map(|address| format!("/{address}:7000")).collect();
+            json!(format!("Removing token (1). Waiting for replication confirmation from [{}].", awaited.join(",")))
+        }
         "NonLocalStrategyKeyspaces" => json!(nodes.ring.keyspaces.keys().collect::<Vec<_>>()),
         "JoiningNodesWithPort" => endpoints(|peer| peer.state == PeerState::Joining),
         "LiveNodesWithPort" => endpoints(|peer| peer.alive),
@@ -116,9 +123,11 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
     let text = |index: usize| arguments[index].as_str().unwrap_or_default();
     match operation.split('(').next().unwrap_or_default() {
         "decommission" => {
-            finish(command(Call::Decommission { force: arguments[0] == true })).await.map(|()| Value::Null)
+            finish(run(Operation::Decommission { force: arguments[0] == true })).await.map(|()| Value::Null)
         }
-        "forceKeyspaceCleanup" => finish(command(Call::Cleanup(vec![text(1).into()]))).await.map(|()| json!(0)),
+        "forceKeyspaceCleanup" => {
+            finish(command(Call::RunEach(vec![Operation::Cleanup(Scope::new(text(1)))]))).await.map(|()| json!(0))
+        }
         // The model has no memtables, and never skips a range.
         "forceKeyspaceFlush" | "truncate" => {
             (node.cassandra.on_command)();
@@ -133,6 +142,7 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
         "removeNode" => {
             finish(run(Operation::RemoveNode(text(0).parse().map_err(|_| "no host ID")?))).await.map(|()| Value::Null)
         }
+        "forceRemoveCompletion" => finish(run(Operation::ForceRemoveNode)).await.map(|()| Value::Null),
         "assassinateEndpoint" => {
             finish(run(Operation::Assassinate(text(0).parse().map_err(|_| "no address")?))).await.map(|()| Value::Null)
         }

@@ -27,10 +27,8 @@ use kube::{
     runtime::{WatchStreamExt, reflector, watcher},
 };
 use ringwright_api::names::{self, Names};
-use ringwright_planner::{
-    RackId, Slot, Uid,
-    launch::{self, Home, Roster},
-};
+use ringwright_planner::{RackId, Slot, Uid};
+use ringwright_pod::{Home, Roster};
 use ringwright_server::Door;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -340,7 +338,7 @@ impl Worker {
             self.cassandra.nodes().home = home;
             Some(mounts.open(node, address, &mut servers).await?)
         } else {
-            let listener = TcpListener::bind((address, launch::MANAGEMENT_API_PORT)).await?;
+            let listener = TcpListener::bind((address, ringwright_pod::MANAGEMENT_API_PORT)).await?;
             servers.spawn(async move { drop(axum::serve(listener, management_api::routes(node)).await) });
             None
         };

@@ -7,7 +7,7 @@ use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, runtime::reflector::Store};
 use ringwright_api::names::Names;
-use ringwright_planner::launch::{CQL_PORT, CQL_PROTOCOL, FIRST_ROLE, LauncherState, PORT, STATE_PATH};
+use ringwright_pod::{CQL_PORT, CQL_PROTOCOL, FIRST_ROLE, LauncherState, PORT, STATE_PATH};
 use ringwright_server::{Door, Keys, serve};
 use serde_json::Value;
 use tokio::{net::TcpListener, task::JoinSet};

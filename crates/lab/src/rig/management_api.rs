@@ -5,7 +5,7 @@ use axum::{
     extract::State,
     routing::{get, post},
 };
-use ringwright_planner::{observation::Peer, step::Call};
+use ringwright_planner::{observation::Peer, operation::Operation};
 use serde_json::{Value, json};
 
 use super::{cassandra::Node, jolokia::gossip_status};
@@ -30,7 +30,7 @@ async fn start(State(node): State<Node>) {
 }
 
 async fn decommission(State(node): State<Node>) -> String {
-    node.cassandra.stir().begin(&node.slot, &Call::Decommission { force: true }).to_string()
+    node.cassandra.stir().begin(&node.slot, &Operation::Decommission { force: true }.into()).to_string()
 }
 
 async fn endpoints(State(node): State<Node>) -> Json<Value> {

@@ -5,7 +5,7 @@ use std::{net::IpAddr, process::Command, time::Duration};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use ringwright_planner::launch::INTERNODE_PORT;
+use ringwright_pod::INTERNODE_PORT;
 use rustix::process::Signal;
 use serde_json::json;
 

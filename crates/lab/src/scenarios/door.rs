@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use ringwright_api::names;
 use ringwright_node::{Target, Tls};
-use ringwright_planner::launch::PORT;
+use ringwright_pod::PORT;
 use rustls::{
     ClientConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::api::{Patch, PatchParams};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_RSA_SHA256};
-use ringwright_planner::launch::CQL_PORT;
+use ringwright_pod::CQL_PORT;
 use serde_json::json;
 
 use super::{

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
 use kube::api::{Patch, PatchParams};
 use ringwright_node::{Credentials, Http, NodeClient, jolokia::Jolokia};
-use ringwright_planner::launch::{CQL_PORT, PORT};
+use ringwright_pod::{CQL_PORT, PORT};
 use serde_json::json;
 
 use super::{

@@ -12,7 +12,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
 use ringwright_node::Credentials;
-use ringwright_planner::launch::{INTERNODE_PORT, STATE_PATH};
+use ringwright_pod::{INTERNODE_PORT, STATE_PATH};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use rustls::ClientConfig;
 use serde_json::json;

@@ -214,7 +214,7 @@ async fn kill_operator_during_a_job(cluster: &Handle) -> Result<()> {
     let has_job = async || -> Result<bool> {
         let data = cluster.api::<ConfigMap>().get("shop-ledger").await?.data.unwrap_or_default();
         let ledger: Ledger = serde_json::from_str(data.get("ledger.json").context("the ledger is empty")?)?;
-        Ok(ledger.attempts.iter().any(|attempt| attempt.job.is_some()))
+        Ok(ledger.pending.attempts().any(|(_, attempt)| attempt.job.is_some()))
     };
     let process = operator::process()?.context("the operator is not running")?;
     until("a repair to be under way", Duration::from_secs(60), async || {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use ringwright_api::CassandraClusterStatus;
 use ringwright_node::Credentials;
-use ringwright_planner::launch::CQL_PORT;
+use ringwright_pod::CQL_PORT;
 use rustls::ClientConfig;
 use scylla::{
     client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},

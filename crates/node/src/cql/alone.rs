@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use ringwright_planner::{Name, launch::FirstRole};
+use ringwright_planner::Name;
+use ringwright_pod::FirstRole;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 

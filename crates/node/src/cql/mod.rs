@@ -4,7 +4,6 @@
 //! accept replies of any size, and log in again by itself to whichever pod has an address next.
 
 mod admin;
-#[doc(hidden)]
 pub mod alone;
 mod gaps;
 mod heartbeats;
@@ -17,7 +16,6 @@ mod wire;
 
 pub use admin::Cql;
 pub use gaps::WithCql;
-#[doc(hidden)]
 pub use sessions::is_wrong_login;
 
 use crate::{CqlPort, Credentials, Dial, Stream, Tcp};

@@ -6,18 +6,25 @@ mod parse;
 mod wire;
 mod work;
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    borrow::Borrow,
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use ringwright_planner::{
     Keyspaces, Name,
-    launch::JOLOKIA_PORT,
     observation::{NodeStatus, Ring},
     overview::{Holding, Transfer},
 };
+use ringwright_pod::JOLOKIA_PORT;
 use serde_json::{Value, json};
 
 use self::wire::{Reply, exec, read};
+pub(crate) use self::work::REWRITES;
 use crate::{
     Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Target, Transport,
     http::{READ_DEADLINE, Request},
@@ -55,7 +62,7 @@ impl Jolokia {
     }
 
     async fn send(&self, node: &Target, requests: &[Value], deadline: Duration) -> Result<Vec<Reply>, NodeError> {
-        let mut request = Request::new("POST", self.port, wire::PATH, deadline).with_json(&json!(requests));
+        let mut request = Request::new("POST", self.port, wire::PATH, deadline).with_json(&requests);
         request.credentials = node.credentials.as_ref();
         let reply = self.transport.send(node, request).await?.accepted(node)?;
         wire::replies(node.address, &reply, requests.len())
@@ -64,10 +71,10 @@ impl Jolokia {
     async fn ask<const N: usize>(
         &self,
         node: &Target,
-        requests: [Value; N],
+        requests: impl Borrow<[Value; N]>,
         deadline: Duration,
     ) -> Result<[Reply; N], NodeError> {
-        let replies = self.send(node, &requests, deadline).await?;
+        let replies = self.send(node, requests.borrow(), deadline).await?;
         replies.try_into().map_err(|_| NodeError::unknown(node.address, "it did not answer every request"))
     }
 
@@ -104,7 +111,8 @@ fn note_work(status: &mut NodeStatus, compactions: &Reply, streams: &Reply) {
         |kind: &str| has(compactions, &|line| line.as_str().and_then(|line| line.split('(').next()) == Some(kind));
     let streams = |kind: &str| has(streams, &|stream| stream["description"] == kind);
     (status.decommissioning, status.cleaning) = (streams("Unbootstrap"), compacts("Cleanup"));
-    status.maintaining = streams("Rebuild") || text::REWRITES.into_iter().any(compacts);
+    status.maintaining = streams("Rebuild") || REWRITES.into_iter().any(compacts);
+    status.restoring_replicas = streams("Restore replica count");
 }
 
 #[async_trait]
@@ -115,24 +123,28 @@ impl NodeClient for Jolokia {
 
     async fn status(&self, node: &Target) -> Result<NodeStatus, NodeError> {
         // One request each, since one attribute that fails would fail a combined read.
-        let requests = [
-            read(STORAGE, "OperationMode"),
-            read(STORAGE, "LocalHostId"),
-            read(STORAGE, "NativeTransportRunning"),
-            read(STORAGE, "SchemaVersion"),
-            read(STORAGE, "Decommissioning"),
-            read(LOAD, "Count"),
-            compactions(),
-            streams(),
-        ];
-        let [mode, host, serving, schema, leaving, load, compactions, streams] =
-            self.ask(node, requests, READ_DEADLINE).await?;
+        static REQUESTS: LazyLock<[Value; 9]> = LazyLock::new(|| {
+            [
+                read(STORAGE, "OperationMode"),
+                read(STORAGE, "LocalHostId"),
+                read(STORAGE, "NativeTransportRunning"),
+                read(STORAGE, "SchemaVersion"),
+                read(STORAGE, "Decommissioning"),
+                read(STORAGE, "RemovalStatusWithPort"),
+                read(LOAD, "Count"),
+                compactions(),
+                streams(),
+            ]
+        });
+        let [mode, host, serving, schema, leaving, removal, load, compactions, streams] =
+            self.ask(node, &*REQUESTS, READ_DEADLINE).await?;
         let mut status = NodeStatus::default();
         status.mode = text::mode(mode?.as_str().unwrap_or_default());
         status.host = host.ok().and_then(|host| host.as_str()?.parse().ok());
         status.serving = serving.is_ok_and(|serving| serving == true);
         status.schema = schema.ok().and_then(|schema| schema.as_str().map(Name::from));
         status.load = load.ok().and_then(|load| load.as_u64());
+        status.removal_awaits = removal.ok().and_then(|text| parse::awaited(text.as_str()?)).unwrap_or_default();
         note_work(&mut status, &compactions, &streams);
         // 4.1 has no such attribute, so there only a running stream tells.
         status.decommissioning |= leaving.is_ok_and(|leaving| leaving == true);
@@ -199,6 +211,13 @@ impl NodeClient for Jolokia {
         let cache = |name| exec(&format!("org.apache.cassandra.auth:type={name}"), "invalidate()", json!([]));
         let replies = self.ask(node, ["CredentialsCache", "RolesCache"].map(cache), READ_DEADLINE).await?;
         replies.into_iter().try_for_each(|reply| reply.map(drop))
+    }
+
+    async fn accept_late_writes(&self, node: &Target) -> Result<(), NodeError> {
+        let attribute = "OutOfTokenRangeRequestRejectionEnabled";
+        let request = json!({"type": "write", "mbean": STORAGE, "attribute": attribute, "value": false});
+        // Releases that lack the attribute refuse no such write.
+        self.ask(node, [request], READ_DEADLINE).await.map(drop)
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {

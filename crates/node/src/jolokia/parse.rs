@@ -76,6 +76,11 @@ pub(super) fn ring(hosts: &Value, joining: &Value, live: &Value, states: &Value)
     (!peers.is_empty()).then(|| peers.into_iter().collect())
 }
 
+/// Reads text such as `Removing token (1). Waiting for replication confirmation from [/10.0.0.1:7000].`
+pub(super) fn awaited(status: &str) -> Option<Vec<IpAddr>> {
+    status.split_once("from [")?.1.rsplit_once(']')?.0.split(',').map(address).collect()
+}
+
 /// Gossip hides the tokens, so they are counted in the token metadata.
 pub(super) fn holdings(tokens: &Value, states: &Value) -> Option<BTreeMap<IpAddr, Holding>> {
     let mut holdings: BTreeMap<_, _> =

@@ -12,23 +12,24 @@ mod work;
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use async_trait::async_trait;
 use ringwright_planner::{
-    Keyspaces, Name,
-    launch::MANAGEMENT_API_PORT,
+    Backend, Keyspaces, Name,
     observation::{NodeStatus, Ring},
     overview::{Holding, Transfer},
 };
+use ringwright_pod::MANAGEMENT_API_PORT;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use self::gossip::Endpoint;
 use crate::{
     Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Request, Response, Target, Transport,
+    client::operations_of,
     http::{READ_DEADLINE, decode, encode},
     jolokia::Jolokia,
     text,
@@ -137,22 +138,8 @@ fn accepted(node: &Target, reply: Response) -> Result<Vec<u8>, NodeError> {
 #[async_trait]
 impl NodeClient for ManagementApi {
     fn capabilities(&self) -> Capabilities {
-        use OperationKind::*;
-        let operations = &[
-            Decommission,
-            Assassinate,
-            Cleanup,
-            Repair,
-            Rebuild,
-            UpgradeSstables,
-            Flush,
-            Compact,
-            GarbageCollect,
-            Scrub,
-            Snapshot,
-            ClearSnapshot,
-        ];
-        Capabilities { peer_liveness: true, keyspaces: true, operations }
+        static OPERATIONS: LazyLock<Vec<OperationKind>> = LazyLock::new(|| operations_of(Backend::ManagementApi));
+        Capabilities { peer_liveness: true, keyspaces: true, operations: &OPERATIONS }
     }
 
     async fn status(&self, node: &Target) -> Result<NodeStatus, NodeError> {
@@ -174,7 +161,7 @@ impl NodeClient for ManagementApi {
         let compacts = |kind: &str| compactions.iter().any(|task| task["taskType"] == kind);
         status.decommissioning = streams("Unbootstrap");
         status.cleaning = compacts("Cleanup");
-        status.maintaining = streams("Rebuild") || text::REWRITES.into_iter().any(compacts);
+        status.maintaining = streams("Rebuild") || crate::jolokia::REWRITES.into_iter().any(compacts);
         Ok(status)
     }
 
@@ -213,13 +200,7 @@ impl NodeClient for ManagementApi {
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
-        use Operation::{Cleanup, GarbageCollect, Scrub, UpgradeSstables};
-        match operation {
-            Cleanup(_) | Scrub(_) | UpgradeSstables(_) | GarbageCollect(_) if node.door => {
-                self.jolokia.start(node, operation).await
-            }
-            _ => self.begin(node, operation).await,
-        }
+        self.begin(node, operation).await
     }
 
     async fn follow(&self, node: &Target, job: &Job) -> Result<(), NodeError> {

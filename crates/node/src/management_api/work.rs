@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{ManagementApi, accepted};
 use crate::{
-    Job, NodeError, Operation, Scope, Target,
+    Job, NodeClient, NodeError, Operation, Scope, Target,
     http::{decode, encode},
     job::{self, JOBS, Progress},
 };
@@ -45,6 +45,15 @@ struct StartedRepair {
 impl ManagementApi {
     pub(super) async fn begin(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
         let (path, scope, options) = match operation {
+            // The server takes an abort of these for a success.
+            Operation::Cleanup(_)
+            | Operation::Scrub(_)
+            | Operation::UpgradeSstables(_)
+            | Operation::GarbageCollect(_)
+                if node.door =>
+            {
+                return self.jolokia.start(node, operation).await;
+            }
             Operation::Decommission { force } => return self.decommission(node, *force).await,
             Operation::Repair { scope, .. } => return self.repair(node, scope).await,
             Operation::Rebuild { source, .. } => {
@@ -88,8 +97,7 @@ impl ManagementApi {
                 });
                 ("/api/v1/ops/tables/scrub", scope, options)
             }
-            Operation::RemoveNode(_) => return Err(unsupported("remove a dead node")),
-            _ => return Err(unsupported("do this work")),
+            Operation::RemoveNode(_) | Operation::ForceRemoveNode => return Err(unsupported("remove a dead node")),
         };
         self.submit(node, path, Some(scoped(scope, options)?)).await
     }

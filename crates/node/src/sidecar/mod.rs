@@ -7,20 +7,20 @@
 
 mod work;
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
 use ringwright_planner::{
-    HostId, Keyspaces, Name,
-    launch::SIDECAR_PORT,
+    Backend, HostId, Keyspaces, Name,
     observation::{Mode, NodeStatus, Peer, PeerState, Ring},
 };
+use ringwright_pod::SIDECAR_PORT;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Request, Response, Target, Transport,
-    client::expect_host,
+    client::{expect_host, operations_of},
     http::{READ_DEADLINE, decode},
     text,
 };
@@ -97,9 +97,8 @@ fn unsupported(operation: &'static str) -> NodeError {
 #[async_trait]
 impl NodeClient for Icarus {
     fn capabilities(&self) -> Capabilities {
-        use OperationKind::*;
-        let operations = &[Decommission, Cleanup, Rebuild, UpgradeSstables, Flush, Scrub];
-        Capabilities { peer_liveness: false, keyspaces: false, operations }
+        static OPERATIONS: LazyLock<Vec<OperationKind>> = LazyLock::new(|| operations_of(Backend::Icarus));
+        Capabilities { peer_liveness: false, keyspaces: false, operations: &OPERATIONS }
     }
 
     /// Leaves out the host ID, which takes as long to find as the ring.

@@ -51,13 +51,14 @@ impl Icarus {
             // The options that are left out are false, as they are for nodetool.
             Operation::UpgradeSstables(scope) => scoped("upgradesstables", scope),
             Operation::Scrub(scope) => scoped("scrub", scope),
-            Operation::RemoveNode(_) | Operation::Assassinate(_) => return Err(unsupported("remove a dead node")),
+            Operation::RemoveNode(_) | Operation::ForceRemoveNode | Operation::Assassinate(_) => {
+                return Err(unsupported("remove a dead node"));
+            }
             Operation::Repair { .. } => return Err(unsupported("repair")),
             Operation::Compact(_) | Operation::GarbageCollect(_) => return Err(unsupported("compact")),
             Operation::Snapshot { .. } | Operation::ClearSnapshot { .. } => {
                 return Err(unsupported("manage snapshots"));
             }
-            _ => return Err(unsupported("do this work")),
         };
         self.submit(node, &request).await
     }

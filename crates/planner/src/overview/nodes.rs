@@ -96,7 +96,7 @@ mod tests {
     use super::*;
     use crate::{
         RackId, Source, Timestamp, Uid,
-        ledger::{Change, Member},
+        ledger::{Change, Join, JoinPhase, Member},
     };
 
     #[test]
@@ -105,7 +105,7 @@ mod tests {
         let slot = |ordinal| RackId::new("dc1", "a").slot(ordinal);
         let mut ledger = Ledger::new(Source::new(Uid::new("x"), Timestamp(0), 1), None);
         ledger.members.extend([(slot(0), Member::new(host(1))), (slot(1), Member::new(host(2)))]);
-        ledger.change = Some(Change::Join { slot: slot(2), ticketed: true, spare: Vec::new() });
+        ledger.change = Some(Change::Join(Join::new(slot(2), JoinPhase::Ticketed)));
         let mut seen = Observation::default();
         seen.pods.entry(slot(2)).or_default().address = Some(address(3));
 

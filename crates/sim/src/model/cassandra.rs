@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use ringwright_planner::{HostId, RackId, Slot, Uid, launch::Start, observation::PeerState, step::Call};
+use ringwright_planner::{HostId, RackId, Slot, Uid, observation::PeerState};
+use ringwright_pod::Start;
 
-use super::{Entry, Nodes, Phase, Site};
+use super::{Entry, Nodes, Phase, Site, nodes::STREAM_TICKS};
 use crate::Invariant;
 
 const CRASH_TICKS: u32 = 2;
-pub(super) const STREAM_TICKS: u32 = 2;
 
 impl Nodes {
     /// A join has a tick of starting before it streams, and a departure one of announcing afterwards.
@@ -36,7 +36,7 @@ impl Nodes {
         self.gossip_changed = true;
     }
 
-    fn fall_silent(&mut self, slot: &Slot) {
+    pub(super) fn fall_silent(&mut self, slot: &Slot) {
         let host = self.sites.get(slot).and_then(|site| site.disk.host);
         if let Some(entry) = host.and_then(|host| self.ring.entries.get_mut(&host)).filter(|entry| entry.alive) {
             (entry.alive, entry.heard, self.gossip_changed) = (false, self.now, true);
@@ -47,11 +47,27 @@ impl Nodes {
     pub(crate) fn crash(&mut self, slot: &Slot, ticks: u32) {
         let was_receiving = self.process(slot).is_some_and(|process| process.serves());
         self.finish_jobs(slot, Err("connection reset"));
+        self.forget_removal(slot);
         self.fall_silent(slot);
         self.enter(slot, Phase::Crashed, Some(ticks));
         if was_receiving {
             self.break_stream();
         }
+    }
+
+    /// Fills the data volume with a snapshot. Cassandra then stops its transports.
+    pub(crate) fn fill(&mut self, slot: &Slot) {
+        if let Some(Site { disk, .. }) = self.sites.get_mut(slot) {
+            disk.snapshot_bytes += std::mem::take(&mut disk.free);
+        }
+        self.fall_silent(slot);
+        self.enter(slot, Phase::Full, None);
+    }
+
+    /// Has a node that someone else runs go down, or come back.
+    pub(crate) fn set_alive(&mut self, host: HostId, alive: bool) {
+        self.ring.entries.entry(host).and_modify(|entry| entry.alive = alive);
+        self.gossip_changed = true;
     }
 
     /// Fails the streaming of a join or a departure. Returns whether there was one.
@@ -141,16 +157,19 @@ impl Nodes {
             _ if bootstrapped && known.is_some_and(|state| matches!(state, PeerState::Normal | PeerState::Leaving)) => {
                 self.announce(slot, PeerState::Normal);
                 self.relearn_dead_joiners();
+                self.relearn_removals(slot);
                 self.enter(slot, Phase::Normal, None);
             }
-            Start::Replace { address, seeds } => self.start_replacing(slot, *address, seeds)?,
+            Start::Replace { address, seeds, other_schemas } => {
+                self.start_replacing(slot, *address, seeds, other_schemas)?
+            }
             Start::Join { seeds, .. } => {
                 let peers =
                     || self.ring.entries.iter().filter(|(_, entry)| entry.address != address).map(|(_, entry)| entry);
                 let moving = peers().any(|entry| matches!(entry.state, PeerState::Joining | PeerState::Leaving));
                 let reached = !self.foreign.is_empty()
                     || peers().any(|entry| entry.alive && entry.is_owner() && seeds.contains(&entry.address));
-                (reached && !moving && self.all_owners_alive()).then_some(())?;
+                (reached && !moving && self.removing.is_empty() && self.all_owners_alive()).then_some(())?;
                 if self.quarantined.get(&address).is_some_and(|until| self.now <= *until) {
                     let what = format!("{slot} streams while the members ignore it, and send it no writes");
                     self.accidents.push((Invariant::HandOver, what));
@@ -163,7 +182,7 @@ impl Nodes {
                 self.accidents.push((Invariant::OneRing, format!("{slot} founds a second ring")));
                 return None;
             }
-            _ => {
+            Start::Member => {
                 self.accidents.push((Invariant::HandOver, format!("{slot} takes tokens without receiving their data")));
                 return None;
             }
@@ -229,8 +248,7 @@ impl Nodes {
     }
 
     pub(super) fn finish_jobs(&mut self, slot: &Slot, result: Result<(), &str>) {
-        let jobs: Vec<(_, Call)> =
-            self.process_mut(slot).map(|process| std::mem::take(&mut process.jobs)).unwrap_or_default();
+        let jobs = self.process_mut(slot).map(|process| std::mem::take(&mut process.jobs)).unwrap_or_default();
         self.results.extend(jobs.into_iter().map(|(job, _)| (job, result.map_err(str::to_owned))));
     }
 }

@@ -1,67 +1,72 @@
 //! What Cassandra 5.0 does when it is told to.
 
 use ringwright_planner::{
-    HostId, Name, Replication, SYSTEM_AUTH, Slot, observation::PeerState, operation::Operation, step::Call,
+    HostId, Name, Replication, SYSTEM_AUTH, Slot, observation::PeerState, operation::Operation, precondition::Answers,
+    step::Call,
 };
 
-use super::{Job, Nodes, Phase, cassandra::STREAM_TICKS};
+use super::{Job, Nodes, Phase, nodes::STREAM_TICKS};
+use crate::Invariant;
 
 impl Nodes {
+    /// What the node in `slot` says when it is asked just before a call.
+    pub fn answers(&self, slot: &Slot) -> Answers {
+        Answers {
+            ring: self.view(slot).as_deref().cloned().unwrap_or_default(),
+            keyspaces: (*self.ring.keyspaces).clone(),
+            snapshots: self.sites.get(slot).into_iter().flat_map(|site| site.disk.snapshots.iter().cloned()).collect(),
+        }
+    }
+
     /// Sends `call` to the node in `slot`. Its outcome appears under the returned job.
     pub fn begin(&mut self, slot: &Slot, call: &Call) -> Job {
         let job = self.next_serial();
-        let phase = self.process(slot).map(|process| process.phase.clone());
-        let outcome = match (call, phase) {
-            (_, None | Some(Phase::Crashed | Phase::Gated(_) | Phase::Starting(_))) => {
+        let phase = self.process(slot).map_or(Phase::Crashed, |process| process.phase.clone());
+        let is_ready = matches!(phase, Phase::Normal | Phase::LeaveFailed);
+        let outcome = match (call, call.operations().first()) {
+            _ if matches!(phase, Phase::Crashed | Phase::Gated(_) | Phase::Starting(_)) => {
                 Some(Err("connection refused".to_owned()))
             }
-            // Cassandra answers at once, although the work is not done.
-            (Call::Decommission { .. }, Some(Phase::Leaving | Phase::Announcing | Phase::Decommissioned)) => {
+            // The answer comes at once, although the work is not done.
+            (_, Some(Operation::Decommission { .. }))
+                if matches!(phase, Phase::Leaving | Phase::Announcing | Phase::Decommissioned) =>
+            {
                 Some(Ok(()))
             }
-            // The engine looks at the ring just before it sends this.
-            (Call::Decommission { .. }, _)
-                if !self.all_owners_alive()
-                    || self.ring.entries.values().any(|entry| entry.state == PeerState::Joining) =>
-            {
-                Some(Err("the ring has changed since this was decided".to_owned()))
-            }
-            (Call::Decommission { force }, Some(Phase::Normal | Phase::LeaveFailed)) => {
-                self.decommission(slot, *force).err().map(Err)
-            }
-            (Call::Run { operation: Operation::Assassinate(address), .. }, _) => Some(self.assassinate(slot, *address)),
+            (_, Some(Operation::Assassinate(address))) => Some(self.assassinate(slot, *address)),
             (Call::Run { resume: Some(name), .. }, _) if let Ok(job) = name.parse() => return job,
-            (
-                Call::Cleanup(_)
-                | Call::RepairAuth
-                | Call::Repair(_)
-                | Call::UpgradeSstables(_)
-                | Call::CheckSnapshot(_)
-                | Call::Run { .. },
-                Some(phase @ (Phase::Normal | Phase::LeaveFailed)),
-            ) => {
+            (_, first)
+                if !is_ready && (phase != Phase::Full || !matches!(first, Some(Operation::ClearSnapshot { .. }))) =>
+            {
+                Some(Err(format!("Node in {phase:?} state")))
+            }
+            (_, Some(Operation::Decommission { force })) => self.decommission(slot, *force).err().map(Err),
+            (_, Some(Operation::RemoveNode(host))) => match self.remove_node(slot, job, *host) {
+                Ok(()) => return job,
+                Err(refusal) => Some(Err(refusal.to_owned())),
+            },
+            (_, Some(Operation::ForceRemoveNode)) => {
+                self.force_removal(slot);
+                Some(Ok(()))
+            }
+            (Call::Run { .. } | Call::RunEach(_), _) => {
                 let is_long = matches!(call, Call::Run { operation: Operation::Repair { .. }, .. });
                 let ticks = if is_long { STREAM_TICKS + 1 } else { 1 };
                 self.enter(slot, phase, Some(if self.move_ticks.is_some() { 0 } else { ticks }));
                 None
             }
-            (Call::Replicate { keyspace, from, members, to, .. }, Some(Phase::Normal | Phase::LeaveFailed)) => {
-                let unchanged = self.ring.keyspaces.get(keyspace) == Some(from) && self.ring.size() == *members;
-                Some(if unchanged {
-                    self.alter(keyspace, to)
-                } else {
-                    Err("the ring has changed since this was decided".to_owned())
-                })
-            }
-            (Call::ForgetPeers(hosts), Some(Phase::Normal | Phase::LeaveFailed)) => {
+            (Call::Check, _) => Some(Ok(())),
+            (Call::AlterKeyspace { keyspace, to, .. }, _) => Some(self.alter(keyspace, to)),
+            (Call::ForgetPeers(hosts), _) => {
                 self.sites.entry(slot.clone()).and_modify(|site| site.disk.stale_peers.retain(|h| !hosts.contains(h)));
                 Some(Ok(()))
             }
-            (Call::SecureLogins, Some(Phase::Normal | Phase::LeaveFailed)) => {
+            (Call::SecureLogins, _) => {
+                let harm = (Invariant::ForeignRingKept, format!("{slot} changes the roles of someone else's ring"));
+                self.accidents.extend(Some(harm).filter(|_| !self.foreign.is_empty()));
                 self.secured = true;
                 Some(Ok(()))
             }
-            (_, Some(phase)) => Some(Err(format!("Node in {phase:?} state"))),
         };
         match outcome {
             Some(outcome) => self.results.extend([(job, outcome)]),
@@ -83,11 +88,15 @@ impl Nodes {
 
     fn is_moving(&self) -> bool {
         self.ring.entries.values().any(|entry| matches!(entry.state, PeerState::Joining | PeerState::Leaving))
+            || !self.removing.is_empty()
     }
 
     fn decommission(&mut self, slot: &Slot, force: bool) -> Result<(), String> {
         if self.ring.size() < 2 {
             return Err("no other normal nodes in the ring; decommission would be pointless".to_owned());
+        }
+        if !self.removing.is_empty() {
+            return Err("data is currently moving to this node; unable to leave the ring".to_owned());
         }
         let datacenter = &slot.rack.datacenter;
         let objects = |replication: &Replication| match replication {
@@ -95,7 +104,7 @@ impl Nodes {
                 factors.get(datacenter).is_some_and(|n| self.ring.nodes_in(datacenter) <= *n as usize)
             }
             Replication::Simple(factor) => self.ring.size() <= *factor as usize,
-            _ => true,
+            Replication::Other(_) => true,
         };
         if let Some((keyspace, _)) = self.ring.keyspaces.iter().find(|(_, replication)| !force && objects(replication))
         {
@@ -123,6 +132,17 @@ impl Nodes {
                 return Err("Following datacenters have active nodes and must be present".to_owned());
             }
         }
+        let mut foreign =
+            self.foreign.iter().filter_map(|host| Some(&self.ring.entries.get(host)?.slot.rack.datacenter));
+        let before = self.ring.keyspaces.get(keyspace);
+        let changes = |name: &&Name| {
+            before.is_some_and(|before| {
+                matches!(before, Replication::Simple(_)) || before.factor(name) != replication.factor(name)
+            })
+        };
+        if let Some(name) = foreign.find(changes) {
+            self.accidents.push((Invariant::ForeignRingKept, format!("the replicas of {keyspace} in {name} change")));
+        }
         self.ring.alter(keyspace.clone(), replication.clone());
         Ok(())
     }
@@ -131,63 +151,57 @@ impl Nodes {
         let Some(host) = self.sites.get(slot).and_then(|site| site.disk.host) else { return };
         for (job, call) in self.process_mut(slot).map(|process| std::mem::take(&mut process.jobs)).unwrap_or_default() {
             let outcome = match call {
-                Call::Cleanup(keyspaces) => self.clean_up(slot, host, &keyspaces),
-                Call::RepairAuth => self.repair(host, &[SYSTEM_AUTH.into()], false),
-                Call::Repair(keyspaces) => self.repair(host, &keyspaces, false),
-                Call::CheckSnapshot(tag) if self.sites[slot].disk.snapshots.contains(&tag) => {
-                    Err("the snapshot exists")
-                }
-                Call::Run { operation, .. } => self.operate(slot, host, operation),
-                _ => Ok(()),
+                Call::Run { operation, .. } => self.run_asked(slot, host, operation),
+                other => other.operations().iter().try_for_each(|operation| self.operate(slot, host, operation)),
             };
             self.results.insert(job, outcome.map_err(str::to_owned));
         }
     }
 
-    fn operate(&mut self, slot: &Slot, host: HostId, operation: Operation) -> Result<(), &'static str> {
+    fn run_asked(&mut self, slot: &Slot, host: HostId, operation: Operation) -> Result<(), &'static str> {
         if let Some(left) = self.failing_work.get_mut(slot).filter(|left| **left > 0) {
             *left -= 1;
             return Err("the disk gave an error");
         }
-        let snapshots = &mut self.sites.get_mut(slot).ok_or("connection reset")?.disk.snapshots;
-        match &operation {
-            Operation::Snapshot { tag, .. } => drop(snapshots.insert(tag.clone())),
-            Operation::ClearSnapshot { tag, .. } => drop(snapshots.remove(tag)),
-            Operation::RemoveNode(dead) => self.remove_node(*dead)?,
-            Operation::Cleanup(scope) => self.clean_up(slot, host, std::slice::from_ref(&scope.keyspace))?,
-            Operation::Repair { scope, primary } => {
-                self.repair(host, std::slice::from_ref(&scope.keyspace), *primary)?
-            }
-            Operation::Rebuild { .. } if !self.all_owners_alive() => return Err("Stream failed"),
-            Operation::Rebuild { source, keyspace } => self.ring.rebuild(host, keyspace, source),
-            _ => {}
-        }
+        self.operate(slot, host, &operation)?;
         self.work_done.push((slot.clone(), operation));
         Ok(())
     }
 
-    fn clean_up(&mut self, slot: &Slot, host: HostId, keyspaces: &[Name]) -> Result<(), &'static str> {
+    fn operate(&mut self, slot: &Slot, host: HostId, operation: &Operation) -> Result<(), &'static str> {
+        let disk = &mut self.sites.get_mut(slot).ok_or("connection reset")?.disk;
+        match operation {
+            Operation::Snapshot { tag, .. } => drop(disk.snapshots.insert(tag.clone())),
+            Operation::ClearSnapshot { tag, .. } => {
+                disk.snapshots.remove(tag);
+                disk.free += std::mem::take(&mut disk.snapshot_bytes);
+            }
+            Operation::Cleanup(scope) => self.clean_up(slot, host, &scope.keyspace)?,
+            Operation::Repair { .. } | Operation::Rebuild { .. } if !self.all_owners_alive() => {
+                return Err("Endpoint not alive");
+            }
+            Operation::Repair { scope, primary } => self.ring.repair(host, &scope.keyspace, *primary),
+            Operation::Rebuild { source, keyspace } => self.ring.rebuild(host, keyspace, source),
+            // The rest change only files, which the model has not got.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn clean_up(&mut self, slot: &Slot, host: HostId, keyspace: &Name) -> Result<(), &'static str> {
         // Only a node that is about to receive ranges objects.
-        if self.ring.entries.values().any(|entry| entry.state == PeerState::Leaving) {
+        if self.ring.entries.values().any(|entry| entry.state == PeerState::Leaving) || !self.removing.is_empty() {
             return Err("Node is involved in cluster membership changes");
         }
         if self.failing_cleanups > 0 {
             self.failing_cleanups -= 1;
             return Err("the cleanup was aborted");
         }
-        keyspaces.iter().for_each(|keyspace| self.ring.clean_up(host, keyspace));
+        self.ring.clean_up(host, keyspace);
         if let Some(site) = self.sites.get_mut(slot) {
             let freed = std::mem::take(&mut site.disk.surplus).min(site.disk.load);
             (site.disk.load, site.disk.free) = (site.disk.load - freed, site.disk.free.saturating_add(freed));
         }
-        Ok(())
-    }
-
-    fn repair(&mut self, host: HostId, keyspaces: &[Name], primary: bool) -> Result<(), &'static str> {
-        if !self.all_owners_alive() {
-            return Err("Endpoint not alive");
-        }
-        keyspaces.iter().for_each(|keyspace| self.ring.repair(host, keyspace, primary));
         Ok(())
     }
 }

@@ -46,10 +46,6 @@ impl Nodes {
     }
 
     pub(super) fn assassinate(&mut self, via: &Slot, address: IpAddr) -> Result<(), String> {
-        // The engine looks at the ring just before it sends this.
-        if self.view(via).is_none_or(|ring| ring.peers.iter().any(|peer| peer.address == address)) {
-            return Err("the ring has changed since this was decided".to_owned());
-        }
         let runs = |site: &Site| site.process.as_ref().is_some_and(|p| p.address == address && p.started.is_some());
         if self.sites.values().any(runs) || self.ring.owners().any(|(_, entry)| entry.address == address) {
             self.accidents

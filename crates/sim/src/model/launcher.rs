@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use ringwright_planner::{
-    Slot,
-    launch::{NEW_ADDRESS, Roster, Run, Start, Volume, next_marker, separated_marker, start_rule, upgraded_marker},
+use ringwright_planner::Slot;
+use ringwright_pod::{
+    NEW_ADDRESS, Roster, Run, Start, Volume, next_marker, separated_marker, start_rule, upgraded_marker,
 };
 
 use super::{Nodes, Phase, Site};

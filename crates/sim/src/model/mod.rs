@@ -1,17 +1,18 @@
-//! The model's parts. They are public only so that the rig can put the same nodes under a real API server, and are
-//! no part of this crate's stable interface.
+//! The simulated launchers and nodes with no Kubernetes around them, for putting under a real API server.
+//!
+//! The fields mirror Cassandra's own state, and change whenever the model learns more of it.
 
-#![allow(missing_docs)]
+#![allow(missing_docs, reason = "the names are Cassandra's")]
 
 mod cassandra;
 mod commands;
 mod dead_joiners;
-pub(crate) mod kube;
+mod dead_members;
 mod launcher;
 mod nodes;
-mod rescue;
 mod ring;
 mod shortcuts;
 
-pub use nodes::{Disk, Job, Nodes, Phase, Process, Site};
+pub use nodes::{Disk, Job, Nodes, Phase, Process, Removal, Site};
+pub(crate) use ring::is_users;
 pub use ring::{Entry, TokenRing};

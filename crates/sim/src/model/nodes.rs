@@ -8,18 +8,19 @@ use std::{
 };
 
 use ringwright_planner::{
-    Encryption, HostId, Name, Replication, SYSTEM_AUTH, Slot, Timestamp, Uid,
-    launch::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume},
-    observation::{Mode, NodeStatus, Ring},
+    Encryption, HostId, Name, Replication, SYSTEM_AUTH, Series, Slot, StorageMode, Timestamp, Uid,
+    observation::{Mode, NodeStatus, PeerState, Ring},
     operation::Operation,
     step::Call,
 };
+use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume};
 
 use super::TokenRing;
 use crate::Invariant;
 
 /// How many ticks a lagging view of the ring can be behind.
 pub(crate) const LONGEST_LAG: u32 = 6;
+pub(super) const STREAM_TICKS: u32 = 2;
 
 #[derive(Clone, Debug)]
 pub struct Disk {
@@ -36,6 +37,8 @@ pub struct Disk {
     pub surplus: u64,
     pub free: u64,
     pub snapshots: BTreeSet<Name>,
+    /// Bytes that clearing a snapshot would free.
+    pub snapshot_bytes: u64,
     /// Replaced hosts that are still in its table of peers. Gossip does not show them.
     pub stale_peers: BTreeSet<HostId>,
 }
@@ -53,6 +56,7 @@ impl Disk {
             surplus: 0,
             free,
             snapshots: BTreeSet::new(),
+            snapshot_bytes: 0,
             stale_peers: BTreeSet::new(),
         }
     }
@@ -68,6 +72,8 @@ pub enum Phase {
     Bootstrapping,
     BootstrapFailed,
     Normal,
+    /// Its disk has filled, and it has stopped gossip and its clients. It answers, and does not recover.
+    Full,
     Leaving,
     /// A decommission was refused or broke.
     LeaveFailed,
@@ -93,6 +99,20 @@ pub struct Process {
     pub jobs: Vec<(Job, Call)>,
     /// The dead host whose ranges it is streaming.
     pub replacing: Option<HostId>,
+    pub series: Option<Series>,
+    /// When it will have copied its share of a member that is being removed.
+    pub restored_at: Option<Timestamp>,
+    /// The removal that it leads.
+    pub removal: Option<Removal>,
+}
+
+/// A `removenode` that has yet to return.
+#[derive(Clone, Debug)]
+pub struct Removal {
+    pub job: Job,
+    pub host: HostId,
+    /// The addresses that have yet to say that they have their share.
+    pub awaited: BTreeSet<IpAddr>,
 }
 
 impl Process {
@@ -105,6 +125,13 @@ impl Process {
 pub struct Site {
     pub disk: Disk,
     pub process: Option<Process>,
+}
+
+impl Site {
+    fn mode(&self) -> StorageMode {
+        let Volume::Marked(marker) = &self.disk.volume else { return StorageMode::default() };
+        marker.cluster.storage_mode()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -143,12 +170,15 @@ pub struct Nodes {
     pub(crate) has_removed: bool,
     /// Hosts that someone else runs.
     pub(crate) foreign: BTreeSet<HostId>,
+    /// Dead hosts whose removal has been announced, and has not ended.
+    pub(crate) removing: BTreeSet<HostId>,
     pub(super) results: BTreeMap<Job, Result<(), String>>,
     pub(super) random: fastrand::Rng,
     pub(super) serial: u64,
     pub(super) gossip_changed: bool,
     gossip: VecDeque<(Timestamp, Arc<Ring>)>,
-    schema: Name,
+    /// Those of 4.1, of 5.0 in its first storage mode, and of 5.0 after that.
+    schemas: [Name; 3],
 }
 
 impl Nodes {
@@ -177,13 +207,14 @@ impl Nodes {
             work_done: Vec::new(),
             forsaken: BTreeSet::new(),
             foreign: BTreeSet::new(),
+            removing: BTreeSet::new(),
             has_removed: false,
             results: BTreeMap::new(),
             random: fastrand::Rng::with_seed(seed),
             serial: 0,
             gossip_changed: true,
             gossip: VecDeque::new(),
-            schema: "schema".into(),
+            schemas: ["schema-4", "schema", "schema-5"].map(Name::from),
         }
     }
 
@@ -227,6 +258,9 @@ impl Nodes {
             due,
             jobs: Vec::new(),
             replacing: None,
+            series: None,
+            restored_at: None,
+            removal: None,
         });
     }
 
@@ -272,7 +306,7 @@ impl Nodes {
             busy |= self.run_launcher(slot, roster);
             busy |= self.process(slot).is_some_and(|process| process.due.is_some());
         }
-        busy |= self.forget_dead_joiners();
+        busy |= self.forget_dead_joiners() | self.restore_replicas();
         self.spread_gossip();
         let heard_by_all = self.gossip.back().is_some_and(|(since, _)| since.after(self.lag()) <= now);
         busy || !heard_by_all
@@ -290,7 +324,7 @@ impl Nodes {
 
     pub(crate) fn spread_gossip(&mut self) {
         if std::mem::take(&mut self.gossip_changed) {
-            self.gossip.push_back((self.now, Arc::new(self.ring.gossip())));
+            self.gossip.push_back((self.now, Arc::new(self.ring.gossip(&self.removing))));
         }
         while self.gossip.get(1).is_some_and(|(since, _)| since.after(self.tick * LONGEST_LAG) <= self.now) {
             self.gossip.pop_front();
@@ -318,25 +352,44 @@ impl Nodes {
         Some(state)
     }
 
-    pub fn status(&self, Site { disk, process }: &Site) -> Option<NodeStatus> {
+    /// The storage mode that the node in `slot` runs in.
+    pub(crate) fn mode(&self, slot: &Slot) -> StorageMode {
+        self.sites.get(slot).map(Site::mode).unwrap_or_default()
+    }
+
+    pub(super) fn schema(&self, site: &Site) -> &Name {
+        let is_old = site.process.as_ref().is_some_and(|process| process.series == Some(Series::V4_1));
+        &self.schemas[if is_old { 0 } else { 1 + usize::from(site.mode() > StorageMode::Cassandra4) }]
+    }
+
+    pub fn status(&self, site @ Site { disk, process }: &Site) -> Option<NodeStatus> {
         let process = process.as_ref()?;
+        // 4.1 has no modes for failures.
+        let is_old = process.series == Some(Series::V4_1);
+        let has_announced = || {
+            disk.host.and_then(|host| self.ring.entries.get(&host)).is_some_and(|own| own.state == PeerState::Leaving)
+        };
         let mut status = NodeStatus::default();
         status.mode = match process.phase {
             Phase::Crashed | Phase::Gated(_) | Phase::Starting(_) => return None,
             Phase::Bootstrapping => Mode::Joining,
             Phase::BootstrapFailed => Mode::JoiningFailed,
-            Phase::Normal => Mode::Normal,
+            Phase::Normal | Phase::Full => Mode::Normal,
             Phase::Leaving | Phase::Announcing => Mode::Leaving,
+            Phase::LeaveFailed if is_old && has_announced() => Mode::Leaving,
+            Phase::LeaveFailed if is_old => Mode::Normal,
             Phase::LeaveFailed => Mode::DecommissionFailed,
             Phase::Decommissioned => Mode::Decommissioned,
         };
         (status.host, status.serving, status.load) = (disk.host, process.serves(), Some(disk.load));
-        status.schema = Some(self.schema.clone());
-        status.decommissioning = status.mode == Mode::Leaving;
-        status.cleaning = process
-            .jobs
-            .iter()
-            .any(|(_, call)| matches!(call, Call::Cleanup(_) | Call::Run { operation: Operation::Cleanup(_), .. }));
+        status.schema = Some(self.schema(site).clone());
+        // It shows a decommission only while that streams, which is after a pause.
+        let streams = process.phase == Phase::Leaving && process.due.is_some_and(|due| due <= self.in_ticks(1));
+        status.decommissioning = if is_old { streams } else { status.mode == Mode::Leaving };
+        status.restoring_replicas = process.restored_at.is_some();
+        status.removal_awaits = process.removal.iter().flat_map(|removal| removal.awaited.iter().copied()).collect();
+        status.cleaning =
+            process.jobs.iter().any(|(_, call)| matches!(call.operations().first(), Some(Operation::Cleanup(_))));
         Some(status)
     }
 }

@@ -83,11 +83,12 @@ impl TokenRing {
         self.racks.values().sum()
     }
 
-    pub fn gossip(&self) -> Ring {
+    pub(super) fn gossip(&self, removing: &BTreeSet<HostId>) -> Ring {
         self.entries
             .iter()
             .map(|(host, entry)| {
-                Peer::new(*host, entry.address, entry.state, entry.is_owner(), entry.alive)
+                let state = if removing.contains(host) { PeerState::Other } else { entry.state };
+                Peer::new(*host, entry.address, state, entry.is_owner(), entry.alive)
                     .in_datacenter(Some(entry.slot.rack.datacenter.clone()))
             })
             .collect()
@@ -186,6 +187,14 @@ impl TokenRing {
         let users = self.placements.iter().filter(|(name, _)| is_users(name));
         let shared = users.flat_map(|(_, placement)| &placement.replicas).filter(move |all| all.contains(&host));
         shared.map(move |all| all.iter().copied().filter(|other| *other != host).collect())
+    }
+
+    /// Whether `host` has a range, of any keyspace with several replicas, that no living node has.
+    pub(crate) fn lacks_source(&self, host: HostId) -> bool {
+        let is_alive = |host: &HostId| self.entries.get(host).is_some_and(|entry| entry.alive);
+        let mut ranges =
+            self.keyspaces.values().flat_map(|one| self.tokens.iter().map(|(token, ..)| self.replicas(one, *token)));
+        ranges.any(|replicas| replicas.len() > 1 && replicas.contains(&host) && !replicas.iter().any(is_alive))
     }
 
     pub(crate) fn rebuild(&mut self, host: HostId, keyspace: &Name, source: &Name) {

@@ -1,10 +1,7 @@
 //! Ways into the ring that pass no launcher's gate, for the benchmark.
 
-use ringwright_planner::{
-    HostId, Slot,
-    launch::{Identity, Marker, Role, Start, Volume},
-    observation::PeerState,
-};
+use ringwright_planner::{HostId, Slot, observation::PeerState};
+use ringwright_pod::{Identity, Marker, Role, Start, Volume};
 
 use super::{Nodes, Phase};
 

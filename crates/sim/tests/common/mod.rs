@@ -73,3 +73,10 @@ pub fn count(outcome: &Outcome, action: &str) -> usize {
 pub fn succeeded(sim: &Sim, task: &str) -> Option<bool> {
     sim.world().task(task)?.end.as_ref().map(|end| end.succeeded)
 }
+
+/// `nodes` in a datacenter that has joined a ring which someone else runs.
+pub fn guest(nodes: u32) -> Goal {
+    let mut goal = sized(nodes);
+    (goal.pins.guest, goal.extra_seeds) = (true, vec!["seed".to_owned()]);
+    goal
+}

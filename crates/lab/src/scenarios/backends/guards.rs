@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use ringwright_api::CassandraClusterStatus;
 use ringwright_node::{Dialled, NodeClient, Target, Tcp, management_api::ManagementApi};
-use ringwright_planner::launch::{
+use ringwright_pod::{
     AGENT_METRICS_PORT, CQL_PORT, INTERNODE_PORT, MANAGEMENT_API_PORT, PORT, PROMETHEUS_PORT, SIDECAR_PORT,
 };
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{ResourceExt, api::PostParams};
 use ringwright_api::CassandraClusterStatus;
-use ringwright_planner::launch::{PROMETHEUS_PORT, mounts};
+use ringwright_pod::{PROMETHEUS_PORT, mounts};
 use serde_json::json;
 
 use crate::{

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, api::ListParams};
-use ringwright_planner::launch::PORT;
+use ringwright_pod::PORT;
 use tokio::net::TcpStream;
 
 use crate::scenarios::hands::{self, Frozen, nft};

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use ringwright_node::Credentials;
-use ringwright_planner::launch::{CQL_PORT, inner};
+use ringwright_pod::{CQL_PORT, inner};
 use tokio::sync::watch;
 
 use crate::{

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::ListParams};
-use ringwright_planner::launch::{CQL_PORT, INTERNODE_PORT, PORT, PROMETHEUS_PORT};
+use ringwright_pod::{CQL_PORT, INTERNODE_PORT, PORT, PROMETHEUS_PORT};
 use serde_json::json;
 
 use super::{

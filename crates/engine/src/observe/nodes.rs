@@ -1,0 +1,114 @@
+//! Adds the answers of launchers and nodes to what the planner reads.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use ringwright_api::names::Names;
+use ringwright_node::{Launchers, NodeClient, Target};
+use ringwright_planner::{
+    Ledger, Observation, Slot, look,
+    observation::{PodView, Ring},
+};
+
+use crate::{backends::Backends, error::one_line, pass::Pass, secrets::Keyring};
+
+pub(crate) const CONCURRENT_CALLS: usize = 64;
+
+/// Asks the launchers and nodes of one cluster.
+pub(crate) struct Reader<'a> {
+    pub names: &'a Names,
+    pub backends: &'a Backends,
+    pub launchers: &'a dyn Launchers,
+    pub keyring: &'a Keyring,
+}
+
+impl Pass<'_> {
+    pub fn reader(&self) -> Reader<'_> {
+        let (backends, launchers) = (&self.context.backends, &*self.context.launchers);
+        Reader { names: &self.kube.names, backends, launchers, keyring: &self.keyring }
+    }
+}
+
+impl Reader<'_> {
+    /// Where the pod is, and the client that speaks to it.
+    pub fn target(&self, slot: &Slot, pod: &PodView) -> Option<(Target, &Arc<dyn NodeClient>)> {
+        let mut target = Target::new(pod.address?);
+        let name = self.names.pod(slot);
+        let keys = self.keyring.pods.get(&name).cloned().unwrap_or_default();
+        (target.credentials, target.management_tls, target.client_tls) =
+            (keys.credentials, keys.management_tls, keys.client_tls);
+        (target.superuser, target.pod) = (self.keyring.superuser.clone(), Some(name));
+        target.door = keys.door;
+        target.earlier_superusers.clone_from(&self.keyring.earlier_superusers);
+        Some((target, self.backends.get(keys.backend)))
+    }
+
+    /// Asks every pod about itself, and a few members about the ring and the keyspaces.
+    pub async fn ask(&self, seen: &mut Observation, ledger: Option<&Ledger>) {
+        let questions: Vec<_> = seen.pods.iter_mut().map(|(slot, pod)| self.ask_pod(slot, pod)).collect();
+        futures::stream::iter(questions).buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;
+
+        let steady = look::routine_viewers(ledger, seen);
+        self.read_rings(seen, |slot| steady.contains(slot)).await;
+        seen.surveyed = look::is_survey(&steady, seen);
+
+        let serving = |(_, pod): &(&Slot, &PodView)| pod.node.as_ref().is_some_and(|node| node.serving);
+        let sources = steady
+            .iter()
+            .filter_map(|slot| seen.pods.get_key_value(slot))
+            .chain(seen.pods.iter().filter(serving).take(1));
+        let targets: Vec<_> = sources.filter_map(|(slot, pod)| self.target(slot, pod)).collect();
+        for (target, nodes) in targets {
+            if let Ok(keyspaces) = nodes.keyspaces(&target).await {
+                seen.keyspaces = Some(Arc::new(keyspaces));
+                break;
+            }
+        }
+    }
+
+    /// Asks every node for its view of the ring.
+    pub async fn survey(&self, seen: &mut Observation) {
+        self.read_rings(seen, |_| true).await;
+        seen.surveyed = true;
+    }
+
+    async fn ask_pod(&self, slot: &Slot, pod: &mut PodView) {
+        let Some((target, nodes)) = self.target(slot, pod) else { return };
+        match self.launchers.state(&target).await {
+            // The address may be another pod's by now, which must get neither our trust nor our password.
+            Ok(state) if state.pod != pod.uid => pod.silence = Some("another pod answers at its address".to_owned()),
+            Ok(state) => pod.launcher = Some(state),
+            Err(error) => pod.silence = Some(one_line(&error)),
+        }
+        if pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some()) {
+            match nodes.status(&target).await {
+                Ok(status) => pod.node = Some(status),
+                Err(error) => pod.silence = Some(one_line(&error)),
+            }
+        }
+    }
+
+    async fn read_rings(&self, seen: &mut Observation, chosen: impl Fn(&Slot) -> bool) {
+        let due = seen.pods.iter_mut().filter(|(slot, pod)| pod.node.is_some() && pod.ring.is_none() && chosen(slot));
+        let reads: Vec<_> = due
+            .map(|(slot, pod)| async {
+                let ring = match self.target(slot, pod) {
+                    Some((target, nodes)) => {
+                        nodes.ring(&target).await.inspect_err(|error| pod.silence = Some(one_line(&error))).ok()
+                    }
+                    None => None,
+                };
+                (pod, ring)
+            })
+            .collect();
+        let mut answers = futures::stream::iter(reads).buffered(CONCURRENT_CALLS);
+        // In a healthy ring all views are equal. Sharing one keeps memory and the planner's checks linear.
+        let mut last: Option<Arc<Ring>> = None;
+        while let Some((pod, ring)) = answers.next().await {
+            if let Some(ring) = ring {
+                last = last.filter(|last| **last == ring).or_else(|| Some(Arc::new(ring)));
+                pod.ring.clone_from(&last);
+            }
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! The ledger itself.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
+
+use ringwright_pod::{Identity, Roster};
+use ringwright_vocabulary::remember;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_json::Value;
+
+use super::{
+    phases::{Change, DeadMember, Decommission, DecommissionPhase, Join, JoinPhase, Replacement, Restart, Upgrade},
+    queue::{Attempt, Queue, Work, WorkKind},
+    version_1,
+};
+use crate::{
+    Encryption, HostId, Name, RackSizes, Replication, Slot, Source, Timestamp, Uid, pairs,
+    task::{Finished, TaskRun},
+};
+
+const SEEDS_PER_DATACENTER: usize = 3;
+
+/// What is known about a cluster, and what has been promised.
+///
+/// Store it as JSON and hand it back to [`decide`](crate::decide). One of an earlier format is migrated as it is read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Ledger {
+    version: u32,
+    /// The newest spec that has been acted on.
+    pub source: Source,
+    /// The resource before this one. Creation times are whole seconds, so they alone cannot always order two.
+    pub(crate) previous_source: Option<Uid>,
+    /// The cluster's identity; absent while it is being recovered from the volumes.
+    pub cluster: Option<Identity>,
+    /// The nodes that own tokens.
+    #[serde(with = "pairs")]
+    pub members: BTreeMap<Slot, Member>,
+    /// The join or decommission in flight.
+    pub change: Option<Change>,
+    /// The member that is being removed or replaced. It may be holding up `change`.
+    pub dead_member: Option<DeadMember>,
+    /// Addresses of dead joiners that may have been assassinated. No new node starts at one until those two have ended.
+    #[serde(default)]
+    pub(crate) barred_addresses: Vec<IpAddr>,
+    /// Whether evictions are to be refused, since ranges may be moving.
+    pub(crate) budget_closed: bool,
+    /// The restarts in flight. Several are all in one rack.
+    #[serde(default)]
+    pub restarts: Vec<Restart>,
+    /// The members that a rollout with a canary count has restarted, each with the revision that it got.
+    #[serde(default, with = "pairs")]
+    pub(crate) canaries: BTreeMap<Slot, Name>,
+    /// The change of release series that has begun, and has not been finalized or taken back.
+    pub upgrade: Option<Upgrade>,
+    /// The stage of TLS between nodes that they are to start with.
+    #[serde(default)]
+    pub encryption: Encryption,
+    /// Whether nodes are to offer TLS to clients.
+    #[serde(default)]
+    pub offers_client_tls: bool,
+    /// Whether the nodes have been told to stop.
+    #[serde(default)]
+    pub stopped: bool,
+    /// Nodes of a ring that someone else runs.
+    #[serde(default)]
+    pub extra_seeds: Vec<String>,
+    /// Datacenters of ours that have gone, and that a system keyspace may still name.
+    #[serde(default)]
+    pub(crate) former_datacenters: BTreeSet<Name>,
+    /// The tasks that have begun.
+    #[serde(default)]
+    pub tasks: Vec<TaskRun>,
+    /// The latest tasks that have been run, oldest first.
+    #[serde(default)]
+    pub(crate) finished_tasks: Vec<Finished>,
+    /// The work that is owed or under way.
+    pub pending: Queue,
+    /// The state of roles and their keyspace.
+    pub logins: Logins,
+    /// The serial number of the latest node call.
+    pub last_call: u64,
+    /// When a node last started or was told to.
+    pub last_start: Option<Timestamp>,
+    /// Hosts that have left, oldest first.
+    pub retired: Vec<HostId>,
+    /// Claims that are proven to hold nothing that the ring needs, oldest first.
+    pub discarded: Vec<Uid>,
+}
+
+impl Serialize for Ledger {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, to)
+    }
+}
+
+impl<'de> Deserialize<'de> for Ledger {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let stored = Value::deserialize(from)?;
+        // A newer ledger may well parse, and would lose fields when written back.
+        let current = match stored["version"].as_u64() {
+            Some(1) => version_1::migrate(stored),
+            Some(version) if version == u64::from(Self::VERSION) => stored,
+            _ => return Err(D::Error::custom(format!("format {} is unknown to this release", stored["version"]))),
+        };
+        Self::deserialize(current).map_err(D::Error::custom)
+    }
+}
+
+/// A node that owns tokens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Member {
+    /// Its identity.
+    pub host: HostId,
+    /// Where its peers last knew it.
+    pub address: Option<IpAddr>,
+    /// The UID of each of its claims, by claim name.
+    pub claims: Arc<BTreeMap<Name, Uid>>,
+    /// When Cassandra last started on it.
+    pub started: Option<Timestamp>,
+    /// The addresses that it has been allowed to start at since it last served.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "startingAt")]
+    pub starting_at: Vec<IpAddr>,
+    /// The filesystem that its data was last seen on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filesystem: Option<Name>,
+}
+
+impl Member {
+    /// A member of which only the identity is known yet.
+    pub fn new(host: HostId) -> Self {
+        Self {
+            host,
+            address: None,
+            claims: Default::default(),
+            started: None,
+            starting_at: Vec::new(),
+            filesystem: None,
+        }
+    }
+
+    /// Every address that its peers may know it by.
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.address.into_iter().chain(self.starting_at.iter().copied())
+    }
+}
+
+/// The state of roles and their keyspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Logins {
+    /// Whether the superuser exists and the `cassandra` role is disabled.
+    pub secured: bool,
+    /// The replication of `system_auth` that its pending repairs were worked out for.
+    pub replication: Option<Replication>,
+}
+
+impl Ledger {
+    /// The format that this release writes. It also reads every earlier one.
+    pub const VERSION: u32 = 2;
+
+    /// A ledger with no members.
+    pub fn new(source: Source, cluster: Option<Identity>) -> Self {
+        Self {
+            version: Self::VERSION,
+            source,
+            previous_source: None,
+            cluster,
+            members: BTreeMap::new(),
+            change: None,
+            dead_member: None,
+            barred_addresses: Vec::new(),
+            budget_closed: false,
+            restarts: Vec::new(),
+            canaries: BTreeMap::new(),
+            upgrade: None,
+            encryption: Encryption::Off,
+            offers_client_tls: false,
+            stopped: false,
+            extra_seeds: Vec::new(),
+            former_datacenters: BTreeSet::new(),
+            tasks: Vec::new(),
+            finished_tasks: Vec::new(),
+            pending: Queue::default(),
+            logins: Logins::default(),
+            last_call: 0,
+            last_start: None,
+            retired: Vec::new(),
+            discarded: Vec::new(),
+        }
+    }
+
+    /// Whether something newer than `source` has already been acted on, so that `source` is a stale read.
+    pub(crate) fn is_past(&self, source: &Source) -> bool {
+        if source.uid == self.source.uid {
+            source.generation < self.source.generation
+        } else {
+            source.created < self.source.created || self.previous_source.as_ref() == Some(&source.uid)
+        }
+    }
+
+    /// Whether Cassandra may ever have run in this cluster.
+    pub fn may_hold_data(&self) -> bool {
+        !self.members.is_empty()
+            || self.dead_member.is_some()
+            || self.join().is_some_and(|join| join.phase == JoinPhase::Ticketed)
+    }
+
+    /// Whether a member is joining, leaving, being given up or being restarted.
+    pub fn is_changing(&self) -> bool {
+        self.change.is_some() || self.dead_member.is_some() || !self.restarts.is_empty()
+    }
+
+    /// How many members each rack has. One that is being replaced still counts.
+    pub fn rack_sizes(&self) -> RackSizes {
+        self.members.keys().chain(self.replacement_slot()).collect()
+    }
+
+    /// What launchers are told about the cluster.
+    pub fn roster(&self) -> Roster {
+        let mut staying: Vec<&Slot> = self.members.keys().filter(|slot| Some(*slot) != self.leaver()).collect();
+        // Low ordinals leave last, and taking them in this order spreads the seeds over the racks.
+        staying.retain(|slot| (slot.ordinal as usize) < SEEDS_PER_DATACENTER);
+        staying.sort_by_key(|slot| (&slot.rack.datacenter, slot.ordinal));
+        let seeds = staying.chunk_by(|a, b| a.rack.datacenter == b.rack.datacenter);
+        let mut roster = Roster {
+            version: ringwright_pod::VERSION,
+            cluster: self.cluster.as_ref().map(|identity| identity.id.clone()),
+            seeds: seeds.flat_map(|slots| slots.iter().take(SEEDS_PER_DATACENTER)).map(|&slot| slot.clone()).collect(),
+            members: self.members.iter().map(|(slot, member)| (member.host, slot.clone())).collect(),
+            addresses: self.members.values().flat_map(|one| one.addresses().map(|at| (one.host, at))).collect(),
+            reserved: self.joiner_addresses().to_vec(),
+            retired: self.retired.clone(),
+            extra_seeds: self.extra_seeds.clone(),
+            encryption: self.encryption,
+            offers_client_tls: self.offers_client_tls,
+            storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
+        };
+        match &self.dead_member {
+            Some(DeadMember::Removal { host }) => roster.retired.push(*host),
+            Some(DeadMember::Replacement(Replacement { host, address, reserved, .. })) => {
+                roster.addresses.extend(address.map(|address| (*host, address)));
+                roster.reserved.extend(reserved);
+            }
+            None => {}
+        }
+        roster
+    }
+
+    /// The join in flight.
+    pub fn join(&self) -> Option<&Join> {
+        let Some(Change::Join(join)) = &self.change else { return None };
+        Some(join)
+    }
+
+    /// The decommission in flight.
+    pub fn decommission(&self) -> Option<&Decommission> {
+        let Some(Change::Decommission(decommission)) = &self.change else { return None };
+        Some(decommission)
+    }
+
+    /// The replacement in flight.
+    pub fn replacement(&self) -> Option<&Replacement> {
+        let Some(DeadMember::Replacement(replacement)) = &self.dead_member else { return None };
+        Some(replacement)
+    }
+
+    pub(crate) fn replacement_slot(&self) -> Option<&Slot> {
+        self.replacement().map(|replacement| &replacement.slot)
+    }
+
+    pub(crate) fn joiner(&self) -> Option<&Slot> {
+        self.join().filter(|join| join.phase != JoinPhase::Abandoned).map(|join| &join.slot)
+    }
+
+    pub(crate) fn joiner_addresses(&self) -> &[IpAddr] {
+        self.join().map_or(&[], |join| &join.addresses)
+    }
+
+    pub(crate) fn leaver(&self) -> Option<&Slot> {
+        self.decommission().filter(|one| one.phase != DecommissionPhase::Retired).map(|one| &one.slot)
+    }
+
+    /// Whether the member in `slot` has announced that it has left.
+    pub(crate) fn has_left(&self, slot: &Slot) -> bool {
+        self.decommission().is_some_and(|one| one.phase == DecommissionPhase::Left && one.slot == *slot)
+    }
+
+    pub(crate) fn is_giving_up(&self, host: HostId) -> bool {
+        self.dead_member.as_ref().is_some_and(|dead| dead.host() == host)
+    }
+
+    pub(crate) fn is_restarting(&self, slot: &Slot) -> bool {
+        self.restarts.iter().any(|restart| restart.slot == *slot)
+    }
+
+    /// Records one more try of `work`, under the next serial number.
+    pub(crate) fn note_attempt(&mut self, work: Work, now: Timestamp) -> &mut Attempt {
+        let (count, error) = self.pending.attempt(&work).map_or((0, None), |last| (last.count, last.error.clone()));
+        self.last_call += 1;
+        let (call, count) = (self.last_call, count.saturating_add(1));
+        self.pending.set_attempt(work, Attempt { call, count, at: now, ended: false, error, job: None })
+    }
+
+    /// Takes in a new member. It got its data from nodes that may themselves lack some, so it shares their debts.
+    pub(crate) fn welcome(&mut self, slot: &Slot, member: Member) {
+        let local = self.members.iter().filter(|(other, _)| other.rack.datacenter == slot.rack.datacenter);
+        let local: BTreeSet<_> = local.map(|(_, other)| Some(other.host)).collect();
+        let rebuilds = self.pending.of(WorkKind::Rebuild).filter(|work| local.contains(&work.host));
+        let shared = self.pending.of(WorkKind::Repair).chain(self.pending.of(WorkKind::ForgetPeers)).chain(rebuilds);
+        let shared: BTreeSet<_> = shared.map(|work| work.on(member.host)).collect();
+        shared.into_iter().for_each(|work| self.pending.owe(work, [member.host]));
+        self.former_datacenters.remove(&slot.rack.datacenter);
+        self.members.insert(slot.clone(), member);
+    }
+
+    /// Drops the member in `slot`, with all that it owed.
+    pub(crate) fn retire(&mut self, slot: &Slot) -> Option<Member> {
+        let member = self.members.remove(slot)?;
+        remember(&mut self.retired, member.host);
+        // Its repair was also for others, so the debts are worked out again.
+        self.logins.replication.take_if(|_| self.pending.contains(&WorkKind::RepairRoles.on(member.host)));
+        self.pending.retain(|work| work.host != Some(member.host));
+        self.restarts.retain(|restart| restart.slot != *slot);
+        if self.members.keys().all(|other| other.rack.datacenter != slot.rack.datacenter) {
+            self.former_datacenters.insert(slot.rack.datacenter.clone());
+        }
+        Some(member)
+    }
+
+    pub(crate) fn end_change(&mut self) {
+        self.change = None;
+        self.pending.retain(|work| !matches!(work.kind, WorkKind::RetryJoin | WorkKind::Quarantine));
+        self.relax();
+    }
+
+    pub(crate) fn end_giving_up(&mut self) {
+        self.dead_member = None;
+        let kinds = [WorkKind::RemoveNode, WorkKind::ForceRemoveNode, WorkKind::RetryReplacement];
+        self.pending.retain(|work| !kinds.contains(&work.kind));
+        self.relax();
+    }
+
+    /// Drops what holds only while ranges may be moving.
+    fn relax(&mut self) {
+        if self.change.is_none() && self.dead_member.is_none() {
+            self.budget_closed = false;
+            self.barred_addresses.clear();
+            self.pending.clear(WorkKind::Assassinate);
+        }
+    }
+
+    pub(crate) fn discard<'a>(&mut self, claims: impl IntoIterator<Item = &'a Uid>) {
+        claims.into_iter().for_each(|claim| remember(&mut self.discarded, claim.clone()));
+    }
+}

@@ -1,0 +1,72 @@
+//! What goes before what, and what may run beside what.
+
+use crate::{
+    facts::Facts,
+    proposal::{Flow, Lock, Lock::*},
+    workflows::*,
+};
+
+/// A workflow, the locks that have to be free for it to be asked, and those that it holds while it cannot go on.
+pub(super) type Row = (fn(&Facts) -> Flow, &'static [Lock], &'static [Lock]);
+
+const EVERYTHING: &[Lock] = &[Pods, Nodes, DeadMember, Ring, Turn];
+const NODES: &[Lock] = &[Nodes, DeadMember, Ring, Turn];
+const DEAD: &[Lock] = &[DeadMember, Ring, Turn];
+const RING: &[Lock] = &[Ring, Turn];
+
+/// The first step that is admitted is taken. A workflow that waits or is Blocked holds up only the rows below it that
+/// need one of its locks, and all others run beside it.
+#[rustfmt::skip]
+pub(super) const SCHEDULE: &[Row] = &[
+    // Workflow                        Needs free         Holds
+    (fixed_values::follow,             &[],               &[]),
+    (encryption::follow,               &[],               &[]),
+    (members::note,                    &[],               &[]),
+    (calls::note_results,              &[],               &[]),
+    (tasks::note_progress,             &[],               &[]),
+    (members::publish_roster,          &[],               NODES),
+    (pods::finish_stopping,            &[],               &[]),
+    (stop::stay_stopped,               &[],               EVERYTHING),
+    (pods::restore,                    &[Pods],           NODES),
+    (budget::keep,                     &[Pods],           NODES),
+    (copies::hold,                     &[Nodes],          NODES),
+    (members::notice,                  &[Nodes],          &[]),
+    (removal::notice,                  &[Nodes],          NODES),
+    (replacement::notice,              &[Nodes],          &[]),
+    (join::notice,                     &[Nodes],          &[]),
+    (decommission::notice,             &[Nodes],          &[]),
+    (members::mark_volumes,            &[Nodes],          RING),
+    (pods::recreate,                   &[Nodes],          RING),
+    (rollout::update_broken_pods,      &[Nodes],          NODES),
+    (members::let_return,              &[Nodes],          &[]),
+    (dead_joiners::assassinate,        &[Nodes],          &[]),
+    (volumes::grow,                    &[],               &[]),
+    (volumes::restart_with_room,       &[Nodes],          &[]),
+    (rollout::restart_down_members,    &[Nodes],          &[]),
+    (join::go_on,                      &[Nodes],          RING),
+    (decommission::go_on,              &[Nodes],          RING),
+    (stop::begin,                      &[Nodes, Gossip],  &[]),
+    (removal::go_on,                   &[DeadMember],     DEAD),
+    (replacement::go_on,               &[DeadMember],     DEAD),
+    (volumes::delete_discarded,        &[Nodes],          &[]),
+    (pods::remove_surplus,             &[Nodes],          &[]),
+    (rollout::finish,                  &[Ring],           RING),
+    (logins::secure,                   &[Ring],           RING),
+    (logins::replicate,                &[Ring],           RING),
+    (keyspaces::spread_over_racks,     &[Ring],           RING),
+    (maintenance::forget_peers,        &[Ring],           RING),
+    (pods::trim_racks,                 &[Ring],           RING),
+    (join::begin,                      &[Ring],           RING),
+    (keyspaces::extend,                &[Ring],           RING),
+    (maintenance::rebuild,             &[Ring],           RING),
+    (maintenance::clean_up,            &[Ring],           RING),
+    (maintenance::repair,              &[Ring],           RING),
+    (decommission::begin,              &[Ring],           RING),
+    (upgrade::go_on,                   &[Ring],           RING),
+    (fixed_values::outlive_host_ring,  &[Ring],           RING),
+    (encryption::advance,              &[Ring],           RING),
+    (rollout::begin,                   &[Nodes, Turn],    RING),
+    (maintenance::upgrade_sstables,    &[Ring],           RING),
+    (members::settle,                  &[Ring],           &[Turn]),
+    (tasks::go_on,                     &[],               &[]),
+];

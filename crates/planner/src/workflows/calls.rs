@@ -1,0 +1,86 @@
+//! Moves the results of node calls from this process's memory into the ledger. A result that is lost is run again.
+
+use std::ops::ControlFlow::Continue;
+
+use crate::{
+    Ledger, Name,
+    facts::Facts,
+    ledger::{Attempt, Work, WorkKind},
+    observation::CallState,
+    proposal::{Flow, Propose, record},
+    task::TaskNode,
+};
+
+/// The ledger has to fit into a ConfigMap.
+const LONGEST_ERROR: usize = 400;
+
+pub fn note_results(facts: &Facts) -> Flow {
+    let open = facts.ledger.pending.attempts().filter(|(_, attempt)| !attempt.ended);
+    let news: Vec<_> = open.filter_map(|(work, attempt)| Some((work, attempt, news(facts, work, attempt)?))).collect();
+    let Some((first, _, reason)) = news.first() else { return Continue(()) };
+    // All nodes answer a snapshot at once, and one write serves for them all.
+    let alike = news.iter().filter(|(work, ..)| (work.kind, &work.scope) == (first.kind, &first.scope));
+    let step = record(facts, reason, |ledger| alike.for_each(|(work, attempt, _)| note(facts, ledger, work, attempt)));
+    match facts.ledger.tasks.iter().find(|run| first.kind == WorkKind::Task && first.scope == Some(Name::from(&run.id)))
+    {
+        Some(run) => step.for_task(&run.id),
+        None => step,
+    }
+}
+
+fn shortened(error: &str) -> String {
+    error.chars().take(LONGEST_ERROR).collect()
+}
+
+/// What there is to record of a call.
+fn news(facts: &Facts, work: &Work, attempt: &Attempt) -> Option<String> {
+    let what = || facts.describe(work);
+    match facts.seen.calls.get(&attempt.call)? {
+        CallState::Running => None,
+        CallState::Following(job) => {
+            let is_new = work.kind == WorkKind::Task && attempt.job.as_ref().is_none_or(|(known, _)| known != job);
+            facts
+                .launcher(facts.member(work.host?)?.slot)
+                .filter(|_| is_new)
+                .map(|_| format!("{} is job {job}", what()))
+        }
+        // Only the ring can say that a node has left.
+        CallState::Succeeded => {
+            let is_rings =
+                matches!(work.kind, WorkKind::Decommission | WorkKind::RemoveNode | WorkKind::ForceRemoveNode);
+            (!is_rings).then(|| format!("{} is done", what()))
+        }
+        CallState::Failed(error) => Some(format!("{} failed: {}", what(), shortened(error))),
+    }
+}
+
+fn note(facts: &Facts, ledger: &mut Ledger, work: &Work, attempt: &Attempt) {
+    match facts.seen.calls.get(&attempt.call) {
+        None | Some(CallState::Running) => {}
+        Some(CallState::Following(job)) => {
+            let launcher = work.host.and_then(|host| facts.launcher(facts.member(host)?.slot));
+            let job = launcher.map(|(_, launcher)| (job.clone(), launcher.run.clone()));
+            ledger.pending.set_attempt(work.clone(), Attempt { job, ..attempt.clone() });
+        }
+        Some(CallState::Succeeded) => {
+            ledger.pending.remove(work);
+            ledger.logins.secured |= work.kind == WorkKind::SecureLogins;
+            task_node(ledger, work).into_iter().for_each(|node| (node.done, node.failures) = (node.done + 1, 0));
+        }
+        Some(CallState::Failed(error)) => {
+            let error = Some(shortened(error));
+            if let Some(node) = task_node(ledger, work) {
+                (node.failures, node.error) = (node.failures + 1, error.clone());
+            }
+            ledger
+                .pending
+                .set_attempt(work.clone(), Attempt { at: facts.seen.now, ended: true, error, ..attempt.clone() });
+        }
+    }
+}
+
+fn task_node<'l>(ledger: &'l mut Ledger, work: &Work) -> Option<&'l mut TaskNode> {
+    let run =
+        ledger.tasks.iter_mut().find(|run| work.kind == WorkKind::Task && work.scope == Some(Name::from(&run.id)))?;
+    run.nodes.iter_mut().find(|node| Some(node.host) == work.host)
+}

@@ -1,0 +1,311 @@
+//! Puts a new node on the tokens of a member that a task names, or whose disk has come back empty.
+
+use std::{net::IpAddr, ops::ControlFlow::Continue};
+
+use ringwright_pod::{Grant, Role, Ticket, Volume};
+use ringwright_vocabulary::remember;
+
+use super::shared::{
+    await_empty_volume, await_own_claims, await_pod, await_template, discard_commit_log, recreate, start_over,
+};
+use crate::{
+    Block, BlockReason, HostId, Ledger, Name, RackId, RackSizes, SYSTEM_AUTH, Slot, StorageMode,
+    facts::{Facts, Known},
+    ledger::{DeadMember, Member, Replacement, WorkKind},
+    observation::{Mode, Peer, PeerState, PodView, Ring},
+    proposal::{Flow, Need, Outcome, Propose, act, halt, keyspaces, propose, record, several, wait},
+    replication::{is_system, last_copy},
+    step::Action,
+    task::Chore,
+};
+
+fn enter(slot: &Slot, host: HostId, address: Option<IpAddr>, reserved: Vec<IpAddr>) -> impl FnOnce(&mut Ledger) {
+    let replacement = Replacement { slot: slot.clone(), host, address, reserved };
+    move |ledger| {
+        remember(&mut ledger.retired, host);
+        ledger.dead_member = Some(DeadMember::Replacement(replacement));
+    }
+}
+
+/// Takes on a replacement that a lost ledger knew of.
+pub fn notice(facts: &Facts) -> Flow {
+    let begun = facts.vacant_pods().filter(|_| facts.ledger.dead_member.is_none()).find_map(|(slot, pod)| {
+        let Some(Role::Replacing(host)) = facts.role(pod) else { return None };
+        (!facts.has_leftovers(slot)).then_some((slot, host))
+    });
+    let Some((slot, host)) = begun else { return Continue(()) };
+    let reserved = facts.stranger().filter(|peer| peer.host != host).map(|peer| peer.address).into_iter().collect();
+    record(facts, format!("{slot} had begun to replace host {host}"), |ledger| {
+        if ledger.joiner() == Some(slot) {
+            ledger.end_change();
+        }
+        enter(slot, host, None, reserved)(ledger);
+    })
+}
+
+pub fn go_on(facts: &Facts) -> Flow {
+    match &facts.ledger.dead_member {
+        Some(DeadMember::Replacement(replacement)) => prepare(facts, replacement),
+        Some(DeadMember::Removal { .. }) => Continue(()),
+        None => {
+            let asked = facts.open_tasks().filter_map(|(task, _)| {
+                let Chore::Replace { host, .. } = task.chore else { return None };
+                Some((facts.member(host)?, true))
+            });
+            let has_data = facts.members.iter().any(|known| !known.is_emptied());
+            let emptied =
+                facts.members.iter().filter(|known| has_data && known.is_emptied()).map(|known| (known, false));
+            // A leaver's empty volume may be the user's word that it has left.
+            let due = asked.chain(emptied).filter(|(known, _)| !facts.ledger.has_left(known.slot));
+            several(due.map(|(known, is_asked)| begin(facts, known, is_asked)))
+        }
+    }
+}
+
+/// Why the host that was in `slot` must not be replaced.
+fn objection(facts: &Facts, slot: &Slot, host: HostId) -> Flow<Option<Block>> {
+    let mut lost: RackSizes =
+        facts.others(Some(slot)).filter(|known| facts.is_lost(known)).map(|one| one.slot).collect();
+    lost.add(&slot.rack);
+    let refusal = |message| Continue(Some(Block::new(BlockReason::LastReplica, message)));
+    if lost.total() >= facts.sizes.total() {
+        return refusal(format!("{slot} cannot be replaced, since no other member has data; restore a volume"));
+    }
+    let is_accepted = facts.open_tasks().any(|(task, _)| task.chore == Chore::Replace { host, accept_data_loss: true });
+    if is_accepted || !facts.members.iter().any(Known::is_living) {
+        return Continue(None);
+    }
+    let way_out = match lost.total() {
+        1 => format!("a `replace` task that has `hostId: {host}` and `acceptDataLoss: true`"),
+        _ => format!("a `removenode` task for each lost member, such as host {host}"),
+    };
+    // Someone else's nodes are sources too. Their racks are unknown, so the worst case is that they share one.
+    let mut all = facts.sizes.clone();
+    for (peer, datacenter) in facts.foreigners().filter_map(|peer| Some((peer, peer.datacenter.clone()?))) {
+        let rack = RackId::new(datacenter, "");
+        all.add(&rack);
+        if !peer.alive {
+            lost.add(&rack);
+        }
+    }
+    match last_copy(keyspaces(facts)?, facts.cluster.pins.authentication, &all, slot, &lost) {
+        None => Continue(None),
+        Some(keyspace) if is_system(keyspace) && &**keyspace != SYSTEM_AUTH => refusal(format!(
+            "Cassandra would find no copy of part of {keyspace} for {slot}, and refuse to start; give that keyspace \
+             more replicas, or go on with {way_out}"
+        )),
+        Some(keyspace) => refusal(format!(
+            "{slot} may hold the only copy of part of keyspace {keyspace}, so it is not replaced; restore a volume, or \
+             accept the loss with {way_out}"
+        )),
+    }
+}
+
+fn begin(facts: &Facts, known @ &Known { slot, host, member, claims, .. }: &Known, is_asked: bool) -> Flow {
+    if let Some(block) = objection(facts, slot, host)? {
+        return propose(Outcome::Refuse(block));
+    }
+    // A member that serves is taken down by choice, so everything else comes first.
+    let is_calm =
+        facts.is_steady() && facts.ledger.change.is_none() && !facts.members.iter().any(|one| facts.is_lost(one));
+    if known.serves() && !is_calm {
+        return Continue(());
+    }
+    let why = if known.is_emptied() { "its volume is empty" } else { "a task asks for it" };
+    let give_up = |ledger: &mut Ledger| {
+        ledger.retire(slot);
+        if ledger.leaver() == Some(slot) {
+            ledger.end_change();
+        }
+        // An empty data volume is used as it is. It may be a mount that is missing, over a disk that is not.
+        if is_asked {
+            ledger.discard(claims.iter().map(|claim| &claim.uid).chain(member.claims.values()));
+        }
+        enter(slot, host, member.address, Vec::new())(ledger);
+    };
+    let step = match facts.living_views().iter().any(|ring| ring.has_owner(host)) {
+        true => record(facts, format!("giving up host {host} in {slot}: {why}"), give_up),
+        false => Continue(()),
+    };
+    let by_choice = [Need::Idle, Need::Health(None)].into_iter().filter(|_| known.serves());
+    step.needing(by_choice.chain([Need::LivingViews, Need::Sources(host), Need::NoStreams]))
+}
+
+fn prepare(facts: &Facts, replacement @ Replacement { slot, host, address, reserved }: &Replacement) -> Flow {
+    if facts.has_leftovers(slot) {
+        let serves = facts.seen.pods.get(slot).is_some_and(PodView::serves);
+        let Some(Known { slot: down, .. }) = facts.members.iter().find(|known| serves && !known.is_up()) else {
+            return wait(format!("waiting for the old claims of {slot} to go"));
+        };
+        let message = format!(
+            "{slot} is being replaced, but keeps running while {down} is down; bring that back, or delete the pod of {slot}"
+        );
+        return halt(BlockReason::MemberDown, message);
+    }
+    match_series(facts, slot, *host)?;
+    let Some((pod, launcher)) = facts.launcher(slot) else { return await_pod(facts, slot) };
+    if launcher.volume == Volume::OnlyCommitLog {
+        discard_commit_log(facts, slot)?;
+    }
+    let marked = match facts.role(pod) {
+        Some(Role::Replacing(host)) => Some(host),
+        _ if launcher.volume == Volume::Empty => None,
+        _ => return await_empty_volume(facts, slot, pod),
+    };
+    if marked.is_some() && launcher.started.is_some() {
+        return follow(facts, slot, pod, *host);
+    }
+    await_own_claims(facts, slot, pod)?;
+    if facts.grant(slot).is_some() {
+        return wait(format!("{slot} is starting"));
+    }
+    if let Some(new) = pod.address.filter(|address| !reserved.contains(address)) {
+        let mut reserved = reserved.clone();
+        remember(&mut reserved, new);
+        return record(facts, format!("{slot} will start at {new}"), enter(slot, *host, *address, reserved));
+    }
+    admit(facts, replacement, pod, marked).needing([Need::LivingViews])
+}
+
+/// During an upgrade the new node has to be of a series that some member runs, or it would get no schema.
+fn match_series(facts: &Facts, slot: &Slot, dead: HostId) -> Flow {
+    let (rack, pod) = (&slot.rack, facts.seen.pods.get(slot).filter(|pod| !pod.terminating && !pod.serves()));
+    let Some((pod, view)) = pod.filter(|pod| facts.lacks_schema_for(pod.series)).zip(facts.seen.racks.get(rack)) else {
+        return Continue(());
+    };
+    // It may have finished while its series still had a member.
+    if !facts.is_counted(dead) && !facts.views.is_empty() {
+        return Continue(());
+    }
+    if !facts.lacks_schema_for(view.series) {
+        await_template(facts, rack)?;
+        recreate(facts, format!("{slot} starts on the version that the other members run"), slot, pod)
+    } else if facts.has_old_template(rack) {
+        wait(format!("waiting for rack {rack} to get its new pod template"))
+    } else if view.previous_series.is_some() && !facts.lacks_schema_for(view.previous_series) {
+        let reason =
+            format!("rack {rack} goes back to its earlier version, since no member could give {slot} the schema");
+        act(facts, reason, Action::RevertRack(rack.clone()))
+    } else {
+        let message = format!(
+            "{slot} would get no schema, since no other member runs its version; set spec.version back until it has \
+             been replaced"
+        );
+        halt(BlockReason::UnsupportedChange, message)
+    }
+}
+
+fn admit(facts: &Facts, replacement: &Replacement, pod: &PodView, marked: Option<HostId>) -> Flow {
+    let (Replacement { slot, reserved, .. }, dead) = (replacement, marked.unwrap_or(replacement.host));
+    let views = facts.living_views();
+    let peers = || views.iter().flat_map(|ring| &ring.peers);
+    let is_heir = |peer: &&Peer| peer.owner && reserved.contains(&peer.address) && facts.member(peer.host).is_none();
+    let heir = peers().find(is_heir).filter(|heir| heir.host != dead);
+    let old = match (peers().find(|peer| peer.host == dead && peer.owner), heir) {
+        // It had finished before it stopped. Cassandra then ignores the address, and waits for nothing.
+        (_, Some(_)) if marked.is_some() => return give_ticket(facts, slot, pod, dead, IpAddr::from([0, 0, 0, 0])),
+        (None, Some(heir)) => {
+            let reason = format!("the node that took over in {slot} has lost its volume too");
+            return record(facts, reason, enter(slot, heir.host, Some(heir.address), Vec::new()));
+        }
+        // Somebody has removed the dead host, so the slot gets an ordinary new node.
+        (None, None) => {
+            return record(
+                facts,
+                format!("host {dead} is no longer in the ring, so there is nothing to replace"),
+                |ledger| {
+                    ledger.discard(facts.claims(slot).iter().map(|claim| &claim.uid));
+                    ledger.pending.owe(WorkKind::Repair, facts.hosts().iter().copied());
+                    ledger.end_giving_up();
+                },
+            );
+        }
+        (Some(_), Some(_)) => return wait(format!("waiting for the members to agree on who is in {slot}")),
+        (Some(old), None) => old.address,
+    };
+    if let Some(block) = objection(facts, slot, dead)?.or_else(|| two_protocols(facts, slot, dead)) {
+        return propose(Outcome::Halt(block));
+    }
+    let joiner = facts.ledger.joiner().and_then(|slot| facts.seen.pods.get(slot)?.node.as_ref()?.host);
+    let next = if peers().any(|peer| peer.host == dead && peer.alive) {
+        wait(format!("waiting for the members to see that host {dead} is down"))
+    } else if peers().any(|peer| peer.state == PeerState::Joining && Some(peer.host) != joiner) {
+        wait("waiting for the members to forget a node that did not finish joining")
+    } else if pod.address == Some(old) {
+        let known_at = enter(slot, replacement.host, Some(old), reserved.clone());
+        record(facts, format!("the ring knows host {dead} at {old}"), known_at)
+    } else {
+        give_ticket(facts, slot, pod, dead, old)
+    };
+    next.needing([Need::Sources(dead), Need::NoStreams, Need::NoStranger])
+}
+
+/// The living members, each with the storage mode that it runs in.
+fn modes<'f>(facts: &'f Facts) -> impl Iterator<Item = (&'f Known<'f>, StorageMode)> + Clone {
+    let living = facts.members.iter().filter(|known| known.is_living());
+    living.filter_map(|known| Some((known, known.pod?.marker()?.cluster.storage_mode())))
+}
+
+/// Nodes in the first storage mode cannot stream with the others, and only restarts end that.
+fn two_protocols(facts: &Facts, slot: &Slot, dead: HostId) -> Option<Block> {
+    let (behind, ahead): (Vec<_>, Vec<_>) = modes(facts).partition(|(_, mode)| *mode == StorageMode::Cassandra4);
+    let (first, _) = behind.first().filter(|_| !ahead.is_empty())?;
+    let message = format!(
+        "{slot} cannot stream from members in two storage modes, and a restart would take a second member down; \
+         delete the pods of the {} in mode CASSANDRA_4 one at a time, {} first, or run a `removenode` task for host {dead}",
+        behind.len(),
+        first.slot
+    );
+    Some(Block::new(BlockReason::MemberDown, message))
+}
+
+fn give_ticket(facts: &Facts, slot: &Slot, pod: &PodView, dead: HostId, address: IpAddr) -> Flow {
+    // It starts like the members that are furthest behind, and catches up in the rollout.
+    let lowest = modes(facts).min_by_key(|(_, mode)| *mode).filter(|(_, mode)| *mode < facts.cluster.storage_mode());
+    let cluster = lowest.and_then(|(known, _)| known.pod?.marker()).map_or(facts.cluster, |marker| &marker.cluster);
+    let is_alike = |(known, mode): &(&Known, StorageMode)| {
+        *mode == cluster.storage_mode() && known.pod.is_some_and(|other| other.series == pod.series)
+    };
+    let schema = |(known, _): (&Known, _)| known.node?.schema.clone();
+    let own: Vec<Name> = modes(facts).filter(is_alike).filter_map(schema).collect();
+    let mut other_schemas: Vec<_> =
+        modes(facts).filter(|_| facts.is_mixed() && !own.is_empty()).filter_map(schema).collect();
+    other_schemas.retain(|schema| !own.contains(schema));
+    other_schemas.sort();
+    other_schemas.dedup();
+
+    let Some(launcher) = &pod.launcher else { return wait(format!("{slot} is starting")) };
+    let grant = Grant::Replace { host: dead, address, seeds: facts.seeds(), other_schemas };
+    let ticket = Ticket::new(launcher.run.clone(), cluster.clone(), grant);
+    act(
+        facts,
+        format!("{slot} takes over the tokens of host {dead}"),
+        Action::GiveTicket { slot: slot.clone(), ticket },
+    )
+    .recording(|ledger| ledger.last_start = Some(facts.seen.now))
+}
+
+fn follow(facts: &Facts, slot: &Slot, pod: &PodView, dead: HostId) -> Flow {
+    let node = pod.node.as_ref();
+    if node.is_some_and(|node| node.mode == Mode::JoiningFailed) {
+        return start_over(facts, slot, pod, WorkKind::RetryReplacement).needing([Need::Sources(dead)]);
+    }
+    let Some(host) = node.filter(|node| node.mode == Mode::Normal && node.serving).and_then(|node| node.host) else {
+        return wait(format!("{slot} is streaming the data of host {dead}"));
+    };
+    let accepts = |ring: &&Ring| ring.has_owner(host) && ring.shows(host, PeerState::Normal) && !ring.has_owner(dead);
+    let take_in = |ledger: &mut Ledger| {
+        ledger.welcome(slot, facts.refreshed(facts.claims(slot), pod, &Member::new(host)));
+        // It got each range from one replica, and the dead host may have been the only other with some write.
+        ledger.pending.owe(WorkKind::Repair, [host]);
+        ledger.pending.owe(WorkKind::ForgetPeers, facts.hosts().iter().copied().chain([host]));
+        // A call that was sent before now did not name this dead host.
+        ledger.pending.start_afresh(WorkKind::ForgetPeers);
+        ledger.end_giving_up();
+    };
+    let next = match facts.living_views().iter().all(accepts) {
+        true => record(facts, format!("{slot} has taken over as host {host}"), take_in),
+        false => wait(format!("waiting for the members to see that {slot} has taken over")),
+    };
+    next.needing([Need::LivingViews])
+}

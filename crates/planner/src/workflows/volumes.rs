@@ -1,0 +1,107 @@
+//! Grows volumes in place, brings back the members that a full one had stopped, and deletes those that are discarded.
+
+use std::ops::ControlFlow::Continue;
+
+use super::shared::recreate;
+use crate::{
+    RackGoal, RackId,
+    capacity::{full_claim, size},
+    facts::{Facts, Known},
+    ledger::{Work, WorkKind},
+    observation::{ClaimView, Write},
+    proposal::{Flow, Propose, act, record, several, wait},
+    step::{Action, Discarded},
+};
+
+pub fn grow(facts: &Facts) -> Flow {
+    let can_grow =
+        |rack: &&RackId| !facts.held && facts.seen.racks.contains_key(rack) && facts.impossible_storage(rack).is_none();
+    let racks = facts.sizes.racks().map(|(rack, _)| rack).filter(can_grow);
+    // One rack's wait stands for all.
+    let mut is_told = facts.ledger.stopped;
+    several(racks.filter_map(|rack| Some(grow_rack(facts, rack, facts.goal.rack(rack)?, &mut is_told))))
+}
+
+fn grow_rack(facts: &Facts, rack: &RackId, wanted: &RackGoal, is_told: &mut bool) -> Flow {
+    let slots = facts.seen.claims.range(rack.slot(0)..rack.slot(facts.pods_needed(rack)));
+    let claims = slots.flat_map(|(slot, claims)| claims.iter().map(move |claim| (slot, claim)));
+    let size_for = |claim: &ClaimView| {
+        wanted.volumes.get(&claim.volume).copied().filter(|bytes| {
+            !claim.terminating && claim.capacity.is_some_and(|has| has < *bytes || claim.requested < *bytes)
+        })
+    };
+    let small: Vec<_> = claims.filter_map(|(slot, claim)| Some((slot, claim, size_for(claim)?))).collect();
+    // One refusal stands for all, since the claims share a storage class.
+    let is_refused = facts
+        .seen
+        .refused
+        .iter()
+        .any(|(write, _)| matches!(write, Write::Claim(uid) if !facts.ledger.discarded.contains(uid)));
+    match (small.iter().find(|(_, claim, bytes)| claim.requested < *bytes), small.first()) {
+        (Some(_), _) if is_refused => Continue(()),
+        (Some(&(slot, claim, bytes)), _) => {
+            let reason = format!("volume `{}` of {slot} grows to {}", claim.volume, size(bytes));
+            act(facts, reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes })
+        }
+        (None, Some(_)) if std::mem::replace(is_told, true) => Continue(()),
+        (None, Some((_, claim, _))) => {
+            wait(format!("waiting for claim {} to grow (if that lasts, its events say why)", claim.name))
+        }
+        // Until then, a size that the driver cannot deliver can still be taken back.
+        (None, None) => renew_claim_templates(facts, rack, wanted),
+    }
+}
+
+/// They cannot be edited. The StatefulSet that takes this one's place must give the pods nothing else that is new.
+fn renew_claim_templates(facts: &Facts, rack: &RackId, wanted: &RackGoal) -> Flow {
+    let Some(view) = facts.seen.racks.get(rack).filter(|_| facts.has_other_storage(rack)) else { return Continue(()) };
+    let is_quiet = facts.is_steady() && facts.ledger.change.is_none() && view.replicas == facts.pods_needed(rack);
+    if !is_quiet || wanted.revision != view.revision || facts.refusal(&Write::Rack(rack.clone())).is_some() {
+        return Continue(());
+    }
+    let reason = format!("rack {rack} gets claim templates of the new size");
+    if view.terminating { wait(reason) } else { act(facts, reason, Action::ReleaseRack(rack.clone())) }
+}
+
+/// Cassandra stops serving when its disk is full, and does not start again by itself.
+pub fn restart_with_room(facts: &Facts) -> Flow {
+    let stopped_run = |known: &Known| {
+        let (_, launcher) = facts.launcher(known.slot).filter(|(pod, _)| !pod.is_gated() && !known.serves())?;
+        Some((
+            WorkKind::RestartWithRoom.within(&launcher.run).on(known.host),
+            full_claim(known.claims, launcher).is_some(),
+        ))
+    };
+    let is_past = |work: &&Work| {
+        let known = work.host.and_then(|host| facts.member(host));
+        known.is_some_and(|known| {
+            facts.launcher(known.slot).is_some() && stopped_run(known).is_none_or(|(now, _)| now != **work)
+        })
+    };
+    if let Some(work) = facts.ledger.pending.of(WorkKind::RestartWithRoom).find(is_past) {
+        return record(facts, format!("{} is no longer needed", facts.describe(work)), |ledger| {
+            ledger.pending.remove(work)
+        });
+    }
+    for known @ Known { slot, pod, .. } in facts.members.iter().filter(|known| !known.serves()) {
+        let Some(((work, is_full), pod)) = stopped_run(known).zip(*pod) else { continue };
+        let is_noted = facts.ledger.pending.contains(&work);
+        if is_full && !is_noted {
+            let reason = format!("{slot} does not serve, and will restart once its volume has room");
+            return record(facts, reason, |ledger| ledger.pending.owe(work, [known.host]));
+        }
+        if !is_full && is_noted && facts.is_safe_to_cure(known) {
+            return recreate(facts, format!("{slot} has room again, and restarts"), slot, pod);
+        }
+    }
+    Continue(())
+}
+
+/// A stale view can hide a claim while its member's end is being recorded, so this is never done with.
+pub fn delete_discarded(facts: &Facts) -> Flow {
+    let due = facts.leftovers().filter(|(_, claim)| !claim.terminating);
+    several(due.filter_map(|(slot, claim)| Discarded::prove(facts.ledger, slot, claim)).map(|proof| {
+        let reason = format!("the ring needs nothing that is on the volumes of {}", proof.slot());
+        act(facts, reason, Action::DeleteClaim(proof)).on_the_same_look()
+    }))
+}
