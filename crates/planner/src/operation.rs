@@ -299,6 +299,7 @@ impl OperationKind {
             | Self::Repair
             | Self::Compact
             | Self::GarbageCollect
+            | Self::Verify
             | Self::Snapshot
             | Self::ClearSnapshot => !matches!(backend, Backend::Icarus),
             Self::RemoveNode => matches!(backend, Backend::Jolokia),
@@ -313,4 +314,6 @@ operations! {
     GarbageCollect,
     /// Rewrite files, checking every row. Cassandra takes a snapshot first.
     Scrub,
+    /// Check the files against their checksums. Nothing is changed.
+    Verify,
 }

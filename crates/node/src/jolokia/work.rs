@@ -18,7 +18,8 @@ const WORK_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
 const TRUNCATE_DEADLINE: Duration = Duration::from_secs(120);
 
 /// The kinds of compaction task that only maintenance starts, apart from a cleanup.
-pub(crate) const REWRITES: [&str; 4] = ["Scrub", "Upgrade sstables", "Remove deleted data", "Major compaction"];
+pub(crate) const REWRITES: [&str; 5] =
+    ["Scrub", "Verify", "Upgrade sstables", "Remove deleted data", "Major compaction"];
 
 const TEXT: &str = "java.lang.String";
 const TEXTS: &str = "[Ljava.lang.String;";
@@ -99,6 +100,9 @@ impl Jolokia {
                 json!([false, false, true, false, JOBS, keyspace, tables]),
                 Returns::Status,
             ),
+            Operation::Verify(Scope { keyspace, tables, .. }) => {
+                (format!("verify(boolean,{TEXT},{TEXTS})"), json!([false, keyspace, tables]), Returns::Status)
+            }
         };
         let (kind, result) = (operation.kind(), self.call(node, &name, arguments, WORK_DEADLINE).await?);
         match (returns, result.as_i64()) {

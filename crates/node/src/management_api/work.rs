@@ -54,6 +54,8 @@ impl ManagementApi {
             {
                 return self.jolokia.start(node, operation).await;
             }
+            // It has no route for this.
+            Operation::Verify(_) => return self.jolokia.start(node, operation).await,
             Operation::Decommission { force } => return self.decommission(node, *force).await,
             Operation::Repair { scope, .. } => return self.repair(node, scope).await,
             Operation::Rebuild { source, .. } => {

@@ -51,6 +51,7 @@ impl Icarus {
             // The options that are left out are false, as they are for nodetool.
             Operation::UpgradeSstables(scope) => scoped("upgradesstables", scope),
             Operation::Scrub(scope) => scoped("scrub", scope),
+            Operation::Verify(_) => return Err(unsupported("verify files")),
             Operation::RemoveNode(_) | Operation::ForceRemoveNode | Operation::Assassinate(_) => {
                 return Err(unsupported("remove a dead node"));
             }
