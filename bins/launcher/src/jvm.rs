@@ -10,7 +10,10 @@ use anyhow::{Context, Result, bail};
 use ringwright_pod::{JVM_VARIABLES, Start, inner, mounts, refused_option};
 use ringwright_vocabulary::Backend;
 
-use crate::{management_api, memory, pod::Pod, ports, volume};
+use crate::{management_api, memory, pod::Pod, sockets, volume};
+
+pub const JOLOKIA_AGENT: &str = "jolokia-agent.jar";
+pub const PROMETHEUS_AGENT: &str = "prometheus-agent.jar";
 
 /// The JDK's internals that Cassandra and its libraries reach into, by module.
 const OPENED: [(&str, &[&str]); 7] = [
@@ -185,13 +188,13 @@ fn opens() -> impl Iterator<Item = String> {
 fn agents(pod: &Pod, conf: &Path) -> Vec<String> {
     let agent = |jar: &str, options: String| format!("-javaagent:{}/{jar}={options}", mounts::TOOLS);
     // Every node has Jolokia, for what its backend lacks. Icarus uses the JMX port.
-    let mut options = vec![agent(crate::JOLOKIA_AGENT, format!("config={}/jolokia.properties", conf.display()))];
+    let mut options = vec![agent(JOLOKIA_AGENT, format!("config={}/jolokia.properties", conf.display()))];
     if pod.config.backend == Backend::ManagementApi {
         options.extend(management_api::agent_options(pod));
     }
     if pod.config.prometheus {
-        let listen = ports::loopback(inner::METRICS);
-        options.push(agent(crate::PROMETHEUS_AGENT, format!("{listen}:{}/prometheus.rules", conf.display())));
+        let listen = sockets::loopback(inner::METRICS);
+        options.push(agent(PROMETHEUS_AGENT, format!("{listen}:{}/prometheus.rules", conf.display())));
     }
     options
 }

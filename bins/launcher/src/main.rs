@@ -14,6 +14,7 @@ mod output;
 mod pod;
 mod ports;
 mod seeds;
+mod sockets;
 mod supervise;
 mod volume;
 
@@ -22,8 +23,7 @@ use std::{path::Path, process::ExitCode};
 use anyhow::{Context, Result, bail};
 use ringwright_pod::mounts::TOOLS;
 
-const JOLOKIA_AGENT: &str = "jolokia-agent.jar";
-const PROMETHEUS_AGENT: &str = "prometheus-agent.jar";
+use crate::jvm::{JOLOKIA_AGENT, PROMETHEUS_AGENT};
 
 fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {

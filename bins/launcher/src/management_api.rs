@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ringwright_pod::{inner, mounts};
 
-use crate::{config, pod::Pod, ports};
+use crate::{config, pod::Pod, sockets};
 
 const SERVER: &str = "datastax-mgmtapi-server.jar";
 const AGENT: &str = "datastax-mgmtapi-agent.jar";
@@ -70,7 +70,7 @@ pub enum JoinWatch {
 impl JoinWatch {
     pub fn has_failed(&mut self, address: IpAddr) -> bool {
         // The agent opens its socket once the bootstrap has ended, well or not.
-        self.advance(Instant::now(), || Path::new(SOCKET).exists(), || ports::accepts_clients(address))
+        self.advance(Instant::now(), || Path::new(SOCKET).exists(), || sockets::accepts_clients(address))
     }
 
     fn advance(&mut self, now: Instant, has_ended: impl Fn() -> bool, serves: impl Fn() -> bool) -> bool {
@@ -124,7 +124,7 @@ impl Server {
         command.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+ExitOnOutOfMemoryError"]);
         command.arg(format!("-Xmx{heap}")).arg(format!("-Dlogback.configurationFile={}", logback.display()));
         command.arg("-jar").arg(jar(SERVER)).args(["--cassandra-socket", SOCKET]).arg("--cassandra-home").arg(home);
-        command.arg("--host").arg(format!("tcp://{}", ports::loopback(inner::MANAGEMENT_API)));
+        command.arg("--host").arg(format!("tcp://{}", sockets::loopback(inner::MANAGEMENT_API)));
         command.args(["--no-keep-alive", "true", "--explicit-start", "true"]);
         Ok(Self { command, process: None, last_start: None })
     }

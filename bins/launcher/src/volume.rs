@@ -7,6 +7,7 @@ use std::{
 };
 
 use ringwright_pod::{Marker, Volume};
+use ringwright_vocabulary::{Series, Version};
 use serde::Serialize;
 
 const RAN_5_0: &str = "ringwright-ran-5.0";
@@ -76,7 +77,7 @@ pub fn store(root: &Path, name: &str, document: &impl Serialize) -> io::Result<(
 /// 5.0 writes a column to its log of past compactions that 4.1 cannot read, and will not start on.
 pub fn prepare_for(root: &Path, version: &str) -> io::Result<()> {
     let trace = root.join(RAN_5_0);
-    if !version.starts_with("4.") {
+    if version.parse::<Version>().is_ok_and(|version| version.series > Series::V4_1) {
         return File::create(trace)?.sync_all();
     }
     if !trace.exists() {

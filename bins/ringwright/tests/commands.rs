@@ -103,7 +103,10 @@ fn a_state_that_the_first_release_saved_from_a_real_cluster_can_be_planned_from(
         (code, output)
     };
     let (code, postponed) = plan("spec:", "spec:\n  tls: {internode: false}");
-    assert!(code == Some(0) && postponed.contains("No steps."), "{postponed}");
+    let steps: Vec<_> =
+        postponed.lines().filter_map(|line| line.split_once("  shop-dc1-")?.1.split_once("  ")).collect();
+    let spread = ["system_distributed", "system_traces"].map(|name| format!("replicating {name} as dc1:3"));
+    assert!(code == Some(0) && steps.iter().map(|(_, reason)| *reason).eq(&spread), "{postponed}");
     let (code, unchanged) = plan("spec:", "spec:");
     assert!(code == Some(0) && unchanged.matches("restarts for the next stage of TLS").count() == 9, "{unchanged}");
     assert!(matches!(plan("size: 3", "size: 4"), (Some(0), grown) if grown.contains("dc1-a-1 joins")));
@@ -139,4 +142,34 @@ fn a_plan_refuses_what_the_backend_cannot_do() {
 fn a_limit_that_is_passed_is_named_in_a_sentence() {
     let (code, _, errors) = ringwright("validate -", &format!("a: {}{}", "[".repeat(60), "]".repeat(60)));
     assert!(code == Some(2) && errors.trim_end().ends_with("it is nested more than 48 levels deep"), "{errors}");
+}
+
+#[test]
+fn room_comes_before_growth() {
+    let (_, plan, _) = ringwright("plan --from FILE --to - -o json", &sized(7).replace("100Gi", "200Gi"));
+    let plan: Value = serde_json::from_str(&plan).unwrap();
+    let actions: Vec<_> = plan["clusters"][0]["steps"].as_array().unwrap().iter().map(|step| &step["action"]).collect();
+    assert!(actions[..6] == ["expandVolume"; 6] && actions[6] == "join", "{actions:?}");
+}
+
+#[test]
+fn a_new_zone_for_a_rack_is_blocked_before_any_pod_stops() {
+    let (code, plan, _) = ringwright("plan --from FILE --to -", &SIX.replace("eu-west-1c", "eu-west-1d"));
+    assert!(code == Some(1) && plan.contains("UnsupportedChange") && plan.contains("add a rack"), "{plan}");
+    assert!(!plan.contains("restart"), "{plan}");
+}
+
+#[test]
+fn a_second_datacenter_is_blocked_by_a_keyspace_that_would_spread_there() {
+    let two = SIX.replace("  datacenters:\n", "  datacenters:\n    - {name: dc2, size: 3}\n");
+    let (code, plan, errors) = ringwright("plan --from FILE --to - --keyspace orders=3", &two);
+    assert!(code == Some(1) && plan.contains("orders") && plan.contains("SimpleStrategy"), "{plan}{errors}");
+    assert_eq!(ringwright("plan --from FILE --to - --keyspace orders=dc1:3", &two).0, Some(0));
+}
+
+#[test]
+fn verify_shows_progress_in_a_pipe_and_says_what_it_had_no_time_for() {
+    let (code, report, progress) = ringwright("verify --to - --time-limit 2", &sized(30));
+    assert!(code == Some(0) && report.contains("No violation in") && report.contains("--time-limit"), "{report}");
+    assert!(progress.contains(" of "), "{progress}");
 }

@@ -9,7 +9,10 @@ use serde_json::Value;
 use crate::{
     CassandraCluster, CassandraSchedule, CassandraTask, Problem,
     problem::{self, Problems, excerpt},
+    schedule::SCHEDULE_SCHEMA,
     schema,
+    task::TASK_SCHEMA,
+    validate::CLUSTER_SCHEMA,
     yaml::{self, Node},
 };
 
@@ -161,11 +164,11 @@ impl Found {
             document.get("items").unwrap_or(document).items().iter().for_each(|item| self.visit(file, item));
         } else if kind == Some(our_kind) && version == Some(&our_version) {
             match kinds.iter().position(|kind| kind == our_kind) {
-                Some(1) => self.load(file, document, &schema::TASK, CassandraTask::validate, |all| &mut all.tasks),
+                Some(1) => self.load(file, document, &TASK_SCHEMA, CassandraTask::validate, |all| &mut all.tasks),
                 Some(2) => {
-                    self.load(file, document, &schema::SCHEDULE, CassandraSchedule::validate, |all| &mut all.schedules)
+                    self.load(file, document, &SCHEDULE_SCHEMA, CassandraSchedule::validate, |all| &mut all.schedules)
                 }
-                _ => self.load(file, document, &schema::CLUSTER, CassandraCluster::validate, |all| &mut all.clusters),
+                _ => self.load(file, document, &CLUSTER_SCHEMA, CassandraCluster::validate, |all| &mut all.clusters),
             }
         } else if in_our_group && kind != Some(our_kind) {
             self.messages.push(format!("{}: write `kind: {our_kind}`", place("kind")));

@@ -1,6 +1,7 @@
 //! The `CassandraSchedule` resource. These doc comments are also what `kubectl explain` prints.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
@@ -17,6 +18,8 @@ use crate::{
     problem::{Path, Problems, excerpt},
     schema,
 };
+
+pub(crate) static SCHEDULE_SCHEMA: LazyLock<serde_json::Value> = LazyLock::new(schema::of::<CassandraSchedule>);
 
 /// Creates a task at set times.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -110,7 +113,7 @@ impl CassandraSchedule {
     pub fn validate(&self) -> Vec<Problem> {
         let (mut problems, path, spec) = (Problems::default(), Path::default().at("spec"), &self.spec);
         schema::check_resource(
-            &schema::SCHEDULE,
+            &SCHEDULE_SCHEMA,
             &json!({"metadata": {"name": self.name_any()}, "spec": spec}),
             &mut problems,
         );

@@ -6,16 +6,10 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
-use crate::{
-    CassandraCluster, CassandraSchedule, CassandraTask,
-    problem::{Path, Problems, Remedy, excerpt},
-};
+use crate::problem::{Path, Problems, Remedy, excerpt};
 
-pub(crate) static CLUSTER: LazyLock<Value> = LazyLock::new(of::<CassandraCluster>);
-pub(crate) static TASK: LazyLock<Value> = LazyLock::new(of::<CassandraTask>);
-pub(crate) static SCHEDULE: LazyLock<Value> = LazyLock::new(of::<CassandraSchedule>);
-
-fn of<K: CustomResourceExt>() -> Value {
+/// What a whole resource of this kind may hold.
+pub(crate) fn of<K: CustomResourceExt>() -> Value {
     let mut schema = json!(K::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
     let text = json!({"type": "string"});
     schema["properties"]["apiVersion"] = text.clone();

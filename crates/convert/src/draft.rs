@@ -5,11 +5,18 @@ use std::collections::BTreeSet;
 use ringwright_api::merge;
 use serde_json::{Value, json};
 
-use crate::{clash::Object, field::Field, operators::Operator};
+use crate::{clash::Object, field::Field};
 
 /// Every rack gets a copy of the resource's settings, and the copies have to fit into memory.
 const MAX_COPIED_BYTES: usize = 16 << 20;
 const MAX_RACKS: usize = 32 * 64;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Operator {
+    DataStax,
+    CassKop,
+    Instaclustr,
+}
 
 pub(crate) struct Draft {
     pub operator: Operator,

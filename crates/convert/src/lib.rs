@@ -4,6 +4,7 @@ mod assemble;
 mod clash;
 mod config;
 mod draft;
+mod error;
 mod field;
 mod hoist;
 mod input;
@@ -21,39 +22,14 @@ use std::io::Read;
 pub use ringwright_api as api;
 use ringwright_api::CassandraCluster;
 
-pub use crate::note::{Note, NoteKind};
+pub use crate::{
+    error::Error,
+    note::{Note, NoteKind},
+};
 use crate::{
     input::Document,
     note::{Log, quoted},
 };
-
-/// Why nothing was converted.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A file cannot be read.
-    #[error("cannot read {file}")]
-    #[non_exhaustive]
-    Unreadable {
-        /// The file's name.
-        file: String,
-        /// The cause.
-        source: std::io::Error,
-    },
-    /// The input is malformed, or asks for a cluster that Ringwright cannot run.
-    #[error("{}", messages.join("\n"))]
-    #[non_exhaustive]
-    Refused {
-        /// One line per problem, with the file and the field where there is one.
-        messages: Vec<String>,
-    },
-}
-
-impl Error {
-    fn refused(message: String) -> Self {
-        Self::Refused { messages: vec![message] }
-    }
-}
 
 /// Collects manifests and converts them together, so that the datacenters of a cluster can be in several files.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{run, sha256};
+use crate::host::{run, sha256};
 
 const MAVEN_CENTRAL: &str = "https://repo.maven.apache.org/maven2";
 

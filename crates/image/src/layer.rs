@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::{remove, run, sha256};
+use crate::host::{remove, run, sha256};
 
 /// The file that [`Layer::pack`] makes. Docker, Podman, kind and containerd load this format.
 pub const ARCHIVE: &str = "image.tar";

@@ -6,9 +6,11 @@ use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
 
 use crate::{
-    histories, lab,
-    rig::{self, disruption::Disruption},
-    scenarios,
+    lab,
+    scenarios::{
+        self, histories,
+        on_rig::{self, disruption::Disruption},
+    },
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,43 +38,43 @@ const SCENARIOS: &[Scenario] = &[
         name: "crash-points",
         place: Place::Rig,
         about: "resizes, tasks and every later operation, with the real binary killed after each write and node command in turn",
-        run: |options| Box::pin(rig::disruption::run(Disruption::Crash, options.sample)),
+        run: |options| Box::pin(on_rig::disruption::run(Disruption::Crash, options.sample)),
     },
     Scenario {
         name: "stale-reads",
         place: Place::Rig,
         about: "resizes, tasks and changes of security, with an old view of the API server after each write and node command",
-        run: |options| Box::pin(rig::disruption::run(Disruption::StaleView, options.sample)),
+        run: |options| Box::pin(on_rig::disruption::run(Disruption::StaleView, options.sample)),
     },
     Scenario {
         name: "resource",
         place: Place::Rig,
         about: "invalid specs, name clashes, look-alike pods, `kubectl wait`, Argo CD's check and both kinds of deletion",
-        run: |_| Box::pin(rig::resource::run()),
+        run: |_| Box::pin(on_rig::resource::run()),
     },
     Scenario {
         name: "refusals",
         place: Place::Rig,
         about: "pods that Kubernetes refuses, and a running cluster whose spec is refused",
-        run: |_| Box::pin(rig::refusals::run()),
+        run: |_| Box::pin(on_rig::refusals::run()),
     },
     Scenario {
         name: "same-names",
         place: Place::Rig,
         about: "a restore into a second Kubernetes cluster, under the same names",
-        run: |_| Box::pin(rig::same_names::run()),
+        run: |_| Box::pin(on_rig::same_names::run()),
     },
     Scenario {
         name: "schedule",
         place: Place::Rig,
         about: "scheduled snapshots are cleared along with their tasks",
-        run: |_| Box::pin(rig::schedule::run()),
+        run: |_| Box::pin(on_rig::schedule::run()),
     },
     Scenario {
         name: "embed",
         place: Place::Rig,
         about: "an operator with its own resource, built from the packaged crates; and `cargo install --git`",
-        run: |_| Box::pin(rig::embed::run()),
+        run: |_| Box::pin(on_rig::embed::run()),
     },
     Scenario {
         name: "scale",
@@ -95,7 +97,7 @@ const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "from-release",
         place: Place::Lab,
-        about: "the released operator makes a cluster, and is upgraded under load",
+        about: "the released operator makes a cluster, and is upgraded under load during a decommission",
         run: |_| Box::pin(scenarios::from_release::run()),
     },
     Scenario {
@@ -175,6 +177,12 @@ const SCENARIOS: &[Scenario] = &[
         place: Place::Lab,
         about: "a wiped seed, a dead worker, and a receiver lost during a departure",
         run: |_| Box::pin(scenarios::replace::run()),
+    },
+    Scenario {
+        name: "losses",
+        place: Place::Lab,
+        about: "two members are lost during an upgrade, and a receiver changes its address during a removenode",
+        run: |_| Box::pin(scenarios::losses::run()),
     },
     Scenario {
         name: "cold-start",
@@ -282,7 +290,7 @@ impl Args {
             for scenario in &elsewhere {
                 match scenario.name {
                     "backends" => scenarios::backends::prepare()?,
-                    "upgrade" | "encryption" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
+                    "upgrade" | "losses" | "encryption" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
                     "install" => scenarios::install::prepare()?,
                     "from-release" => scenarios::from_release::prepare().map(drop)?,
                     _ => {}

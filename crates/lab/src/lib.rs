@@ -9,7 +9,6 @@ mod command;
 mod control_plane;
 pub mod e2e;
 mod handle;
-mod histories;
 mod host;
 pub mod lab;
 mod restore;

@@ -5,17 +5,9 @@ use std::{net::SocketAddr, time::Duration};
 use async_trait::async_trait;
 use ringwright_pod::{CQL_PORT, CQL_PROTOCOL, PORT};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-};
+use tokio::net::TcpStream;
 
-use crate::{NodeError, Target};
-
-/// A connection's bytes, in both directions.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+use crate::{NodeError, Stream, Target};
 
 /// Reaches one port of any node.
 #[async_trait]
@@ -71,6 +63,6 @@ impl<D: Dial> Dial for CqlPort<D> {
             return self.direct.dial(node).await;
         }
         let tls = node.management_tls.as_ref().ok_or_else(|| NodeError::no_certificate(node.address))?;
-        tls.secure_for(node, self.door.dial(node).await?, vec![CQL_PROTOCOL.to_vec()]).await
+        tls.secure_for(node.address, self.door.dial(node).await?, vec![CQL_PROTOCOL.to_vec()]).await
     }
 }

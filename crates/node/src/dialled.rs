@@ -63,7 +63,7 @@ impl Dialled {
         }
         let stream = self.dial.dial(node).await?;
         let stream = match tls {
-            Some(tls) => tls.secure(node, stream).await?,
+            Some(tls) => tls.secure(node.address, stream).await?,
             None => stream,
         };
         let handshake = http1::handshake(TokioIo::new(stream)).await;

@@ -38,6 +38,8 @@ pub mod cql;
 mod dial;
 #[cfg(feature = "http")]
 mod dialled;
+#[cfg(feature = "http")]
+mod direct;
 mod error;
 #[cfg(feature = "http")]
 mod http;
@@ -50,6 +52,7 @@ mod launcher;
 pub mod management_api;
 #[cfg(feature = "sidecar")]
 pub mod sidecar;
+mod stream;
 mod text;
 mod tls;
 
@@ -58,13 +61,16 @@ pub use async_trait::async_trait;
 pub use client::{Capabilities, CqlAdmin, Credentials, Job, Launchers, NodeClient, Target};
 #[cfg(feature = "mock")]
 pub use client::{MockCqlAdmin, MockNodeClient};
-pub use dial::{CqlPort, Dial, Stream, Tcp};
+pub use dial::{CqlPort, Dial, Tcp};
 #[cfg(feature = "http")]
 pub use dialled::{Dialled, Doors};
+#[cfg(feature = "http")]
+pub use direct::Http;
 pub use error::NodeError;
 #[cfg(feature = "http")]
-pub use http::{Http, Request, Response, Transport};
+pub use http::{Request, Response, Transport};
 #[cfg(feature = "launcher")]
 pub use launcher::LauncherClient;
 pub use ringwright_planner::operation::{Operation, OperationKind, Scope};
+pub use stream::Stream;
 pub use tls::Tls;

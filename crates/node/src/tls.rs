@@ -1,6 +1,6 @@
 //! The client's side of mutual TLS.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
 use tokio_rustls::{
     TlsConnector,
@@ -13,7 +13,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::{NodeError, Stream, Target};
+use crate::{NodeError, Stream};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -103,14 +103,14 @@ impl Tls {
         self.chain == other.chain
     }
 
-    pub(crate) async fn secure(&self, node: &Target, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, NodeError> {
+    pub(crate) async fn secure(&self, node: IpAddr, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, NodeError> {
         self.secure_for(node, stream, Vec::new()).await
     }
 
     /// Names `protocols` in the handshake.
     pub(crate) async fn secure_for(
         &self,
-        node: &Target,
+        node: IpAddr,
         stream: Box<dyn Stream>,
         protocols: Vec<Vec<u8>>,
     ) -> Result<Box<dyn Stream>, NodeError> {
@@ -118,6 +118,6 @@ impl Tls {
         let handshake = connector.with_alpn(protocols).connect(self.name.clone(), stream);
         let outcome = tokio::time::timeout(HANDSHAKE_DEADLINE, handshake).await;
         let stream = outcome.unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into()));
-        Ok(Box::new(stream.map_err(|error| NodeError::not_sent(node.address, format!("TLS: {error}")))?))
+        Ok(Box::new(stream.map_err(|error| NodeError::not_sent(node, format!("TLS: {error}")))?))
     }
 }

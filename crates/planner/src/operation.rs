@@ -299,10 +299,9 @@ impl OperationKind {
             | Self::Repair
             | Self::Compact
             | Self::GarbageCollect
-            | Self::Verify
             | Self::Snapshot
             | Self::ClearSnapshot => !matches!(backend, Backend::Icarus),
-            Self::RemoveNode => matches!(backend, Backend::Jolokia),
+            Self::RemoveNode | Self::Verify => matches!(backend, Backend::Jolokia),
         }
     }
 }

@@ -66,7 +66,7 @@ pub struct Door {
 impl Door {
     /// A client that names `protocol` in its handshake is connected to `target`, and any other gets `routes`.
     pub fn new(routes: Router, protocol: &'static [u8], target: SocketAddr) -> Self {
-        let (routes, places) = (crate::limited(routes, BODY_BYTES), Arc::new(Semaphore::new(PLACES)));
+        let (routes, places) = (crate::requests::limited(routes, BODY_BYTES), Arc::new(Semaphore::new(PLACES)));
         Self { config: Arc::default(), routes, tunnel: (protocol, target), places }
     }
 
@@ -95,7 +95,7 @@ impl Admitted {
     pub async fn serve(mut self) {
         let (protocol, target) = self.door.tunnel;
         if self.stream.get_ref().1.alpn_protocol() != Some(protocol) {
-            return crate::converse(&mut self.stream, self.door.routes, IDLE, true).await;
+            return crate::requests::converse(&mut self.stream, self.door.routes, IDLE, true).await;
         }
         if let Ok(mut behind) = TcpStream::connect(target).await.and_then(|one| one.set_nodelay(true).map(|()| one)) {
             // Either end sees for itself how it ended.

@@ -25,9 +25,14 @@ fn seeing(scenario: Scenario, edit: fn(&mut PodView), disturb: fn(&mut Sim)) -> 
         decision
     };
     let mut sim = scenario.with_planner(planner).start();
-    // The model knows nothing of the edit, so it takes a block for untrue. Any other invariant has to hold.
-    let rest =
-        |sim: &mut Sim| assert!(sim.settle().err().is_none_or(|failure| failure.invariant == Invariant::Converges));
+    // The model knows nothing of the edit, so it takes a block for needless. Any other invariant has to hold.
+    let rest = |sim: &mut Sim| {
+        assert!(
+            sim.settle()
+                .err()
+                .is_none_or(|failure| [Invariant::Converges, Invariant::NoSafeStepLeft].contains(&failure.invariant))
+        )
+    };
     rest(&mut sim);
     disturb(&mut sim);
     rest(&mut sim);

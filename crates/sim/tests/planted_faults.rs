@@ -77,7 +77,7 @@ fn treating_no_answer_as_departed() {
 fn treating_an_idle_node_as_finished() {
     let lie: Lie = |ledger, seen| {
         let is_idle = seen.pods.values().all(|pod| pod.node.as_ref().is_some_and(|node| !node.decommissioning));
-        if is_idle && ledger.decommission().is_some_and(|one| one.phase == DecommissionPhase::Sent) {
+        if is_idle && ledger.decommission().is_some_and(|one| one.phase != DecommissionPhase::Recorded) {
             pretend_left(ledger, seen);
         }
     };
@@ -307,8 +307,18 @@ fn giving_up_at_a_true_obstacle_to_something_else() {
 
 #[test]
 fn requiring_tls_with_no_stage_between() {
-    let slip: Slip = |goal, ledger, _| ledger.encryption = goal.encryption;
+    let slip: Slip = |goal, _, action| {
+        if let Some(Action::PublishRoster(roster)) = action {
+            roster.encryption = goal.encryption;
+        }
+    };
+    let lie: Lie = |ledger, seen| {
+        if seen.roster.as_ref().is_some_and(|roster| roster.encryption == Encryption::Required) {
+            seen.roster = Some(Arc::new(ledger.roster()));
+        }
+    };
     let mut goal = sized(3);
     goal.encryption = Encryption::Required;
-    is_caught(&Scenario::new(goal).starting_from(sized(3)), HONEST, slip, Invariant::OneRing);
+    let hasty = Scenario::new(goal).starting_from(sized(3)).with_planner(planted(lie, slip));
+    assert_eq!(hasty.run(&[]).err().map(|failure| failure.invariant), Some(Invariant::OneRing));
 }

@@ -6,7 +6,7 @@ use common::*;
 use ringwright_sim::{
     Scenario,
     planner::{
-        BlockReason, Goal, Replication, decide,
+        BlockReason, Replication, decide,
         observation::{PeerState, PodView},
         task::{Chore, Task},
     },
@@ -16,11 +16,6 @@ fn by_rack(nodes: u32) -> Scenario {
     let mut goal = zones(nodes).with_revision("new");
     goal.rollout.by_rack = true;
     Scenario::new(goal).starting_from(zones(nodes))
-}
-
-fn on_4_1(mut goal: Goal) -> Goal {
-    goal.pins.series = "4.1".into();
-    goal.with_revision("4.1")
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod door;
 mod open;
 mod relay;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result};
 use axum::Router;
@@ -15,12 +15,7 @@ use ringwright_server::{Door, serve};
 use ringwright_vocabulary::Backend;
 use tokio::net::TcpListener;
 
-pub use self::open::accepts_clients;
 use crate::{addresses::Record, board::Board, management_api, pod::Pod};
-
-pub fn loopback(port: u16) -> SocketAddr {
-    (Ipv4Addr::LOCALHOST, port).into()
-}
 
 /// Returns the door, which is shut until it gets its keys, and the ports that something else has opened.
 pub async fn start(pod: &Pod, board: &Board, record: &Record, jolokia_login: String) -> Result<(Door, Vec<u16>)> {

@@ -1,10 +1,6 @@
 //! What anybody may ask for. However often they do, Cassandra is asked only so often.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -12,14 +8,13 @@ use axum::{
     http::{Request, StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use ringwright_pod::CQL_PORT;
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
 };
 
 use super::relay::relay;
-use crate::board::Board;
+use crate::{board::Board, sockets::accepts_clients};
 
 const PROBE_PAUSE: Duration = Duration::from_millis(250);
 const SCRAPE_PAUSE: Duration = Duration::from_secs(5);
@@ -50,10 +45,6 @@ impl<T: Clone + Send + 'static> Recent<T> {
         });
         asking.await.ok()
     }
-}
-
-pub fn accepts_clients(address: IpAddr) -> bool {
-    std::net::TcpStream::connect_timeout(&SocketAddr::new(address, CQL_PORT), Duration::from_secs(1)).is_ok()
 }
 
 pub fn readiness(address: IpAddr, board: Board) -> Router {

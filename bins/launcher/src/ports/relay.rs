@@ -12,8 +12,11 @@ use ringwright_pod::CLOSED_HEADER;
 /// The reply is streamed, and may take as long as the work does.
 pub async fn relay(port: u16, mut request: Request) -> Response {
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-    let Ok(uri) =
-        Uri::builder().scheme("http").authority(super::loopback(port).to_string()).path_and_query(path).build()
+    let Ok(uri) = Uri::builder()
+        .scheme("http")
+        .authority(crate::sockets::loopback(port).to_string())
+        .path_and_query(path)
+        .build()
     else {
         return StatusCode::BAD_REQUEST.into_response();
     };

@@ -30,7 +30,7 @@ use crate::{
     mounts::{self, Mounts},
     output::{self, Cassandra},
     pod::{self, Pod},
-    ports, volume,
+    ports, sockets, volume,
 };
 
 mod gate;
@@ -179,7 +179,7 @@ impl Launcher<'_> {
             if let Some(server) = &mut management {
                 server.keep_running();
             }
-            if !has_served && ports::accepts_clients(self.pod.address) {
+            if !has_served && sockets::accepts_clients(self.pod.address) {
                 // If this fails, its earlier addresses are only kept from the others for longer.
                 let _ = self.record.edit(|addresses| addresses.serve_at(self.pod.address));
                 has_served = true;
@@ -197,8 +197,8 @@ impl Launcher<'_> {
             match told_to_stop {
                 None if self.stopping.load(Ordering::Relaxed) => {
                     let is_full = volume::free_bytes(Path::new(DATA)) == Some(0);
-                    grace =
-                        (is_full || (has_served && !ports::accepts_clients(self.pod.address))).then_some(STOPPED_GRACE);
+                    grace = (is_full || (has_served && !sockets::accepts_clients(self.pod.address)))
+                        .then_some(STOPPED_GRACE);
                     cassandra.stop()?;
                     told_to_stop = Some(Instant::now());
                 }

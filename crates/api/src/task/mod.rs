@@ -3,6 +3,8 @@
 mod request;
 mod status;
 
+pub(crate) use request::TASK_SCHEMA;
+
 use kube::CustomResource;
 use ringwright_planner::operation::TaskOperation;
 use schemars::JsonSchema;

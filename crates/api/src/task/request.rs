@@ -1,6 +1,7 @@
 //! The rules of a task, and its form for the planner.
 
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
 use kube::ResourceExt;
 use ringwright_planner::{HostId, Name, Slot, Uid, operation::TaskOperation as Op, task::Task};
@@ -15,6 +16,8 @@ use crate::{
     schema,
     validate::check_identifier,
 };
+
+pub(crate) static TASK_SCHEMA: LazyLock<serde_json::Value> = LazyLock::new(schema::of::<CassandraTask>);
 
 impl CassandraTaskSpec {
     pub(crate) fn check(&self, path: &Path, problems: &mut Problems) {
@@ -77,7 +80,7 @@ impl CassandraTask {
     pub fn validate(&self) -> Vec<Problem> {
         let mut problems = Problems::default();
         schema::check_resource(
-            &schema::TASK,
+            &TASK_SCHEMA,
             &json!({"metadata": {"name": self.name_any()}, "spec": self.spec}),
             &mut problems,
         );

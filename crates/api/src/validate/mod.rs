@@ -12,6 +12,8 @@ mod resources;
 mod setting_names;
 mod settings;
 
+use std::sync::LazyLock;
+
 use ringwright_planner::StorageMode;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,6 +31,8 @@ use crate::{
     schema,
 };
 
+pub(crate) static CLUSTER_SCHEMA: LazyLock<serde_json::Value> = LazyLock::new(schema::of::<CassandraCluster>);
+
 /// The most nodes that the operator runs in one cluster: the ledger has to fit into a ConfigMap.
 pub const MAX_LIVE_NODES: u64 = 1000;
 const MAX_OFFLINE_NODES: i64 = 5000;
@@ -41,7 +45,7 @@ impl CassandraCluster {
     pub fn validate(&self) -> Vec<Problem> {
         let mut problems = Problems::default();
         schema::check_resource(
-            &schema::CLUSTER,
+            &CLUSTER_SCHEMA,
             &json!({"metadata": {"name": self.metadata.name}, "spec": self.spec}),
             &mut problems,
         );

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use ringwright_api::{COMMIT_LOG_VOLUME, Quantity, names};
 use serde_json::{Value, json};
 
-use super::Operator;
 use crate::{
     clash::Object,
     config::{Config, defaults},
-    draft::{Draft, Rack, has_room, put},
+    draft::{Draft, Operator, Rack, has_room, put},
     field::Field,
     metadata,
     note::{

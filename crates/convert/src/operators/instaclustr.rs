@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use ringwright_api::Quantity;
 use serde_json::json;
 
-use super::Operator;
 use crate::{
     clash::Object,
     config::{self, Config, defaults},
-    draft::{Draft, Rack, has_room, label, spread},
+    draft::{Draft, Operator, Rack, has_room, label, spread},
     field::Field,
     metadata,
     note::{

@@ -5,7 +5,7 @@ mod casskop;
 mod instaclustr;
 
 use crate::{
-    draft::Draft,
+    draft::{Draft, Operator},
     field::Field,
     input::Document,
     note::{
@@ -17,13 +17,6 @@ use crate::{
 
 pub(crate) const KINDS: &str =
     "a CassandraDatacenter of cass-operator, a CassandraCluster of CassKop or a CassandraDataCenter of Instaclustr";
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Operator {
-    DataStax,
-    CassKop,
-    Instaclustr,
-}
 
 /// Each operator's group, version and kind.
 const RESOURCES: [(Operator, &str, &str, &str); 3] = [

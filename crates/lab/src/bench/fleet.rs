@@ -16,9 +16,9 @@ use kube::{
 
 use super::{
     figures::{Figures, percentile},
-    lifecycle::add_keyspace,
     ours::Ours,
     process::{Process, total},
+    workload::add_keyspace,
 };
 use crate::rig::operator::Rig;
 

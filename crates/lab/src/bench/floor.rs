@@ -14,7 +14,7 @@ use ringwright_pod::MANAGEMENT_API_PORT;
 use ringwright_sim::model::Phase;
 use serde_json::json;
 
-use super::lifecycle::{Contender, DATACENTER, RACKS, Workload, prepare, watch};
+use super::workload::{Contender, DATACENTER, RACKS, Workload, prepare, watch};
 use crate::{
     handle::new_namespace,
     rig::kubelet::{DATACENTER_LABEL, Kubelet, RACK_LABEL, is_ready},

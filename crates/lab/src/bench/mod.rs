@@ -8,6 +8,7 @@ mod ours;
 mod pass_cost;
 mod peer;
 mod process;
+mod workload;
 
 use std::{path::PathBuf, process::ExitCode};
 

@@ -5,7 +5,7 @@ use kube::{Client, runtime::wait::await_condition};
 use ringwright_api::{CassandraCluster, CassandraTask};
 use serde_json::json;
 
-use super::lifecycle::{Contender, PATIENCE, Workload, prepare};
+use super::workload::{Contender, PATIENCE, Workload, prepare};
 use crate::{handle::Handle, rig::kubelet::Kubelet};
 
 pub struct Ours {

@@ -17,9 +17,9 @@ use serde_json::json;
 
 use super::{
     figures::Figures,
-    lifecycle::{PATIENCE, RACKS, add_keyspace},
     ours::Ours,
     process::Process,
+    workload::{PATIENCE, RACKS, add_keyspace},
 };
 use crate::{
     handle::until,

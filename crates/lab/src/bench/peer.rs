@@ -18,7 +18,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::lifecycle::{Contender, DATACENTER, PATIENCE, RACKS, Workload, prepare};
+use super::workload::{Contender, DATACENTER, PATIENCE, RACKS, Workload, prepare};
 use crate::{
     command::{Daemons, log_tail},
     handle::{new_namespace, until},

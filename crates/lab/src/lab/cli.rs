@@ -54,7 +54,7 @@ impl Command {
                 }
             }
             Self::Up => {
-                let started = lifecycle::up(&entry::Interrupt::watch()?)?;
+                let started = lifecycle::up(&super::interrupt::Interrupt::watch()?)?;
                 println!(
                     "The lab is {}up. Logs are in {}/log.",
                     if started { "" } else { "already " },

@@ -3,26 +3,20 @@
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::first_process::FirstProcess;
-use super::{images, kubeconfig, lifecycle};
-use crate::{cache, host, tools};
-
-const INSIDE: &str = "RINGWRIGHT_INSIDE_LAB";
-
-/// Whether this process was started by [`run_inside`] or `lab exec`.
-pub fn is_inside() -> bool {
-    env::var_os(INSIDE).is_some()
-}
+use super::{
+    inside::{INSIDE, is_inside, path},
+    interrupt::Interrupt,
+    kubeconfig, lifecycle,
+};
+use crate::cache;
 
 /// Runs this program again with `args` inside the lab, with no standard input, and returns its exit code.
 ///
@@ -80,29 +74,4 @@ fn enter() -> Result<Command> {
         command.env_remove(name).env_remove(name.to_uppercase());
     }
     Ok(command)
-}
-
-/// `PATH` inside the lab: the operator's binary, the Kubernetes tools, then the caller's.
-pub fn path() -> Result<OsString> {
-    let operator = env::var_os(images::OPERATOR_VARIABLE).map(PathBuf::from);
-    let operator = operator.and_then(|binary| binary.parent().map(Path::to_owned));
-    Ok(env::join_paths(operator.into_iter().chain([tools::kubernetes()?]).chain(host::search_path()))?)
-}
-
-/// Turns a request to stop into an error, so that tear-down still happens.
-pub struct Interrupt(Arc<AtomicBool>);
-
-impl Interrupt {
-    pub fn watch() -> Result<Self> {
-        let flag = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, Arc::clone(&flag))?;
-        }
-        Ok(Self(flag))
-    }
-
-    pub fn check(&self) -> Result<()> {
-        ensure!(!self.0.load(Ordering::Relaxed), "interrupted");
-        Ok(())
-    }
 }

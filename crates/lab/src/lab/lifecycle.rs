@@ -8,11 +8,11 @@ use std::{env, fs, thread};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::entry::{self, Interrupt};
 use super::first_process::FirstProcess;
 use super::images::Build;
 use super::worker::{self, Worker};
 use super::{cgroups, cluster, images, log_file, pod_logs, state_dir};
+use super::{inside, interrupt::Interrupt};
 use crate::command::{log_tail, spawn_logged};
 use crate::{cache, host, tools};
 
@@ -35,7 +35,7 @@ pub fn check() -> Result<()> {
 
 /// Returns whether it started a lab, as opposed to finding one. A failed start leaves only logs.
 pub fn up(interrupt: &Interrupt) -> Result<bool> {
-    if entry::is_inside() {
+    if inside::is_inside() {
         return Ok(false);
     }
     let _lock = cache::lock(LOCK)?;
@@ -54,7 +54,7 @@ pub fn up(interrupt: &Interrupt) -> Result<bool> {
 
 fn start(interrupt: &Interrupt) -> Result<()> {
     let program = env::current_exe()?;
-    let path = entry::path()?;
+    let path = inside::path()?;
     cache::remove(&state_dir())?;
     fs::create_dir_all(state_dir().join("log"))?;
     fs::create_dir_all(worker::first_images())?;
@@ -94,7 +94,7 @@ fn start(interrupt: &Interrupt) -> Result<()> {
 
 /// Stops the lab if it is up. Prints nothing.
 pub fn down() -> Result<()> {
-    ensure!(!entry::is_inside(), "the lab cannot be stopped from inside it");
+    ensure!(!inside::is_inside(), "the lab cannot be stopped from inside it");
     let _lock = cache::lock(LOCK)?;
     stop()
 }
@@ -135,7 +135,7 @@ pub fn prepare_cassandra(version: &str) -> Result<()> {
 
 /// A lab that is running has been checked.
 pub(super) fn ensure_tools() -> Result<()> {
-    if entry::is_inside() { Ok(()) } else { check() }
+    if inside::is_inside() { Ok(()) } else { check() }
 }
 
 /// Imports `cassandra:<version>` into the running lab. From inside it, that takes [`prepare_cassandra`] first.
@@ -145,7 +145,7 @@ pub fn load_cassandra(version: &str) -> Result<()> {
 }
 
 pub(super) fn ensure_up() -> Result<()> {
-    if !entry::is_inside() {
+    if !inside::is_inside() {
         FirstProcess::require()?;
     }
     Ok(())

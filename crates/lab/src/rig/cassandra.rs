@@ -22,6 +22,9 @@ use tokio::sync::Notify;
 pub const VOLUME_BYTES: u64 = 1 << 40;
 pub const TICK: Duration = Duration::from_millis(25);
 
+/// The revisions of Cassandra's certificates and of the door's.
+pub type Revisions = (Option<String>, Option<String>);
+
 /// What the nodes of one cluster share.
 pub struct Cassandra {
     nodes: Mutex<Nodes>,
@@ -30,7 +33,7 @@ pub struct Cassandra {
     /// Passwords of the roles that can log in.
     pub logins: Mutex<BTreeMap<String, String>>,
     /// The certificates that every launcher has loaded.
-    pub(super) revisions: Mutex<super::launcher::Revisions>,
+    pub(super) revisions: Mutex<Revisions>,
     /// Called after a command has taken effect, and before it is answered.
     pub on_command: Box<dyn Fn() + Send + Sync>,
     /// Whether the nodes accept requests and never answer them.

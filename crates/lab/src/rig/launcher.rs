@@ -17,9 +17,6 @@ use super::{
     cql, jolokia,
 };
 
-/// The revisions of Cassandra's certificates and of the door's.
-pub type Revisions = (Option<String>, Option<String>);
-
 pub struct Mounts {
     pub names: Names,
     pub secrets: Store<Secret>,

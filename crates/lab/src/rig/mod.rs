@@ -2,22 +2,13 @@
 
 pub(crate) mod cassandra;
 mod cql;
-pub(crate) mod disruption;
-pub(crate) mod embed;
 mod jolokia;
 pub(crate) mod kubelet;
 mod launcher;
 mod management_api;
 pub(crate) mod operator;
-mod phases;
 pub mod proxy;
 mod read;
-mod readers;
-pub(crate) mod refusals;
-pub(crate) mod resource;
-pub(crate) mod same_names;
-pub(crate) mod schedule;
-mod snapshot;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};

@@ -16,7 +16,7 @@ use rustls::{
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{hands, tls};
+use super::tls;
 use crate::handle::Handle;
 
 #[derive(Clone)]
@@ -70,8 +70,10 @@ pub fn showing(config: &ClientConfig, chain: &str, key: &str) -> Result<Arc<Clie
 
 /// A pod of the released operator has no door, and takes Jolokia's password.
 pub async fn target(cluster: &Handle, pod: &str) -> Result<Target> {
-    let address = hands::address(cluster, pod).await?;
-    if cluster.api::<Pod>().get(pod).await?.annotations().contains_key(names::DOOR) {
+    let pod = cluster.api::<Pod>().get(pod).await?;
+    let address =
+        pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()).context("the pod has no address")?.parse()?;
+    if pod.annotations().contains_key(names::DOOR) {
         return Ok(Key::of(cluster).await?.target(address));
     }
     Ok(Target::new(address).with_credentials(cluster.credentials(&tls::names(cluster).management_secret()).await?))

@@ -1,15 +1,18 @@
-//! A cluster that the released operator made, and an upgrade of the operator under load.
+//! A cluster that the released operator made, and an upgrade of the operator under load, during a decommission.
 
 use std::{path::PathBuf, process::Command};
 
-use anyhow::{Result, ensure};
-use k8s_openapi::{api::apps::v1::StatefulSet, jiff::Timestamp};
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::{
+    api::{apps::v1::StatefulSet, core::v1::ConfigMap},
+    jiff::Timestamp,
+};
 use kube::api::ListParams;
 use ringwright_api::CassandraClusterStatus;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    evidence, hands, operator, stranger,
+    evidence, hands, interrupted, operator, stranger,
     workload::{self, Workload},
 };
 use crate::{
@@ -20,6 +23,9 @@ use crate::{
 
 const RELEASED: &str = "b54eaf6";
 const IMAGE: &str = "ringwright:released";
+const LEAVER: &str = "shop-dc1-a-1";
+/// At the rate set below, the leaver streams for this many seconds.
+const SLOW_MIB: i32 = 30;
 
 /// Builds the released commit, from this repository's history.
 pub fn prepare() -> Result<Build> {
@@ -47,6 +53,8 @@ pub async fn run() -> Result<()> {
     lab::load_operator(&released, IMAGE)?;
     operator::deploy(&released.operator, IMAGE)?;
     let mut cluster = Handle::new(&lab::client().await?, "from-release").await?;
+    let slow = json!({"stream_throughput_outbound": "1MiB/s", "stream_entire_sstables": false});
+    cluster.edit(&json!({"config": {"cassandraYaml": slow}}));
     let nodes = workload::addresses(&cluster.resize(3).await?)?;
     let mut workload = Workload::light(&cluster, "three", 3).await?;
     workload.end_phase().await?;
@@ -63,9 +71,9 @@ pub async fn run() -> Result<()> {
     workload::create_table(&session, "one", 1).await?;
     ensure!(stranger::is_taken_for_peer(nodes[0]).await?, "the released cluster does not take a stranger for a peer");
 
-    println!("   upgrading the operator; a keyspace with one replica holds the restarts back");
     let (hosts, pods) = (cluster.hosts().await?, cluster.pod_uids().await?);
-    operator::deploy(&operator_binary()?, lab::OPERATOR_IMAGE)?;
+    upgrade_during_a_decommission(&mut cluster).await?;
+    println!("   a keyspace with one replica holds the restarts back");
     let is_held = |status: &CassandraClusterStatus| {
         status.condition("Exposed").is_some_and(|exposed| exposed.message.contains("keyspace one"))
     };
@@ -95,6 +103,33 @@ pub async fn run() -> Result<()> {
     tally.ensure_kept(&cluster).await?;
     ensure!(tally.failures.is_empty(), "requests failed: {:?}", tally.failures);
     operator::remove(&cluster)
+}
+
+async fn upgrade_during_a_decommission(cluster: &mut Handle) -> Result<()> {
+    cluster.resize(4).await?;
+    let ledger = async |cluster: &Handle| -> Result<Value> {
+        let data = cluster.api::<ConfigMap>().get("shop-ledger").await?.data.unwrap_or_default();
+        Ok(serde_json::from_str(data.get("ledger.json").context("the ledger is empty")?)?)
+    };
+    interrupted::put_large_partition_on(cluster, hands::address(cluster, LEAVER).await?, SLOW_MIB).await?;
+    let since = Timestamp::now();
+    cluster.set_size(3);
+    cluster.apply().await?;
+    hands::await_log(cluster, LEAVER, "LEAVING: sleeping", since).await?;
+    let stored = ledger(cluster).await?;
+    ensure!(stored["version"] == 1 && stored["change"]["sent"] == true, "the released ledger is {stored}");
+
+    operator::deploy(&operator_binary()?, lab::OPERATOR_IMAGE)?;
+    let is_migrated = async || Ok(Some(ledger(cluster).await?).filter(|stored| stored["version"] == 2));
+    let migrated = until("the ledger to be migrated", cluster.patience, is_migrated).await?;
+    ensure!(migrated["change"]["kind"] == "decommission", "the decommission had ended before the upgrade: {migrated}");
+    println!("   the operator was upgraded while {LEAVER} was leaving");
+    ensure!(cluster.ready().await?.size == Some(3), "the shrink did not finish");
+    let mut steps = evidence::steps_taken(&cluster.namespace, since)?;
+    steps.retain(|step| step.ends_with(LEAVER));
+    ensure!(steps == [format!("decommission {LEAVER}"), format!("deleteVolume {LEAVER}")], "the steps were {steps:?}");
+    workload::connect(cluster).await?.query_unpaged("DROP TABLE one.large", ()).await?;
+    Ok(())
 }
 
 async fn manage_old_pods(cluster: &mut Handle) -> Result<()> {

@@ -267,3 +267,14 @@ pub async fn renew_pods(cluster: &Handle, pods: &[&str]) -> Result<()> {
     let are_back = async || Ok((cluster.pods().await?.iter().filter(is_back).count() == pods.len()).then_some(()));
     until("the new pods to be ready", cluster.patience, are_back).await
 }
+
+/// The version of Cassandra that each pod says it runs.
+pub async fn versions(cluster: &Handle) -> Result<Vec<String>> {
+    let mut all = Vec::new();
+    for pod in cluster.pod_uids().await?.keys() {
+        let session = login(cluster, pod).await?;
+        let rows = session.query_unpaged("SELECT release_version FROM system.local", ()).await?;
+        all.push(rows.into_rows_result()?.single_row::<(String,)>()?.0);
+    }
+    Ok(all)
+}

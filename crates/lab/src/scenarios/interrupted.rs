@@ -24,7 +24,7 @@ pub async fn run() -> Result<()> {
     cluster.edit(&json!({"config": {"cassandraYaml": slow}}));
     let leaver = *workload::addresses(&cluster.resize(3).await?)?.last().context("there is no member")?;
     let mut workload = Workload::start(&cluster, "one", 1, 100).await?;
-    put_large_partition_on(&cluster, leaver).await?;
+    put_large_partition_on(&cluster, leaver, SLOW_MIB).await?;
 
     cluster.set_size(2);
     cluster.apply().await?;
@@ -54,7 +54,7 @@ pub async fn run() -> Result<()> {
 }
 
 /// One partition goes to one receiver, so the other receiver's stream ends first.
-async fn put_large_partition_on(cluster: &Handle, node: std::net::IpAddr) -> Result<()> {
+pub async fn put_large_partition_on(cluster: &Handle, node: std::net::IpAddr, mebibytes: i32) -> Result<()> {
     let session = workload::connect(cluster).await?;
     session
         .query_unpaged("CREATE TABLE one.large (id bigint, part int, value blob, PRIMARY KEY (id, part))", ())
@@ -66,7 +66,7 @@ async fn put_large_partition_on(cluster: &Handle, node: std::net::IpAddr) -> Res
             .is_ok_and(|all| all.iter().any(|(replica, _)| replica.address.ip() == node))
     };
     let id = (0..1000).find(is_there).context("the leaver owns none of the keys")?;
-    for part in 0..SLOW_MIB {
+    for part in 0..mebibytes {
         session
             .query_unpaged(
                 "INSERT INTO one.large (id, part, value) VALUES (?, ?, ?)",

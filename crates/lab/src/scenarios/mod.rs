@@ -1,4 +1,4 @@
-//! Scenarios on real Kubernetes with real Cassandra.
+//! The scenarios. All but [`on_rig`] and [`histories`] run in the lab, on real Kubernetes with real Cassandra.
 
 pub mod backends;
 pub mod chaos;
@@ -16,10 +16,13 @@ pub mod encryption;
 mod evidence;
 pub mod from_release;
 mod hands;
+pub mod histories;
 pub mod install;
 pub mod interrupted;
 pub mod lifecycle;
+pub mod losses;
 pub mod namespaces;
+pub mod on_rig;
 mod operator;
 mod outsider;
 pub mod racks;

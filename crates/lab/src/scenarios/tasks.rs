@@ -98,6 +98,10 @@ async fn on_files(cluster: &Handle) -> Result<()> {
     after("scrub").await?;
     ensure!(data_files(cluster, FIRST, "files", None).await? != before, "the scrub rewrote nothing");
 
+    let since = Timestamp::now();
+    after("verify").await?;
+    hands::await_log(cluster, FIRST, "Checking computed hash", since).await?;
+
     let one = "{'class': 'NetworkTopologyStrategy', 'dc1': 1}";
     session.query_unpaged(format!("ALTER KEYSPACE files WITH replication = {one}"), ()).await?;
     ensure!(after("cleanup").await?.1 < half * 2 / 3, "the cleanup dropped too little");

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{
-    hands::{self, data_files},
+    hands::{self, data_files, versions},
     operator,
     workload::{self, Workload},
 };
@@ -80,16 +80,6 @@ pub async fn run() -> Result<()> {
     still.ensure_kept(&cluster).await?;
     workload.stop().await?.ensure_intact(&cluster).await?;
     operator::remove(&cluster)
-}
-
-async fn versions(cluster: &Handle) -> Result<Vec<String>> {
-    let mut all = Vec::new();
-    for pod in cluster.pod_uids().await?.keys() {
-        let session = hands::login(cluster, pod).await?;
-        let rows = session.query_unpaged("SELECT release_version FROM system.local", ()).await?;
-        all.push(rows.into_rows_result()?.single_row::<(String,)>()?.0);
-    }
-    Ok(all)
 }
 
 /// A file's name starts with its format.

@@ -56,7 +56,7 @@ impl Connection {
     pub async fn open(dial: &dyn Dial, node: &Target, login: &Credentials) -> Result<Self, NodeError> {
         let stream = dial.dial(node).await?;
         let stream = match &node.client_tls {
-            Some(tls) => tls.secure(node, stream).await?,
+            Some(tls) => tls.secure(node.address, stream).await?,
             None => stream,
         };
         let mut connection = Self { node: node.address, stream, in_step: true };

@@ -54,8 +54,6 @@ impl ManagementApi {
             {
                 return self.jolokia.start(node, operation).await;
             }
-            // It has no route for this.
-            Operation::Verify(_) => return self.jolokia.start(node, operation).await,
             Operation::Decommission { force } => return self.decommission(node, *force).await,
             Operation::Repair { scope, .. } => return self.repair(node, scope).await,
             Operation::Rebuild { source, .. } => {
@@ -99,6 +97,7 @@ impl ManagementApi {
                 });
                 ("/api/v1/ops/tables/scrub", scope, options)
             }
+            Operation::Verify(_) => return Err(unsupported("verify files")),
             Operation::RemoveNode(_) | Operation::ForceRemoveNode => return Err(unsupported("remove a dead node")),
         };
         self.submit(node, path, Some(scoped(scope, options)?)).await

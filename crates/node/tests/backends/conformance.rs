@@ -205,6 +205,7 @@ async fn it_refuses_exactly_the_work_that_it_does_not_claim(backend: Backend) {
         Operation::Compact(scope()),
         Operation::GarbageCollect(scope()),
         Operation::Scrub(scope()),
+        Operation::Verify(scope()),
         Operation::Snapshot { tag: "t".into(), scopes: Vec::new() },
         Operation::ClearSnapshot { tag: "t".into(), keyspaces: Vec::new() },
     ];

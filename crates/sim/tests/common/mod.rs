@@ -80,3 +80,8 @@ pub fn guest(nodes: u32) -> Goal {
     (goal.pins.guest, goal.extra_seeds) = (true, vec!["seed".to_owned()]);
     goal
 }
+
+pub fn on_4_1(mut goal: Goal) -> Goal {
+    goal.pins.series = "4.1".into();
+    goal.with_revision("4.1")
+}

@@ -1162,6 +1162,7 @@ spec:
                 - compact
                 - garbagecollect
                 - scrub
+                - verify
                 - snapshot
                 - clearsnapshot
                 - restart
@@ -1463,6 +1464,7 @@ spec:
                     - compact
                     - garbagecollect
                     - scrub
+                    - verify
                     - snapshot
                     - clearsnapshot
                     - restart

@@ -7,10 +7,9 @@ mod template;
 use serde_json::json;
 
 use self::names::Names;
-use super::Operator;
 use crate::{
     config::{Config, defaults},
-    draft::{Draft, Rack, has_room, spread},
+    draft::{Draft, Operator, Rack, has_room, spread},
     field::Field,
     metadata,
     note::{

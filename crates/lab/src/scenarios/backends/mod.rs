@@ -92,10 +92,6 @@ async fn run_part(mut cluster: Handle, part: &Part) -> Result<()> {
     lab::load_cassandra(part.version)?;
     part.server.map(Server::load).transpose()?;
     cluster.edit(&json!({"version": part.version, "management": {"backend": part.backend}}));
-    if part.version == OLD_CASSANDRA_VERSION {
-        // As in 5.0. By default 4.1 refuses a leaver's writes until gossip tells of the departure, which RF 1 cannot bear.
-        cluster.edit(&json!({"config": {"cassandraYaml": {"reject_out_of_token_range_requests": false}}}));
-    }
     pods::configure(&mut cluster, part.server == Some(Server::Icarus)).await?;
     match part.story {
         Story::GrowAndShrink => grow_and_shrink(&mut cluster).await?,

@@ -1,6 +1,7 @@
 //! Clients that write, overwrite and delete at LOCAL_QUORUM. Nothing is sent twice.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -28,6 +29,8 @@ pub struct Record {
     pub history: History,
     /// The longest time in which no request was acknowledged.
     pub longest_gap: Duration,
+    /// How often each error was met in that time.
+    pub errors_in_gap: BTreeMap<String, usize>,
 }
 
 struct Connection {
@@ -44,7 +47,7 @@ impl Connection {
     }
 
     /// Gives back the request if it was acknowledged.
-    async fn send(self: Arc<Self>, row: Row, change: Change, version: Version) -> Option<(Row, Version)> {
+    async fn send(self: Arc<Self>, row: Row, change: Change, version: Version) -> Result<(Row, Version)> {
         let part = table::partition(row);
         let request = async {
             match change {
@@ -52,7 +55,8 @@ impl Connection {
                 Change::Delete => self.session.execute_unpaged(&self.delete, (version, part, row)).await,
             }
         };
-        tokio::time::timeout(REQUEST_TIMEOUT, request).await.ok()?.ok().map(|_| (row, version))
+        tokio::time::timeout(REQUEST_TIMEOUT, request).await??;
+        Ok((row, version))
     }
 }
 
@@ -94,24 +98,27 @@ async fn work(
     let (mut in_flight, mut opening) = (FuturesUnordered::new(), None);
     let mut pace = tokio::time::interval(INTERVAL);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut last_opening = Instant::now();
+    let (mut last_opening, mut errors) = (Instant::now(), BTreeMap::new());
     loop {
         tokio::select! {
             _ = &mut stopped => break,
             _ = pace.tick() => {
                 let (row, change) = choose(&mut random, &mut rows);
                 in_flight.push(Arc::clone(&connection).send(row, change, record.history.begin(row, change)));
-                record.longest_gap = record.longest_gap.max(last_answer.elapsed());
+                if last_answer.elapsed() > record.longest_gap {
+                    (record.longest_gap, record.errors_in_gap) = (last_answer.elapsed(), errors.clone());
+                }
                 if last_answer.max(last_opening).elapsed() > RECONNECT_AFTER {
                     (opening, last_opening) = (Some(Box::pin(Connection::open(&cluster))), Instant::now());
                 }
             }
-            Some(outcome) = in_flight.next() => {
-                if let Some((row, version)) = outcome {
+            Some(outcome) = in_flight.next() => match outcome {
+                Ok((row, version)) => {
                     record.history.acknowledge(row, version);
-                    last_answer = Instant::now();
+                    (last_answer, errors) = (Instant::now(), BTreeMap::new());
                 }
-            }
+                Err(error) => *errors.entry(error.to_string()).or_default() += 1,
+            },
             Some(fresh) = OptionFuture::from(opening.as_mut()) => {
                 (connection, opening) = (fresh.unwrap_or(connection), None);
             }

@@ -34,6 +34,7 @@ pub async fn ensure_data(cluster: &Handle, record: &Record) -> Result<()> {
          longest time with no acknowledgement {:.1} s",
         record.longest_gap.as_secs_f64()
     );
+    record.errors_in_gap.iter().for_each(|(error, count)| println!("      {count} times in it: {error}"));
     let count = |kind| harms.iter().filter(|(_, harm)| *harm == kind).count();
     let [lost, returned, invented, minority] = [Harm::Lost, Harm::Returned, Harm::Invented, Harm::Minority].map(count);
     println!(

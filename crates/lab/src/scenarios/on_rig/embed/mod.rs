@@ -18,17 +18,18 @@ use kube::{
     api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
 };
 use ringwright_api::CassandraClusterStatus;
+use ringwright_planner::RackId;
 use serde_json::json;
 
-use super::{
-    ControlPlane,
-    kubelet::Kubelet,
-    proxy::{Proxy, Verdict},
-};
 use crate::{
     cache,
     command::{self, Daemons},
     handle::{Handle, until},
+    rig::{
+        ControlPlane,
+        kubelet::Kubelet,
+        proxy::{Proxy, Verdict},
+    },
 };
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -85,6 +86,20 @@ async fn run_a_store(dir: &Path, example: &Path) -> Result<()> {
     let set = cluster.api::<StatefulSet>().get("shop-dc1-rack1").await?;
     ensure!(set.owner_references().iter().map(|owner| &owner.kind).eq(["Store"]), "the Store should own the rack");
     println!("   a Store grew to 3 nodes and shrank to 2, through the example's client and into its registry");
+
+    let slot = RackId::new("dc1", "rack1").slot(1);
+    let host = || kubelet.cassandra.nodes().sites.get(&slot).and_then(|site| site.disk.host);
+    let old = host().context("the second pod has no member")?;
+    let store = json!({"spec": {"replace": [old]}});
+    stores.patch(NAME, &PatchParams::default(), &Patch::Merge(store)).await?;
+    until("the task to succeed", PATIENCE, async || {
+        let log = std::fs::read_to_string(logs.join("north.log"))?;
+        Ok(log.contains(&format!("task replace-{old}: Succeeded")).then_some(()))
+    })
+    .await?;
+    await_ready(&stores).await?;
+    ensure!(host().is_some_and(|new| new != old), "the task has succeeded, but the member is the same");
+    println!("   a field of the Store had a member replaced, through a task that exists only in the example");
 
     let (pods, claims) = (cluster.pod_uids().await?, cluster.claims().await?);
     drop(operator);

@@ -7,8 +7,10 @@ use kube::{ResourceExt, api::ListParams};
 use ringwright_api::{CassandraSchedule, CassandraTask};
 use serde_json::json;
 
-use super::{kubelet::Kubelet, operator::Rig};
-use crate::handle::until;
+use crate::{
+    handle::until,
+    rig::{kubelet::Kubelet, operator::Rig},
+};
 
 pub async fn run() -> Result<()> {
     let rig = Rig::start("schedule").await?;

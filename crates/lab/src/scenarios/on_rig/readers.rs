@@ -11,14 +11,14 @@ use kube::{
 use ringwright_api::{CassandraCluster, CassandraTask};
 use serde_json::{Value, json};
 
-use super::operator::{Operator, Rig};
 use crate::{
     command,
     handle::{Handle, operator_binary},
+    rig::operator::{Operator, Rig},
     tools,
 };
 
-const HEALTH_CHECKS: &str = include_str!("../../../../docs/examples/argocd-health.yaml");
+const HEALTH_CHECKS: &str = include_str!("../../../../../docs/examples/argocd-health.yaml");
 
 /// Takes a Ready cluster of two nodes, and leaves one.
 pub async fn run(rig: &Rig, operator: &Operator, cluster: &mut Handle) -> Result<()> {

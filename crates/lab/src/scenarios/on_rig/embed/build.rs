@@ -11,7 +11,14 @@ use anyhow::Result;
 use crate::{cache, command};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const CRATES: [&str; 4] = ["ringwright-planner", "ringwright-api", "ringwright-node", "ringwright-engine"];
+const CRATES: [&str; 6] = [
+    "ringwright-vocabulary",
+    "ringwright-pod",
+    "ringwright-planner",
+    "ringwright-api",
+    "ringwright-node",
+    "ringwright-engine",
+];
 
 /// What an embedder has to write, as in the engine's README.
 const MANIFEST: &str = r#"

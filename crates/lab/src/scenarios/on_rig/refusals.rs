@@ -3,13 +3,18 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::{LimitRange, Pod, ResourceQuota};
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{LimitRange, Pod, ResourceQuota},
+};
 use kube::api::{DeleteParams, Patch, PatchParams};
 use ringwright_planner::{RackId, Replication};
 use serde_json::{Value, json};
 
-use super::{cassandra::VOLUME_BYTES, kubelet::Kubelet, operator::Rig};
-use crate::handle::{Handle, until};
+use crate::{
+    handle::{Handle, until},
+    rig::{cassandra::VOLUME_BYTES, kubelet::Kubelet, operator::Rig},
+};
 
 pub async fn run() -> Result<()> {
     let rig = Rig::start("refusals").await?;
@@ -86,10 +91,21 @@ async fn a_refused_spec_stops_no_upkeep(rig: &Rig) -> Result<()> {
     ensure!(until("the member to restart", cluster.patience, is_back).await?.1 == host, "it lost its data");
     ensure!(!json!(cluster.pods().await?).to_string().contains("scratch"), "a pod has the refused template");
 
+    let sets = cluster.api::<StatefulSet>();
+    let (before, _) = serving().context("the member is down")?;
+    sets.patch("shop-dc1-b", &PatchParams::default(), &Patch::Merge(json!({"spec": {"replicas": 0}}))).await?;
+    let is_restored = async || Ok((json!(sets.get("shop-dc1-b").await?)["spec"]["replicas"] == 1).then_some(()));
+    until("the StatefulSet to be put right", cluster.patience, is_restored).await?;
+    let serves = async || Ok(serving());
+    let (after, same) = until("the member to serve", cluster.patience, serves).await?;
+    ensure!(same == host, "the member in {before} came back in {after} as another host");
+
     kubelet.cassandra.stir().wipe(&slot, VOLUME_BYTES);
     let is_replaced = async || Ok(cluster.hosts().await?.get(pod).filter(|new| Some(*new) != hosts.get(pod)).map(drop));
     until("a replacement", cluster.patience, is_replaced).await?;
     cluster.blocked("InvalidSpec").await?;
-    println!("   with its spec refused, a cluster renews its certificate, restarts a pod and replaces a member");
+    println!(
+        "   with its spec refused, a cluster renews its certificate, restarts a pod, undoes a scaling and replaces a member"
+    );
     kubelet.check()
 }

@@ -11,12 +11,14 @@ use kube::{
 use ringwright_api::CassandraCluster;
 use serde_json::{Value, json};
 
-use super::{
-    kubelet::Kubelet,
-    operator::{Operator, Rig},
-    proxy::{Proxy, Verdict},
+use crate::{
+    handle::{Handle, until},
+    rig::{
+        kubelet::Kubelet,
+        operator::{Operator, Rig},
+        proxy::{Proxy, Verdict},
+    },
 };
-use crate::handle::{Handle, until};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

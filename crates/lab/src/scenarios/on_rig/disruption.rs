@@ -12,13 +12,17 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
 
 use super::{
-    kubelet::Kubelet,
-    operator::{Operator, Rig},
     phases::{self, Phase},
-    proxy::{Moment, Proxy, Verdict},
     snapshot::{self, Snapshot},
 };
-use crate::handle::{Handle, until};
+use crate::{
+    handle::{Handle, until},
+    rig::{
+        kubelet::Kubelet,
+        operator::{Operator, Rig},
+        proxy::{Moment, Proxy, Verdict},
+    },
+};
 
 const PARALLEL_RUNS: usize = 5;
 const SAMPLE_STRIDE: usize = 23;
@@ -132,7 +136,7 @@ async fn one_run(
     let run =
         Arc::new(Run { disruption, trigger: Mutex::default(), operator: Operator::new(&rig.logs, &cluster.namespace) });
     let (on_write, on_command) = (Arc::downgrade(&run), Arc::downgrade(&run));
-    let hook = move |write: &super::proxy::Write| {
+    let hook = move |write: &crate::rig::proxy::Write| {
         on_write.upgrade().map_or(Verdict::Reply, |run| {
             run.count(|trigger| {
                 trigger.writes += 1;

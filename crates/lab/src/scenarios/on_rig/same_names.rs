@@ -8,10 +8,10 @@ use kube::{Api, api::PostParams};
 use ringwright_api::names::Names;
 use serde_json::json;
 
-use super::{kubelet::Kubelet, operator::Rig};
 use crate::{
     handle::{Handle, until},
     restore,
+    rig::{kubelet::Kubelet, operator::Rig},
 };
 
 pub async fn run() -> Result<()> {

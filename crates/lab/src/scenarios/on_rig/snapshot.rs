@@ -16,8 +16,7 @@ use ringwright_api::{CassandraCluster, CassandraTask};
 use ringwright_planner::HostId;
 use serde_json::{Value, json};
 
-use super::cassandra::Cassandra;
-use crate::handle::Handle;
+use crate::{handle::Handle, rig::cassandra::Cassandra};
 
 /// Every value, by its path.
 pub type Snapshot = BTreeMap<String, String>;

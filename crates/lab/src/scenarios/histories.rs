@@ -1,12 +1,15 @@
 //! Seeded random histories on the simulator, in numbers that the test suite has no time for.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use ringwright_sim::{Coverage, History};
 
 #[derive(Default)]
 struct Totals {
     coverage: Coverage,
-    blocked: u64,
+    /// By the first reason.
+    blocked: BTreeMap<String, u64>,
     violations: Vec<(u64, String)>,
 }
 
@@ -17,7 +20,9 @@ fn run_seeds(seeds: impl Iterator<Item = u64>) -> Totals {
         match history.run() {
             Ok(outcome) => {
                 totals.coverage.merge(&outcome.coverage);
-                totals.blocked += u64::from(!outcome.blocked.is_empty());
+                if let Some(block) = outcome.blocked.first() {
+                    *totals.blocked.entry(block.reason.to_string()).or_default() += 1;
+                }
             }
             Err(failure) => totals.violations.push((seed, format!("{:?}\n{failure}", history.scenario))),
         }
@@ -36,16 +41,18 @@ pub fn run(sample: bool) -> Result<()> {
     let mut all = Totals::default();
     for part in parts {
         all.coverage.merge(&part.coverage);
-        all.blocked += part.blocked;
+        part.blocked.into_iter().for_each(|(reason, count)| *all.blocked.entry(reason).or_default() += count);
         all.violations.extend(part.violations);
     }
-    let violated = all.violations.len() as u64;
+    let (violated, blocked) = (all.violations.len() as u64, all.blocked.values().sum::<u64>());
     println!("{}", all.coverage);
     println!(
-        "{count} histories: {} settled, {} Blocked for a true reason, {violated} violated",
-        count - all.blocked - violated,
-        all.blocked
+        "{count} histories: {} settled, {blocked} Blocked with no safe step left, {violated} violated",
+        count - blocked - violated
     );
+    for (reason, blocked) in &all.blocked {
+        println!("   {reason}: {blocked}, or {:.2}%", *blocked as f64 * 100.0 / count as f64);
+    }
     if !all.violations.is_empty() {
         all.violations.sort_by_key(|(_, story)| story.matches("Fault::").count());
         all.violations.iter().take(8).for_each(|(seed, story)| println!("\nHistory::random({seed}): {story}"));
@@ -57,6 +64,6 @@ pub fn run(sample: bool) -> Result<()> {
         all.coverage.pairs().count()
     );
     ensure!(sample || rarest > 0, "a possible pair never met");
-    ensure!(all.blocked * 2 < count, "most histories should settle");
+    ensure!(blocked * 2 < count, "most histories should settle");
     Ok(())
 }

@@ -6,8 +6,10 @@ use ringwright_api::CassandraTask;
 use ringwright_planner::{RackId, Replication};
 use serde_json::json;
 
-use super::cassandra::{Cassandra, VOLUME_BYTES};
-use crate::handle::Handle;
+use crate::{
+    handle::Handle,
+    rig::cassandra::{Cassandra, VOLUME_BYTES},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
