@@ -110,14 +110,21 @@ impl World {
 
     fn safe_start(&self) -> Option<String> {
         let is_full = |slot| self.nodes.process(slot).is_some_and(|process| process.phase == Phase::Full);
+        // A node that is not known to have finished joining must not be its own seed, or it could found a second ring.
+        let has_seed = |slot| {
+            let volume = self.nodes.sites.get(slot).map(|site| &site.disk.volume);
+            let is_new = matches!(volume, Some(Volume::Marked(marker)) if matches!(marker.role, Role::Joining | Role::Replacing(_)));
+            !is_new || self.nodes.ring.owners().any(|(_, entry)| entry.alive)
+        };
         let mut down = self.ours().filter(|(host, entry)| !entry.alive && !self.wiped.contains(host));
-        let (_, entry) = down.find(|(_, entry)| self.can_run(&entry.slot) && !is_full(&entry.slot))?;
+        let (_, entry) =
+            down.find(|(_, entry)| self.can_run(&entry.slot) && !is_full(&entry.slot) && has_seed(&entry.slot))?;
         Some(format!("{} could be started on its own data", entry.slot))
     }
 
     fn safe_giving_up(&self) -> Option<String> {
         let (living, down): (Vec<_>, Vec<_>) = self.ours().partition(|(_, entry)| entry.alive);
-        let is_leaving = living.iter().any(|(_, entry)| entry.state == PeerState::Leaving);
+        let leavers: Vec<_> = self.ours().filter(|(_, entry)| entry.state == PeerState::Leaving).collect();
         if living.is_empty() || down.iter().any(|(host, _)| !self.wiped.contains(host)) || !self.refusing.is_empty() {
             return None;
         }
@@ -127,7 +134,7 @@ impl World {
         self.lost().find_map(|(host, Entry { slot, .. })| {
             // A removal that hangs can only be ended by dropping every leaver with it.
             if asks(&|chore| *chore == Chore::RemoveNode { host }) {
-                return (!is_leaving || self.nodes.removing.is_empty())
+                return (leavers.iter().all(|(leaver, _)| *leaver == host) || self.nodes.removing.is_empty())
                     .then(|| format!("{slot} could be removed, as asked"));
             }
             let is_empty = self.nodes.sites.get(slot).is_some_and(|site| site.disk.host.is_none())
@@ -228,7 +235,17 @@ impl World {
 
     fn may_resize(&self, datacenter: &Name) -> bool {
         let is_void = self.goal().datacenters.get(datacenter).is_some_and(|goal| goal.size() == 0);
-        !is_void && !self.is_needed_by(datacenter, "") && !self.renames_rack(datacenter) && !self.may_lack_room()
+        let ring = &self.nodes.ring;
+        let takes_all = |(name, replication): (&Name, &Replication)| {
+            is_users(name) && matches!(replication, Replication::Simple(factor) if *factor as usize >= ring.size())
+        };
+        let is_indispensable =
+            self.wanted_size(datacenter) < ring.nodes_in(datacenter) as u64 && ring.keyspaces.iter().any(takes_all);
+        !is_void
+            && !is_indispensable
+            && !self.is_needed_by(datacenter, "")
+            && !self.renames_rack(datacenter)
+            && !self.may_lack_room()
     }
 
     /// Whether a user's keyspace that `message` names, or any if that is empty, rules out the change of `datacenter`.

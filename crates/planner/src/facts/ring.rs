@@ -62,6 +62,12 @@ impl<'a> Facts<'a> {
         views
     }
 
+    /// Whether the node in `slot` serves, or is being replaced and is still heard by its peers while silent to us.
+    pub fn may_serve(&self, slot: &Slot) -> bool {
+        let old = self.ledger.replacement().filter(|one| one.slot == *slot);
+        self.seen.pods.get(slot).is_some_and(|pod| pod.serves() || old.is_some_and(|old| self.is_alive(old.host)))
+    }
+
     /// Every entry of every view.
     pub fn peers(&self) -> impl Iterator<Item = &'a Peer> + Clone {
         self.views.iter().flat_map(|(_, ring)| &ring.peers)

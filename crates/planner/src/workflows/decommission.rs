@@ -89,7 +89,9 @@ fn hand_over(facts: &Facts, leaver @ &Known { slot, host, pod, node, .. }: &Know
     if !is_counted && views.iter().any(|(_, ring)| !ring.peers.is_empty()) {
         return vanished(facts, leaver);
     }
-    keep_running(facts, leaver, is_counted || !is_sent)?;
+    // Once all others are lost, nobody can say whether it had left, and its volume has all the data that remains.
+    let is_last = facts.others(Some(slot)).all(|other| facts.is_lost(other));
+    keep_running(facts, leaver, is_counted || !is_sent || is_last)?;
     match (node.filter(|node| node.serving), pod.and_then(|pod| pod.problem.as_ref())) {
         (Some(node), _) if node.decommissioning || facts.may_still_be_leaving(host) => {
             wait(format!("{slot} is handing over its data")).needing([Need::ClosedBudget])

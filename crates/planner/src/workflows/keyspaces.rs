@@ -28,8 +28,9 @@ fn replicate(facts: &Facts, keyspace: &Name, current: &Replication, next: Replic
 /// Cassandra refuses to replace a node if any range of any keyspace has no replica left, and by then it may refuse to
 /// alter one too. So the system keyspaces, which it makes with no regard for racks, are spread like the roles.
 pub fn spread_over_racks(facts: &Facts) -> Flow {
-    let is_due =
-        facts.sizes.total() >= SYSTEM_REPLICAS && facts.sizes.datacenters().len() == 1 && !facts.cluster.pins.guest;
+    let is_due = facts.sizes.total() >= SYSTEM_REPLICAS && facts.sizes.datacenters().len() == 1 && !facts.cluster.pins.guest
+ // Nobody has asked for this, so a member that is down does not make it a block.
+ && facts.all_up();
     let is_blind = |(name, current): &(&Name, &Replication)| {
         matches!(current, Replication::Simple(2..))
             && is_plain_system(facts, name)

@@ -103,7 +103,8 @@ fn objection(facts: &Facts, slot: &Slot, host: HostId) -> Flow<Option<Block>> {
 
 fn begin(facts: &Facts, known @ &Known { slot, host, member, claims, .. }: &Known, is_asked: bool) -> Flow {
     if let Some(block) = objection(facts, slot, host)? {
-        return propose(Outcome::Refuse(block));
+        // Only a view tells of the copies that someone else holds.
+        return propose(Outcome::Refuse(block)).needing(facts.cluster.pins.guest.then_some(Need::Survey));
     }
     // A member that serves is taken down by choice, so everything else comes first.
     let is_calm =
@@ -133,7 +134,7 @@ fn begin(facts: &Facts, known @ &Known { slot, host, member, claims, .. }: &Know
 
 fn prepare(facts: &Facts, replacement @ Replacement { slot, host, address, reserved }: &Replacement) -> Flow {
     if facts.has_leftovers(slot) {
-        let serves = facts.seen.pods.get(slot).is_some_and(PodView::serves);
+        let serves = facts.may_serve(slot);
         let Some(Known { slot: down, .. }) = facts.members.iter().find(|known| serves && !known.is_up()) else {
             return wait(format!("waiting for the old claims of {slot} to go"));
         };
