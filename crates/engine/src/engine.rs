@@ -148,7 +148,7 @@ impl Engine {
     /// Like [`Self::reconcile`], and also runs `tasks`, in the order of their names.
     ///
     /// They need not exist in Kubernetes, and should follow from the resource as `spec` does. A task is known by its
-    /// UID, or else by its name, and runs once however long it goes on being given. Leaving one out cancels it.
+    /// UID, or else by its name and spec, and runs once; to repeat one, give it another name. Leaving one out cancels it.
     ///
     /// # Errors
     /// As for [`Self::reconcile`].

@@ -157,7 +157,10 @@ impl World {
         {
             return None;
         }
-        let is_small = |slot: &&Slot| self.capacity(slot).is_some_and(|bytes| bytes < self.volume_bytes(&slot.rack));
+        let is_small = |slot: &&Slot| {
+            goal.rack(&slot.rack).is_some()
+                && self.capacity(slot).is_some_and(|bytes| bytes < self.volume_bytes(&slot.rack))
+        };
         if let Some(slot) = members.keys().find(is_small).filter(|_| !self.fixed_volumes && !self.changes_storage()) {
             return Some(format!("the volume of {slot} could grow"));
         }
@@ -236,11 +239,12 @@ impl World {
     fn may_resize(&self, datacenter: &Name) -> bool {
         let is_void = self.goal().datacenters.get(datacenter).is_some_and(|goal| goal.size() == 0);
         let ring = &self.nodes.ring;
-        let takes_all = |(name, replication): (&Name, &Replication)| {
-            is_users(name) && matches!(replication, Replication::Simple(factor) if *factor as usize >= ring.size())
+        let surplus = (ring.nodes_in(datacenter) as u64).saturating_sub(self.wanted_size(datacenter));
+        let needs_more = |(name, replication): (&Name, &Replication)| {
+            is_users(name)
+                && matches!(replication, Replication::Simple(factor) if u64::from(*factor) + surplus > ring.size() as u64)
         };
-        let is_indispensable =
-            self.wanted_size(datacenter) < ring.nodes_in(datacenter) as u64 && ring.keyspaces.iter().any(takes_all);
+        let is_indispensable = surplus > 0 && ring.keyspaces.iter().any(needs_more);
         !is_void
             && !is_indispensable
             && !self.is_needed_by(datacenter, "")

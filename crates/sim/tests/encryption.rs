@@ -54,7 +54,9 @@ fn nodes_that_encrypt_by_the_users_own_options_are_not_restarted_into_plain_text
         seen.pods.values_mut().flat_map(|pod| &mut pod.launcher).for_each(|launcher| launcher.own_encryption = true);
         let mut decision = decide(goal, ledger, &seen);
         // The model has no such options, and would call the block untrue.
-        if decision.blocked.iter().any(|block| block.reason == BlockReason::UnsupportedChange) {
+        if decision.next == Next::Settled
+            && decision.blocked.iter().any(|block| block.reason == BlockReason::UnsupportedChange)
+        {
             decision.next = Next::Wait("refused".into());
         }
         decision

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use common::*;
 use ringwright_sim::{
-    Failure, Scenario, Sim,
+    Failure, History, Scenario, Sim,
     planner::{
-        BlockReason, Goal, RackId, Replication, decide,
+        BlockReason, Goal, RackId, Replication, Slot, decide,
         ledger::DecommissionPhase,
         observation::PeerState,
         operation::Operation,
@@ -167,4 +167,40 @@ fn a_task_that_waits_says_for_what() -> Test {
     let told = told.lock().unwrap();
     assert!(["dc1-a-3", "task repair"].iter().all(|cause| told.iter().any(|wait| wait.contains(cause))), "{told:#?}");
     Ok(())
+}
+
+#[test]
+fn a_restart_runs_while_a_join_waits_for_volumes_that_grow_only_when_mounted() -> Test {
+    let mut goal = with_volumes(2 << 30);
+    goal.datacenters.values_mut().for_each(|one| one.total = Some(4));
+    let scenario = Scenario::new(goal).starting_from(with_volumes(1 << 30)).with_planner(|goal, ledger, seen| {
+        let mut seen = seen.clone();
+        let is_first = |slot: &Slot| seen.pods.get(slot).is_some_and(|pod| pod.uid.to_string().starts_with("first"));
+        let mounted = seen.claims.iter_mut().filter(|(slot, _)| is_first(slot));
+        mounted.flat_map(|(_, claims)| Arc::make_mut(claims)).for_each(|claim| claim.capacity = Some(1 << 30));
+        decide(goal, ledger, &seen)
+    });
+    let mut sim = scenario.start();
+    pass(&mut sim, 20)?;
+    assert_eq!(count(sim.outcome(), "join"), 0);
+    sim.submit(Task::new("restart", Chore::Restart));
+    assert_eq!(count(&settles_at(&mut sim, 4)?, "restart"), 3);
+    Ok(())
+}
+
+#[test]
+fn a_guest_changes_no_role_while_its_spec_has_the_seeds() -> Test {
+    let mut sim = running(guest(3)).start();
+    let mut goal = guest(3);
+    goal.new_password = true;
+    sim.edit(goal);
+    sim.retire_foreigners();
+    assert_eq!(count(&settles_at(&mut sim, 3)?, "secureLogins"), 0);
+    Ok(())
+}
+
+/// Each of these once ended in a wait for ever, or Blocked with a safe step left.
+#[test]
+fn histories_that_found_gaps_have_a_way_out() -> Test {
+    [2342, 9523, 31_256, 31_292, 45_073].into_iter().try_for_each(|seed| History::random(seed).run().map(drop))
 }

@@ -96,9 +96,11 @@ impl CassandraTask {
         problems.0
     }
 
-    /// What the ledger knows it by: its UID, or its name if it was never stored.
+    /// What the ledger knows it by: its UID or, if it was never stored, its name together with its spec.
     pub fn id(&self) -> Uid {
-        Uid::new(self.uid().unwrap_or_else(|| self.name_any()))
+        Uid::new(self.uid().unwrap_or_else(|| {
+            format!("{}-{}", self.name_any(), crate::names::digest(&json!(self.spec).to_string(), 4))
+        }))
     }
 
     /// What the planner is to do. A task that breaks a rule, or names a pod that `cluster` cannot have, says so.

@@ -33,11 +33,13 @@ pub async fn run() -> Result<()> {
     cluster.apply().await?;
     cluster.blocked("RolloutPaused").await?;
     ensure!(versions(&cluster).await? == [OLD, OLD, NEW], "exactly the canary should run {NEW}");
-    for (pod, who) in [(CANARY, "the only member that runs 5.0"), (SECOND, "a member that runs 4.1 beside it")] {
-        println!("   wiping {who}");
-        lose(&cluster, pod).await?;
-        println!("   replaced; the members run {:?}", versions(&cluster).await?);
-    }
+    println!("   wiping a member that runs {OLD}, beside one of each version");
+    lose(&cluster, SECOND).await?;
+    let mixed = versions(&cluster).await?;
+    ensure!(mixed == [OLD, OLD, NEW], "the members run {mixed:?}");
+    println!("   wiping the only member that runs {NEW}");
+    lose(&cluster, CANARY).await?;
+    ensure!(versions(&cluster).await? == [OLD; 3], "its successor could get the schema only from {OLD}");
     cluster.manifest["spec"]["rollout"] = json!({});
     cluster.resize(3).await?;
     ensure!(versions(&cluster).await? == [NEW; 3], "the upgrade did not end");

@@ -1,5 +1,6 @@
 //! The goal, the ledger and one look, with what follows from them. Nothing here decides or changes anything.
 
+mod encryption;
 mod members;
 mod obstacles;
 mod pods;

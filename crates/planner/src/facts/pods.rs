@@ -108,9 +108,10 @@ impl<'a> Facts<'a> {
             None => pod.is_gated() || pod.problem.is_some() || pod.unready,
         };
         let is_heard = || self.peers().any(|peer| peer.host == known.host && peer.alive);
+        let is_only_one = self.ledger.dead_member.is_none() && self.others(Some(known.slot)).all(Known::is_up);
         known.pod.is_some_and(|pod| !pod.terminating && is_down(pod))
             && !self.seen.deletion_loses_data(known.slot)
-            && (self.others(Some(known.slot)).all(Known::is_up) || !is_heard())
+            && (is_only_one || !is_heard())
     }
 
     /// `member` with what its pod shows now. The caller has made sure that the pod holds that member's volume.

@@ -51,11 +51,12 @@ impl<'a> Facts<'a> {
 
     /// Whether a new node of `series` would find no member to get the schema from. It asks only those of its own.
     pub fn lacks_schema_for(&self, series: Option<Series>) -> bool {
-        let mut living = self.members.iter().filter(|known| known.is_living()).filter_map(|known| known.pod).peekable();
+        let mut left = self.members.iter().filter(|known| !self.is_lost(known)).peekable();
+        let is_other = |pod: &PodView| pod.series.is_some() && pod.series != series;
         self.has_two_series()
             && series.is_some()
-            && living.peek().is_some()
-            && living.all(|pod| pod.series.is_some() && pod.series != series)
+            && left.peek().is_some()
+            && left.all(|known| known.pod.is_some_and(is_other))
     }
 
     /// The revision that the pods of `rack` are to have, unless they are to stay as they are for now.

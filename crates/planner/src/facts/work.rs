@@ -124,6 +124,14 @@ impl<'a> Facts<'a> {
         !is_moving && self.ledger.dead_member.is_none() && self.ledger.restarts.is_empty() && !self.ledger.stopped
     }
 
+    /// Whether a restart or a task may be just what the cluster is waiting for. Some drivers grow a volume only as it is mounted.
+    pub fn may_need_a_cure(&self) -> bool {
+        let mut claims = self.members.iter().flat_map(|known| known.claims);
+        !self.all_up()
+            || self.failing().next().is_some()
+            || claims.any(|claim| claim.capacity.is_some_and(|has| has < claim.requested))
+    }
+
     /// Whether the change in flight is known to stream nothing, and to stay so until the operator acts.
     pub fn is_at_a_standstill(&self) -> bool {
         let is_still = |change: &Change| {

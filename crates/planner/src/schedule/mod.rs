@@ -95,8 +95,7 @@ impl<'f> Round<'f> {
             }
             let standing = self.judge(workflow(self.facts), None)?;
             if standing != Standing::Done {
-                let is_in_trouble =
-                    standing == Standing::Blocked || !self.facts.all_up() || self.facts.failing().next().is_some();
+                let is_in_trouble = standing == Standing::Blocked || self.facts.may_need_a_cure();
                 self.held.extend(holds.iter().filter(|lock| **lock != Lock::Turn || !is_in_trouble));
             }
         }

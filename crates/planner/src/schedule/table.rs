@@ -15,7 +15,8 @@ const DEAD: &[Lock] = &[DeadMember, Ring, Turn];
 const RING: &[Lock] = &[Ring, Turn];
 
 /// The first step that is admitted is taken. A workflow that waits or is Blocked holds up only the rows below it that
-/// need one of its locks, and all others run beside it.
+/// need one of its locks, and all others run beside it. There are two additions. A row gives up `Turn` while it is
+/// Blocked or the cluster may need a cure, and a decommission holds `Gossip` from its command until the node has left.
 #[rustfmt::skip]
 pub(super) const SCHEDULE: &[Row] = &[
     // Workflow                        Needs free         Holds

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use crate::{
     facts::Facts,
-    observation::BudgetView,
+    observation::{BudgetView, Write},
     proposal::{Flow, Propose, act, record},
     step::Action,
 };
@@ -45,7 +45,9 @@ pub fn close(facts: &Facts) -> Flow {
 
 /// For a change that is Blocked.
 pub fn reopen(facts: &Facts) -> Flow {
-    if !facts.ledger.budget_closed || !facts.is_at_a_standstill() {
+    // A refused ticket is tried again at every look, which would close the budget each time.
+    let is_retried = facts.seen.refused.iter().any(|(write, _)| matches!(write, Write::Ticket(_)));
+    if !facts.ledger.budget_closed || is_retried || !facts.is_at_a_standstill() {
         return Continue(());
     }
     record(facts, "no range is moving, so evictions will be allowed", |ledger| ledger.budget_closed = false)

@@ -23,7 +23,7 @@ pub fn assassinate(facts: &Facts) -> Flow {
     let addresses = facts.ledger.joiner_addresses().iter().chain(replacements);
     several(
         addresses
-            .filter(|address| holds_dead_joiner(facts, **address))
+            .filter(|address| holds_dead_joiner(facts, **address) || will_be_taught_again(facts, **address))
             .map(|address| end_gossip(facts, *address).needing([Need::Survey])),
     )
 }
@@ -34,13 +34,26 @@ fn holds_dead_joiner(facts: &Facts, address: IpAddr) -> bool {
     there.peek().is_some() && there.all(|peer| peer.state == PeerState::Joining && !peer.alive && !peer.owner)
 }
 
+/// Someone else's nodes can teach it to all our members at once, so that no survey shows these disagreeing.
+fn will_be_taught_again(facts: &Facts, address: IpAddr) -> bool {
+    facts.cluster.pins.guest
+        && facts.ledger.pending.contains(&WorkKind::Assassinate.within(address.to_string()))
+        && !facts.goal.unsupported.contains(&OperationKind::Assassinate)
+        && facts.peers().all(|peer| peer.address != address)
+}
+
 fn end_gossip(facts: &Facts, address: IpAddr) -> Flow {
-    if facts.ledger.pending.has(WorkKind::Quarantine) {
-        let reason = format!("the node at {address} that did not finish joining is not forgotten after all");
-        return record(facts, reason, |ledger| ledger.pending.clear(WorkKind::Quarantine));
-    }
     let (work, is_barred) =
         (WorkKind::Assassinate.within(address.to_string()), facts.ledger.barred_addresses.contains(&address));
+    if facts.ledger.pending.has(WorkKind::Quarantine) && holds_dead_joiner(facts, address) {
+        let reason = format!("the node at {address} that did not finish joining is not forgotten after all");
+        return record(facts, reason, |ledger| {
+            ledger.pending.clear(WorkKind::Quarantine);
+            if !ledger.pending.contains(&work) {
+                ledger.note_attempt(work, facts.seen.now);
+            }
+        });
+    }
     let news = format!("the members keep telling each other of a node at {address} that did not finish joining");
     if is_barred && facts.goal.unsupported.contains(&OperationKind::Assassinate) {
         return refuse(

@@ -5,7 +5,7 @@
 //! | `Recorded` | Its volume is marked as leaving, `system_auth` is made to fit, and room is checked | The command, or the spec wanting it after all |
 //! | `Sent` | It streams. If it stops or a stream breaks, it is started and told again | Its word that it has left |
 //! | `Left` | Every other member has to agree | Their word, which makes its claims deletable |
-//! | `Retired` | Its pod and claims are removed | Their deletion |
+//! | `Retired` | Its pod is removed, and `volumes` deletes its claims. A `removenode` of the leaver also leads here. | Their deletion |
 
 use std::{collections::BTreeSet, ops::ControlFlow::Continue};
 

@@ -3,29 +3,11 @@
 use std::ops::ControlFlow::Continue;
 
 use crate::{
-    BlockReason, Encryption, EncryptionChoice,
-    encryption::{not_ours_to_move, restart_obstacle},
+    BlockReason, Encryption,
     facts::Facts,
     observation::PodView,
     proposal::{Flow, Need, Propose, halt, record, wait},
 };
-
-/// Where the spec is silent, a ring without TLS moves once that costs no quorum, or with the user's own rollout.
-fn wanted(facts: &Facts) -> Encryption {
-    let (goal, ledger, seen) = (facts.goal, facts.ledger, facts.seen);
-    // A restart of only some members is no rollout.
-    let rolls_out = || {
-        !goal.rollout.paused && (facts.has_outdated_pod() || facts.restarts_due().len() >= facts.members.len().max(1))
-    };
-    let has_to_wait = || {
-        ledger.encryption == Encryption::Off
-            && !facts.members.is_empty()
-            && (facts.stranger().is_some() || (restart_obstacle(goal, ledger, seen).is_some() && !rolls_out()))
-    };
-    let is_asked = goal.encryption_choice == EncryptionChoice::Stated || !ledger.may_hold_data();
-    let stays = facts.held || (!is_asked && (not_ours_to_move(goal, ledger, seen).is_some() || has_to_wait()));
-    if stays { ledger.encryption } else { goal.encryption }
-}
 
 fn enter(facts: &Facts, stage: Encryption) -> Flow {
     record(facts, format!("TLS between nodes is now {stage}"), |ledger| ledger.encryption = stage)
@@ -33,7 +15,7 @@ fn enter(facts: &Facts, stage: Encryption) -> Flow {
 
 /// The moves that need no healthy ring, since they only make the next start more like the nodes that run.
 pub fn follow(facts: &Facts) -> Flow {
-    let (now, wanted) = (facts.ledger.encryption, wanted(facts));
+    let (now, wanted) = (facts.ledger.encryption, facts.wanted_encryption());
     if facts.members.is_empty() && facts.ledger.dead_member.is_none() {
         return if now == wanted { Continue(()) } else { enter(facts, wanted) };
     }
@@ -53,12 +35,11 @@ pub fn follow(facts: &Facts) -> Flow {
 
 /// Each stage has to be on every member before any gets the next.
 pub fn advance(facts: &Facts) -> Flow {
-    let (now, wanted) = (facts.ledger.encryption, wanted(facts));
+    let (now, wanted) = (facts.ledger.encryption, facts.wanted_encryption());
     if now == wanted || facts.seen.pods.values().any(|pod| facts.has_other_encryption(pod)) {
         return Continue(());
     }
-    let has_own = |pod: &PodView| pod.launcher.as_ref().is_some_and(|launcher| launcher.own_encryption);
-    if let Some((slot, _)) = facts.seen.pods.iter().find(|(_, pod)| now == Encryption::Off && has_own(pod)) {
+    if let Some(slot) = facts.encrypts_by_itself() {
         let message = format!(
             "{slot} encrypts by server_encryption_options, and would refuse the first stage of spec.tls.internode; \
              take this edit back, roll out `optional: true`, and then `internode_encryption: none`"

@@ -18,10 +18,9 @@ use crate::{
 
 pub fn secure(facts: &Facts) -> Flow {
     let (work, is_secured) = (Work::from(WorkKind::SecureLogins), facts.ledger.logins.secured);
-    let is_due =
-        (!is_secured && !facts.cluster.pins.guest) || facts.goal.new_password || facts.ledger.pending.contains(&work);
+    let is_due = !is_secured || facts.goal.new_password || facts.ledger.pending.contains(&work);
     // The roles of someone else's ring are left as they are.
-    if !is_due || !facts.cluster.pins.authentication || facts.has_foreigners() || facts.members.is_empty() {
+    if !is_due || !facts.cluster.pins.authentication || facts.cluster.pins.guest || facts.members.is_empty() {
         return Continue(());
     }
     // The old password still works, so a change that keeps failing need not hold up the ring.

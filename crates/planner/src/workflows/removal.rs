@@ -115,6 +115,16 @@ fn follow(facts: &Facts, host: HostId, leader: &Known) -> Flow {
     {
         return wait(format!("the members are copying the ranges of {name}"));
     }
+    // A removal that failed before it was announced leaves the same state on its leader, with nothing copied.
+    let mut witnesses =
+        facts.others(Some(leader.slot)).filter(|known| known.is_living()).filter_map(Known::view).peekable();
+    if witnesses.peek().is_some() && witnesses.all(|ring| ring.shows(host, PeerState::Normal)) {
+        let message = format!(
+            "no other member has heard of the removal of {name}; delete the pod of {}, and it is run again",
+            leader.slot
+        );
+        return halt(BlockReason::OperationFailing, message);
+    }
     if let Some(leaver) = facts.peers().find(|peer| peer.state == PeerState::Leaving && peer.host != host) {
         let message = format!(
             "the removal of {name} waits for word that cannot come, and ending it would drop {} too, which is leaving; \

@@ -64,11 +64,14 @@ pub fn go_on(facts: &Facts) -> Flow {
 
 /// Why the host that was in `slot` must not be replaced.
 fn objection(facts: &Facts, slot: &Slot, host: HostId) -> Flow<Option<Block>> {
-    let mut lost: RackSizes =
-        facts.others(Some(slot)).filter(|known| facts.is_lost(known)).map(|one| one.slot).collect();
+    // A member that has left holds nothing any more.
+    let holders = facts.others(Some(slot)).filter(|known| !facts.ledger.has_left(known.slot));
+    let mut lost: RackSizes = holders.clone().filter(|known| facts.is_lost(known)).map(|one| one.slot).collect();
+    let mut all: RackSizes = holders.map(|known| known.slot).collect();
     lost.add(&slot.rack);
+    all.add(&slot.rack);
     let refusal = |message| Continue(Some(Block::new(BlockReason::LastReplica, message)));
-    if lost.total() >= facts.sizes.total() {
+    if lost.total() >= all.total() {
         return refusal(format!("{slot} cannot be replaced, since no other member has data; restore a volume"));
     }
     let is_accepted = facts.open_tasks().any(|(task, _)| task.chore == Chore::Replace { host, accept_data_loss: true });
@@ -80,7 +83,6 @@ fn objection(facts: &Facts, slot: &Slot, host: HostId) -> Flow<Option<Block>> {
         _ => format!("a `removenode` task for each lost member, such as host {host}"),
     };
     // Someone else's nodes are sources too. Their racks are unknown, so the worst case is that they share one.
-    let mut all = facts.sizes.clone();
     for (peer, datacenter) in facts.foreigners().filter_map(|peer| Some((peer, peer.datacenter.clone()?))) {
         let rack = RackId::new(datacenter, "");
         all.add(&rack);
@@ -304,9 +306,12 @@ fn follow(facts: &Facts, slot: &Slot, pod: &PodView, dead: HostId) -> Flow {
         ledger.pending.start_afresh(WorkKind::ForgetPeers);
         ledger.end_giving_up();
     };
-    let next = match facts.living_views().iter().all(accepts) {
+    // With every other member lost, its own view is the only one.
+    let is_alone = facts.members.iter().all(|known| facts.is_lost(known));
+    let views = if is_alone { pod.ring.as_deref().into_iter().collect() } else { facts.living_views() };
+    let next = match !views.is_empty() && views.iter().all(accepts) {
         true => record(facts, format!("{slot} has taken over as host {host}"), take_in),
         false => wait(format!("waiting for the members to see that {slot} has taken over")),
     };
-    next.needing([Need::LivingViews])
+    next.needing([if is_alone { Need::Survey } else { Need::LivingViews }])
 }

@@ -127,8 +127,9 @@ pub fn begin(facts: &Facts) -> Flow {
             format!("{} member(s) have yet to restart; {way_out} to go on", due.len()),
         );
     }
-    // With the new template in place, a pod that somebody deleted would not find its data either.
-    if facts.misplaced_members().next().is_some() {
+    // With the new template in place, a pod that somebody deleted would not find its data either, or would come back
+    // in plain text among peers that encrypt.
+    if facts.misplaced_members().next().is_some() || facts.encrypts_by_itself().is_some() {
         return Continue(());
     }
     due.retain(|restart| restart.slot.rack == slot.rack);
