@@ -109,7 +109,8 @@ fn note_work(status: &mut NodeStatus, compactions: &Reply, streams: &Reply) {
     };
     let compacts =
         |kind: &str| has(compactions, &|line| line.as_str().and_then(|line| line.split('(').next()) == Some(kind));
-    let streams = |kind: &str| has(streams, &|stream| stream["description"] == kind);
+    // A plan that had nothing to stream stays listed until the node restarts.
+    let streams = |kind: &str| has(streams, &|stream| stream["description"] == kind && stream["sessions"] != json!([]));
     (status.decommissioning, status.cleaning) = (streams("Unbootstrap"), compacts("Cleanup"));
     status.maintaining = streams("Rebuild") || REWRITES.into_iter().any(compacts);
     status.restoring_replicas = streams("Restore replica count");

@@ -50,6 +50,17 @@ async fn it_reads_the_status_and_the_keyspaces() {
 }
 
 #[tokio::test]
+async fn a_stream_plan_with_no_session_is_no_work() {
+    let mut replies: serde_json::Value = serde_json::from_str(recorded!("status")).unwrap();
+    let empty = recorded!("stream-with-no-session");
+    for (plan, is_at_work) in [(empty.to_owned(), false), (empty.replace("[]", "[{}]"), true)] {
+        replies[8]["value"] = serde_json::from_str(&format!("[{plan}]")).unwrap();
+        let (jolokia, node) = agent(&[&replies.to_string()]).await;
+        assert_eq!(jolokia.status(&node).await.unwrap().restoring_replicas, is_at_work);
+    }
+}
+
+#[tokio::test]
 async fn a_departed_node_is_in_the_ring_as_left_and_owns_nothing() {
     let (jolokia, node) = agent(&[recorded!("ring-after-a-departure")]).await;
     let peers: Vec<_> = jolokia.ring(&node).await.unwrap().peers.iter().map(|peer| (peer.state, peer.owner)).collect();
