@@ -109,11 +109,12 @@ fn note_work(status: &mut NodeStatus, compactions: &Reply, streams: &Reply) {
     };
     let compacts =
         |kind: &str| has(compactions, &|line| line.as_str().and_then(|line| line.split('(').next()) == Some(kind));
-    // A plan that had nothing to stream stays listed until the node restarts.
-    let streams = |kind: &str| has(streams, &|stream| stream["description"] == kind && stream["sessions"] != json!([]));
+    // A plan that had no source stays listed until the node restarts. At this depth, numbers come as text.
+    let receives = |kind: &str| has(streams, &|stream| stream["description"] == kind && stream["totalRxBytes"] != "0");
+    let streams = |kind: &str| has(streams, &|stream| stream["description"] == kind);
     (status.decommissioning, status.cleaning) = (streams("Unbootstrap"), compacts("Cleanup"));
-    status.maintaining = streams("Rebuild") || REWRITES.into_iter().any(compacts);
-    status.restoring_replicas = streams("Restore replica count");
+    status.maintaining = receives("Rebuild") || REWRITES.into_iter().any(compacts);
+    status.restoring_replicas = receives("Restore replica count");
 }
 
 #[async_trait]

@@ -53,7 +53,9 @@ async fn it_reads_the_status_and_the_keyspaces() {
 async fn a_stream_plan_with_no_session_is_no_work() {
     let mut replies: serde_json::Value = serde_json::from_str(recorded!("status")).unwrap();
     let empty = recorded!("stream-with-no-session");
-    for (plan, is_at_work) in [(empty.to_owned(), false), (empty.replace("[]", "[{}]"), true)] {
+    for (plan, is_at_work) in
+        [(empty.to_owned(), false), (empty.replace(r#"totalRxBytes":"0"#, r#"totalRxBytes":"9"#), true)]
+    {
         replies[8]["value"] = serde_json::from_str(&format!("[{plan}]")).unwrap();
         let (jolokia, node) = agent(&[&replies.to_string()]).await;
         assert_eq!(jolokia.status(&node).await.unwrap().restoring_replicas, is_at_work);
