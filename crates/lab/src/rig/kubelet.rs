@@ -231,7 +231,11 @@ impl Worker {
     /// Returns whether more will happen by itself.
     async fn step(&mut self) -> Result<bool> {
         let is_set_member = |pod: &Arc<Pod>| pod.owner_references().iter().any(|owner| owner.kind == "StatefulSet");
-        let pods = self.pods.state().into_iter().filter(is_set_member);
+        // A pod runs on while its StatefulSet is made again.
+        let runs = |pod: &Arc<Pod>| {
+            slot_of(&**pod).and_then(|slot| self.running.get(&slot)).is_some_and(|one| one.pod == pod.uid())
+        };
+        let pods = self.pods.state().into_iter().filter(|pod| is_set_member(pod) || runs(pod));
         let pods = pods.filter(|pod| pod.metadata.deletion_timestamp.is_none());
         let pods: BTreeMap<_, _> = pods.filter_map(|pod| Some((slot_of(&*pod)?, pod))).collect();
         let data = self.claims.state().into_iter();
