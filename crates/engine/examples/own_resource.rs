@@ -99,10 +99,6 @@ impl NodeClient for Audited {
         self.0.invalidate_logins(node).await
     }
 
-    async fn accept_late_writes(&self, node: &Target) -> Result<(), NodeError> {
-        self.0.accept_late_writes(node).await
-    }
-
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
         println!("audit: {} on {}", operation.kind(), node.address);
         self.0.start(node, operation).await

@@ -188,12 +188,6 @@ pub trait NodeClient: Send + Sync {
         Err(NodeError::Unsupported { backend: "chosen", operation: "invalidate cached logins" })
     }
 
-    /// Has a node that is about to leave take the writes that reach it before gossip has told their coordinators.
-    /// 4.1 refuses those by default, and 5.0 does not.
-    async fn accept_late_writes(&self, _node: &Target) -> Result<(), NodeError> {
-        Ok(())
-    }
-
     /// Makes Cassandra's default role, where the backend keeps Cassandra from doing so and no role has been made yet.
     /// A launcher with a door makes the superuser instead.
     async fn provide_default_role(&self, _node: &Target) -> Result<(), NodeError> {

@@ -128,9 +128,6 @@ impl Caller {
         if let Operation::Snapshot { tag, .. } = &operation {
             self.nodes.run(&self.target, &Operation::ClearSnapshot { tag: tag.clone(), keyspaces: Vec::new() }).await?;
         }
-        if let Operation::Decommission { .. } = operation {
-            self.agent.accept_late_writes(&self.target).await?;
-        }
         match self.nodes.start(&self.target, &operation).await? {
             Some(job) => self.follow(job).await,
             None => Ok(()),

@@ -215,10 +215,6 @@ impl<C: NodeClient> NodeClient for WithCql<C> {
         self.backend.invalidate_logins(node).await
     }
 
-    async fn accept_late_writes(&self, node: &Target) -> Result<(), NodeError> {
-        self.backend.accept_late_writes(node).await
-    }
-
     async fn provide_default_role(&self, node: &Target) -> Result<(), NodeError> {
         self.backend.provide_default_role(node).await
     }

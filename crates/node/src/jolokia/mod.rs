@@ -215,13 +215,6 @@ impl NodeClient for Jolokia {
         replies.into_iter().try_for_each(|reply| reply.map(drop))
     }
 
-    async fn accept_late_writes(&self, node: &Target) -> Result<(), NodeError> {
-        let attribute = "OutOfTokenRangeRequestRejectionEnabled";
-        let request = json!({"type": "write", "mbean": STORAGE, "attribute": attribute, "value": false});
-        // Releases that lack the attribute refuse no such write.
-        self.ask(node, [request], READ_DEADLINE).await.map(drop)
-    }
-
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
         self.begin(node, operation).await
     }

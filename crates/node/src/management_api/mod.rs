@@ -199,10 +199,6 @@ impl NodeClient for ManagementApi {
         Ok(self.endpoints(node).await?.into_iter().map(Endpoint::holding).collect())
     }
 
-    async fn accept_late_writes(&self, node: &Target) -> Result<(), NodeError> {
-        if node.door { self.jolokia.accept_late_writes(node).await } else { Ok(()) }
-    }
-
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
         self.begin(node, operation).await
     }
