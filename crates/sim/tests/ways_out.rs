@@ -204,3 +204,19 @@ fn a_guest_changes_no_role_while_its_spec_has_the_seeds() -> Test {
 fn histories_that_found_gaps_have_a_way_out() -> Test {
     [2342, 9523, 31_256, 31_292, 45_073].into_iter().try_for_each(|seed| History::random(seed).run().map(drop))
 }
+
+#[test]
+fn a_member_that_is_replaced_on_request_stays_until_a_lost_one_has_been_replaced() -> Test {
+    let mut sim = running(zones(3)).start();
+    let host = sim.world().members()[&slot("a", 0)];
+    sim.submit(Task::new("replace", Chore::Replace { host, accept_data_loss: false }));
+    sim.run_until(|sim| count(sim.outcome(), "deleteVolume") == 1)?;
+    sim.wipe(&slot("b", 0));
+    let mut replaced = steps(&settles_at(&mut sim, 3)?);
+    replaced.retain(|step| step.starts_with("replace"));
+    assert_eq!(
+        (replaced, succeeded(&sim, "replace")),
+        (vec!["replace dc1-b-0".to_owned(), "replace dc1-a-0".to_owned()], Some(true))
+    );
+    Ok(())
+}

@@ -169,7 +169,6 @@ impl Pass<'_> {
         let caller = Caller {
             nodes: Arc::clone(nodes),
             admin: Arc::clone(&self.context.admin),
-            agent: Arc::clone(if target.door { jolokia } else { nodes }),
             target,
             host: *host,
             lacks_login: self.secrets.superuser.is_some() && self.keyring.superuser.is_none(),

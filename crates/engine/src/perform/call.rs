@@ -16,8 +16,6 @@ use crate::{calls::JobName, objects::Kube, observe::nodes::CONCURRENT_CALLS};
 /// Everything that one call needs.
 pub(crate) struct Caller {
     pub nodes: Arc<dyn NodeClient>,
-    /// The node's Jolokia agent, where its pod has a door, and otherwise `nodes`.
-    pub agent: Arc<dyn NodeClient>,
     pub admin: Arc<dyn CqlAdmin>,
     pub target: Target,
     pub host: HostId,
@@ -151,10 +149,8 @@ mod tests {
     use super::*;
 
     fn caller(nodes: MockNodeClient) -> Caller {
-        let nodes = Arc::new(nodes);
         Caller {
-            agent: nodes.clone(),
-            nodes,
+            nodes: Arc::new(nodes),
             admin: Arc::new(MockCqlAdmin::new()),
             target: Target::new([127, 0, 0, 1].into()),
             host: HostId::from_u128(1),

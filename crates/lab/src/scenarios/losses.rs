@@ -33,13 +33,18 @@ pub async fn run() -> Result<()> {
     cluster.apply().await?;
     cluster.blocked("RolloutPaused").await?;
     ensure!(versions(&cluster).await? == [OLD, OLD, NEW], "exactly the canary should run {NEW}");
-    println!("   wiping a member that runs {OLD}, beside one of each version");
-    lose(&cluster, SECOND).await?;
-    let mixed = versions(&cluster).await?;
-    ensure!(mixed == [OLD, OLD, NEW], "the members run {mixed:?}");
     println!("   wiping the only member that runs {NEW}");
     lose(&cluster, CANARY).await?;
     ensure!(versions(&cluster).await? == [OLD; 3], "its successor could get the schema only from {OLD}");
+
+    cluster.edit(&json!({"rollout": {"canary": 2}}));
+    cluster.apply().await?;
+    cluster.blocked("RolloutPaused").await?;
+    let mixed = versions(&cluster).await?;
+    ensure!(mixed[0] == OLD && mixed[2] == NEW, "the members run {mixed:?}");
+    println!("   wiping a member, beside one of each version");
+    lose(&cluster, SECOND).await?;
+    ensure!(versions(&cluster).await? == [OLD, NEW, NEW], "its successor should run {NEW}");
     cluster.manifest["spec"]["rollout"] = json!({});
     cluster.resize(3).await?;
     ensure!(versions(&cluster).await? == [NEW; 3], "the upgrade did not end");

@@ -62,10 +62,12 @@ impl<'a> Facts<'a> {
         views
     }
 
-    /// Whether the node in `slot` serves, or is being replaced and is still heard by its peers while silent to us.
+    /// Whether the node in `slot` serves, or is being replaced and is silent to us, with no peer to say that it is down.
     pub fn may_serve(&self, slot: &Slot) -> bool {
-        let old = self.ledger.replacement().filter(|one| one.slot == *slot);
-        self.seen.pods.get(slot).is_some_and(|pod| pod.serves() || old.is_some_and(|old| self.is_alive(old.host)))
+        let Some(pod) = self.seen.pods.get(slot) else { return false };
+        let is_silent = pod.node.is_none() && !pod.is_gated() && pod.problem.is_none();
+        let old = self.ledger.replacement().filter(|one| one.slot == *slot && is_silent);
+        pod.serves() || old.is_some_and(|old| self.peers().next().is_none() || self.is_alive(old.host))
     }
 
     /// Every entry of every view.

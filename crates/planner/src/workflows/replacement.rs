@@ -135,6 +135,7 @@ fn begin(facts: &Facts, known @ &Known { slot, host, member, claims, .. }: &Know
 }
 
 fn prepare(facts: &Facts, replacement @ Replacement { slot, host, address, reserved }: &Replacement) -> Flow {
+    give_way(facts, slot, *host)?;
     if facts.has_leftovers(slot) {
         let serves = facts.may_serve(slot);
         let Some(Known { slot: down, .. }) = facts.members.iter().find(|known| serves && !known.is_up()) else {
@@ -168,6 +169,22 @@ fn prepare(facts: &Facts, replacement @ Replacement { slot, host, address, reser
         return record(facts, format!("{slot} will start at {new}"), enter(slot, *host, *address, reserved));
     }
     admit(facts, replacement, pod, marked).needing([Need::LivingViews])
+}
+
+/// A member that is replaced on request and still serves is needed as a source if another is lost meanwhile. So it is
+/// a member again, and its task gives it up afterwards.
+fn give_way(facts: &Facts, slot: &Slot, host: HostId) -> Flow {
+    let is_old = |pod: &&PodView| {
+        !pod.terminating && pod.node.as_ref().is_some_and(|node| node.serving && node.host == Some(host))
+    };
+    let lost = facts.members.iter().find(|known| facts.is_lost(known));
+    let Some((pod, lost)) = facts.seen.pods.get(slot).filter(is_old).zip(lost) else { return Continue(()) };
+    record(facts, format!("{slot} stays until {} has been given up", lost.slot), |ledger| {
+        ledger.end_giving_up();
+        ledger.retired.retain(|retired| *retired != host);
+        ledger.welcome(slot, facts.refreshed(facts.claims(slot), pod, &Member::new(host)));
+        ledger.pending.owe(WorkKind::Cleanup, [host]);
+    })
 }
 
 /// During an upgrade the new node has to be of a series that some member runs, or it would get no schema.
