@@ -54,8 +54,8 @@ enum Command {
     Completions(completions::Args),
 }
 
-// The default is a thread for each of the worker's cores, and each thread has a heap of its own.
-#[tokio::main(worker_threads = 2)]
+// A pass is many short waits. With more threads, much of its cost is in waking them, and each has a heap of its own.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
