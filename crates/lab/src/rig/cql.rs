@@ -3,6 +3,7 @@
 use std::sync::PoisonError;
 
 use ringwright_planner::Replication;
+use ringwright_pod::Volume;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -61,9 +62,16 @@ fn long_string(body: &[u8]) -> Option<&str> {
     std::str::from_utf8(rest.get(..u32::from_be_bytes(*length) as usize)?).ok()
 }
 
+fn asks_for_passwords(node: &Node) -> bool {
+    let nodes = node.cassandra.nodes();
+    let volume = nodes.sites.get(&node.slot).map(|site| &site.disk.volume);
+    !matches!(volume, Some(Volume::Marked(marker)) if !marker.cluster.pins.authentication)
+}
+
 fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {
     match (opcode, long_string(body)) {
         (OPTIONS, _) => (SUPPORTED, vec![0, 0]),
+        (STARTUP, _) if !asks_for_passwords(node) => (READY, Vec::new()),
         (STARTUP, _) => (AUTHENTICATE, string("org.apache.cassandra.auth.PasswordAuthenticator")),
         (REGISTER, _) => (READY, Vec::new()),
         (AUTH_RESPONSE, Some(token)) => {
