@@ -7,9 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future::try_join_all};
 use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use super::{
     phases::{self, Phase},
@@ -32,6 +33,8 @@ const FIRST_SAMPLE: usize = 4;
 const STALE_FOR: Duration = Duration::from_millis(1500);
 /// Long enough for a pass that has the present ledger and old tasks, which the simulator cannot show.
 const TASKS_LAG: Duration = Duration::from_secs(1);
+/// The runs share two cores with the API server, which each look keeps from other work.
+const UNFINISHED_PAUSE: Duration = Duration::from_millis(200);
 /// Names the lists to run, with commas between them. The default is all.
 const CHOICE: &str = "RINGWRIGHT_CHANGES";
 
@@ -207,6 +210,7 @@ async fn finish(
         }
         if let Some(reason) = phase.unfinished(cluster, &kubelet.cassandra).await? {
             last_seen = reason;
+            tokio::time::sleep(UNFINISHED_PAUSE).await;
             return Ok(None);
         }
         // The Ready event, and Kubernetes' own tidying, come just after the status.
@@ -242,16 +246,21 @@ pub async fn run(disruption: Disruption, sample: bool) -> Result<()> {
     if !choice.is_empty() {
         println!("   only {choice}, as {CHOICE} asks");
     }
-    for phases in disruption.lists(&choice)? {
-        // Each list has a control plane of its own, because etcd keeps every revision and so grows with each run.
+    let (lists, turns) = (disruption.lists(&choice)?, Semaphore::new(PARALLEL_RUNS));
+    // etcd keeps every revision and so grows with each run. Only the few runs of a sample share a control plane.
+    for together in lists.chunks(if sample { lists.len() } else { 1 }) {
         let rig = Rig::start(name).await?;
-        disrupt(&rig, disruption, phases, sample).await?;
+        try_join_all(together.iter().map(|phases| disrupt(&rig, &turns, disruption, phases, sample))).await?;
     }
     Ok(())
 }
 
-async fn disrupt(rig: &Rig, disruption: Disruption, phases: &[Phase], sample: bool) -> Result<()> {
-    let undisturbed = one_run(rig, disruption, phases, None, &[]).await?;
+async fn disrupt(rig: &Rig, turns: &Semaphore, disruption: Disruption, phases: &[Phase], sample: bool) -> Result<()> {
+    let in_turn = async |at, expected: &[Ending]| {
+        let _turn = turns.acquire().await?;
+        one_run(rig, disruption, phases, at, expected).await
+    };
+    let undisturbed = in_turn(None, &[]).await?;
     for (Ending { state, .. }, phase) in undisturbed.iter().zip(phases) {
         let value = |path: &str| state.get(path).map_or("", String::as_str);
         let is_right = value("/owners") == phase.size().to_string()
@@ -278,7 +287,7 @@ async fn disrupt(rig: &Rig, disruption: Disruption, phases: &[Phase], sample: bo
         .step_by(if sample { SAMPLE_STRIDE } else { 1 })
         .take_while(|at| *at <= longest || !exhausted.get());
     let runs = futures::stream::iter(points)
-        .map(|at| one_run(rig, disruption, phases, Some(at), &undisturbed))
+        .map(|at| in_turn(Some(at), &undisturbed))
         .buffer_unordered(PARALLEL_RUNS);
     let runs: Vec<_> = runs
         .inspect_ok(|endings| exhausted.set(exhausted.get() || endings.iter().all(|ending| !ending.disrupted)))
