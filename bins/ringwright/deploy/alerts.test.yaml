@@ -97,3 +97,33 @@ tests:
         eval_time: 65m
         exp_samples:
           - {value: 1, labels: '{alertname="RingwrightCertificateExpiring",cassandra_cluster="six"}'}
+
+  - name: a deadline is near once seven tenths of the grace are gone, unless the cluster is stopped
+    interval: 1m
+    input_series:
+      - series: 'ringwright_leader{pod="a"}'
+        values: 1x70
+      - series: 'ringwright_repair_deadline_timestamp_seconds{cassandra_namespace="n",cassandra_cluster="near"}'
+        values: 259200x70
+      - series: 'ringwright_repair_grace_seconds{cassandra_namespace="n",cassandra_cluster="near"}'
+        values: 864000x70
+      - series: 'ringwright_repair_deadline_timestamp_seconds{cassandra_namespace="n",cassandra_cluster="half"}'
+        values: 432000x70
+      - series: 'ringwright_repair_grace_seconds{cassandra_namespace="n",cassandra_cluster="half"}'
+        values: 864000x70
+      - series: 'ringwright_repair_deadline_timestamp_seconds{cassandra_namespace="n",cassandra_cluster="stopped"}'
+        values: 259200x70
+      - series: 'ringwright_repair_grace_seconds{cassandra_namespace="n",cassandra_cluster="stopped"}'
+        values: 864000x70
+      - series: 'ringwright_cluster_members{cassandra_namespace="n",cassandra_cluster="stopped",state="Stopped"}'
+        values: 3x70
+      - series: 'ringwright_repair_state{cassandra_namespace="n",cassandra_cluster="half",state="Failing"}'
+        values: 1x70
+      - series: 'ringwright_repair_state{cassandra_namespace="n",cassandra_cluster="near",state="Paused"}'
+        values: 1x70
+    promql_expr_test:
+      - expr: count by (alertname, cassandra_cluster) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {value: 1, labels: '{alertname="RingwrightRepairDeadlineNear",cassandra_cluster="near"}'}
+          - {value: 1, labels: '{alertname="RingwrightRepairFailing",cassandra_cluster="half"}'}

@@ -9,7 +9,7 @@ use ringwright_planner::{
 };
 use serde_json::Value;
 
-use crate::{CassandraCluster, Datacenter, Parallelism, names::Names, rack::PINNED_KEYS};
+use crate::{CassandraCluster, Datacenter, Parallelism, Repair, names::Names, rack::PINNED_KEYS};
 
 pub(crate) fn count(size: i32) -> u32 {
     u32::try_from(size).unwrap_or(0)
@@ -32,6 +32,8 @@ impl CassandraCluster {
     pub fn goal(&self) -> Goal {
         let mut goal = Goal::new().with_backend(self.spec.backend());
         goal.source = self.source();
+        // Repair goes on under a spec that is refused, and must not begin where it was turned off.
+        goal.repair = self.spec.repair.as_ref().map(Repair::policy).unwrap_or_default();
         let problems: Vec<_> = self.validate().iter().map(ToString::to_string).collect();
         if !problems.is_empty() {
             goal.refusal = Some(Block::new(BlockReason::InvalidSpec, problems.join("\n")));

@@ -50,10 +50,10 @@ pub use ringwright_pod::COMMIT_LOG_VOLUME;
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
     Authentication, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER, Datacenter,
-    Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Resources, Rollout,
+    Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Repair, Resources, Rollout,
     Sidecar, Storage, Tls, Upgrade, Volume, WhenDeleted,
 };
-pub use status::{CassandraClusterStatus, MemberStatus};
+pub use status::{CassandraClusterStatus, MemberStatus, RepairDeadline, RepairStatus, RepairTables};
 pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskPhase, resolve_member};
 pub use validate::MAX_LIVE_NODES;
 pub use yaml::decode;

@@ -25,9 +25,68 @@ pub struct CassandraClusterStatus {
     /// When a node last started. The cool-down counts from then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_node_started_at: Option<Time>,
+    /// How the repair that runs by itself is doing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair: Option<RepairStatus>,
     /// The members, and a node that is joining.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberStatus>,
+}
+
+/// How the repair that runs by itself is doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RepairStatus {
+    /// Fresh, Repairing, Paused, Failing, Disabled, Delegated or Unknown.
+    pub state: String,
+    /// The same, for people.
+    pub message: String,
+    /// The share of the ranges that are not due.
+    pub percent: i32,
+    /// How many of your tables stand where. Those with a single replica are not counted.
+    pub tables: RepairTables,
+    /// The table that is nearest its deadline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<RepairDeadline>,
+}
+
+/// How many tables stand where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RepairTables {
+    /// No range is due.
+    pub fresh: i32,
+    /// Every range has been repaired, and some are due again.
+    pub due: i32,
+    /// Some range has never been repaired.
+    pub never_repaired: i32,
+    /// Repaired only on request.
+    pub excluded: i32,
+}
+
+/// When deleted rows could come back in a table that is not repaired again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RepairDeadline {
+    /// As `keyspace.table`.
+    pub table: String,
+    /// Its `gc_grace_seconds`.
+    pub gc_grace_seconds: i64,
+    /// When its oldest range was repaired. It is absent while some range never has been.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repaired_at: Option<Time>,
+    /// `gcGraceSeconds` after that, or else after the operator first saw the table.
+    pub deadline: Time,
+}
+
+impl RepairDeadline {
+    /// Describes a table.
+    pub fn new(table: String, gc_grace_seconds: i64, repaired_at: Option<Time>, deadline: Time) -> Self {
+        Self { table, gc_grace_seconds, repaired_at, deadline }
+    }
 }
 
 /// One node.

@@ -20,7 +20,19 @@ struct Started {
 }
 
 /// What the node calls the work, once it has said.
-pub(crate) type JobName = Arc<Mutex<Option<String>>>;
+#[derive(Clone, Default)]
+pub(crate) struct JobName {
+    name: Arc<Mutex<Option<String>>>,
+    news: Arc<Notify>,
+}
+
+impl JobName {
+    /// Wakes the cluster's loop, so that the name is in the ledger if this process dies.
+    pub fn set(&self, name: String) {
+        *self.name.lock() = Some(name);
+        self.news.notify_one();
+    }
+}
 
 impl Drop for Started {
     fn drop(&mut self) {
@@ -31,17 +43,21 @@ impl Drop for Started {
 #[derive(Default)]
 pub(crate) struct Calls {
     started: Mutex<BTreeMap<u64, Started>>,
-    ended: Arc<Notify>,
+    news: Arc<Notify>,
 }
 
 impl Calls {
+    pub fn unnamed_job(&self) -> JobName {
+        JobName { name: Arc::default(), news: Arc::clone(&self.news) }
+    }
+
     pub fn start(&self, serial: u64, job: JobName, call: impl Future<Output = Result<(), NodeError>> + Send + 'static) {
         let result = Arc::new(OnceLock::new());
-        let (cell, ended) = (Arc::clone(&result), Arc::clone(&self.ended));
+        let (cell, news) = (Arc::clone(&result), Arc::clone(&self.news));
         let task = tokio::spawn(async move {
             let outcome = call.await.map_err(|error| one_line(&error));
             cell.get_or_init(|| outcome);
-            ended.notify_one();
+            news.notify_one();
         });
         self.started.lock().insert(serial, Started { result, job, task: task.abort_handle() });
     }
@@ -51,7 +67,7 @@ impl Calls {
             (_, Some(Ok(()))) => CallState::Succeeded,
             (_, Some(Err(error))) => CallState::Failed(error.clone()),
             (true, None) => CallState::Failed("the call was cut short".to_owned()),
-            (false, None) => call.job.lock().clone().map_or(CallState::Running, CallState::Following),
+            (false, None) => call.job.name.lock().clone().map_or(CallState::Running, CallState::Following),
         };
         self.started.lock().iter().map(|(serial, call)| (*serial, state(call))).collect()
     }
@@ -62,7 +78,8 @@ impl Calls {
         self.started.lock().retain(|serial, _| wanted(serial));
     }
 
-    pub async fn ended(&self) {
-        self.ended.notified().await;
+    /// Waits until a call has ended, or has been given a name.
+    pub async fn news(&self) {
+        self.news.notified().await;
     }
 }

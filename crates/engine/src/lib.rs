@@ -7,6 +7,7 @@ mod context;
 mod controller;
 mod engine;
 mod error;
+mod layout;
 pub mod leader;
 mod ledger;
 mod memory;

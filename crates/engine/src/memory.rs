@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use ringwright_api::{CassandraCluster, CassandraClusterSpec};
 use ringwright_planner::Goal;
 
-use crate::{calls::Calls, pace::Pace};
+use crate::{calls::Calls, layout::KeptLayout, pace::Pace};
 
 const BLOCKED_POLL: Duration = Duration::from_secs(3);
 const QUICKEST_POLL: Duration = Duration::from_millis(25);
@@ -18,6 +18,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// What the passes over one cluster share. It may be lost at any moment.
 pub(crate) struct Memory {
     pub calls: Calls,
+    pub layout: KeptLayout,
     /// The hash of this operator's part of the pod template.
     pub launcher_hash: OnceLock<String>,
     /// The last goal, and the spec that it follows from. Checking a spec is dearer than all else in a pass.
@@ -31,6 +32,7 @@ impl Memory {
     pub fn new() -> Self {
         Self {
             calls: Calls::default(),
+            layout: KeptLayout::default(),
             launcher_hash: OnceLock::new(),
             goal: Mutex::default(),
             last_progress: Mutex::new(Instant::now()),

@@ -130,6 +130,10 @@ impl Pass<'_> {
         // Read before the nodes, so that what a finished call did is already there to be seen.
         seen.calls = self.memory.calls.states();
         self.reader().ask(&mut seen, self.ledger()).await;
+        self.memory.layout.recall(&mut seen);
+        if self.ledger().is_some_and(|ledger| look::wants_compactions(&self.goal, ledger, seen.now)) {
+            self.reader().count_compactions(&mut seen).await;
+        }
         add_causes(self.kube, self.objects, &mut seen).await;
         let renewed = self.renew_certificates(&seen).await;
         if self.has_written(renewed)? {
@@ -149,6 +153,16 @@ impl Pass<'_> {
     }
 
     async fn decide(&self, seen: &mut Observation) -> Decision {
+        let decision = self.decide_with_views(seen).await;
+        if !look::wants_layout(&self.goal, self.ledger(), seen, &decision) {
+            return decision;
+        }
+        Box::pin(self.reader().read_layout(seen)).await;
+        self.memory.layout.keep(seen);
+        self.decide_with_views(seen).await
+    }
+
+    async fn decide_with_views(&self, seen: &mut Observation) -> Decision {
         let decision = decide(&self.goal, self.ledger(), seen);
         if decision.next != Next::Survey {
             return decision;
@@ -213,7 +227,7 @@ impl Pass<'_> {
         let telling = |step: &Step| (!status::can_wait(cluster, step)).then(|| Activity::Stepping(step.reason.clone()));
         let (mut activity, mut may_follow) = (telling(first), may && seen.follow(first));
         for _ in 0..look::MOST_STEPS {
-            let next = if may_follow { Some(self.decide(seen).await.next) } else { None };
+            let next = if may_follow { Some(self.decide_with_views(seen).await.next) } else { None };
             let Some(Next::Act(step)) = next.filter(|next| matches!(next, Next::Act(step) if step.needs_no_look))
             else {
                 break;

@@ -35,6 +35,12 @@ const SCENARIOS: &[Scenario] = &[
         run: |options| Box::pin(async move { histories::run(options.sample) }),
     },
     Scenario {
+        name: "large-repair",
+        place: Place::Simulator,
+        about: "300 simulated nodes of 1 TiB keep a deadline of ten days, and grow meanwhile",
+        run: |_| Box::pin(async { scenarios::large_repair::run() }),
+    },
+    Scenario {
         name: "crash-points",
         place: Place::Rig,
         about: "resizes, tasks and every later operation, with the real binary killed after each write and node command in turn",
@@ -151,8 +157,14 @@ const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "tasks",
         place: Place::Lab,
-        about: "each task has its real effect, with the operator killed during a repair",
+        about: "each task has its real effect",
         run: |_| Box::pin(scenarios::tasks::run()),
+    },
+    Scenario {
+        name: "repair",
+        place: Place::Lab,
+        about: "on 5.0 and 4.1, deletes that a node missed stay deleted, a repair is interrupted, and a member is held",
+        run: |_| Box::pin(scenarios::repair::run()),
     },
     Scenario {
         name: "rollout",
@@ -290,7 +302,9 @@ impl Args {
             for scenario in &elsewhere {
                 match scenario.name {
                     "backends" => scenarios::backends::prepare()?,
-                    "upgrade" | "losses" | "encryption" => lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?,
+                    "upgrade" | "losses" | "encryption" | "repair" => {
+                        lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?
+                    }
                     "install" => scenarios::install::prepare()?,
                     "from-release" => scenarios::from_release::prepare().map(drop)?,
                     _ => {}

@@ -183,6 +183,21 @@ pub trait NodeClient: Send + Sync {
         }
     }
 
+    /// How many compactions the node has yet to run.
+    async fn pending_compactions(&self, _node: &Target) -> Result<u64, NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "count pending compactions" })
+    }
+
+    /// Waits until the node coordinates no repair, whoever began it.
+    async fn await_repairs(&self, _node: &Target) -> Result<(), NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "list repairs" })
+    }
+
+    /// Ends every repair that the node takes part in.
+    async fn abort_repairs(&self, _node: &Target) -> Result<(), NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "abort repairs" })
+    }
+
     /// Has the node forget the roles and passwords that it has cached.
     async fn invalidate_logins(&self, _node: &Target) -> Result<(), NodeError> {
         Err(NodeError::Unsupported { backend: "chosen", operation: "invalidate cached logins" })

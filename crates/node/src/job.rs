@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{NodeError, Scope, Target};
+use crate::{Job, NodeError, Scope, Target};
 
 /// How many files are rewritten at once. This is nodetool's default.
 pub(crate) const JOBS: u32 = 2;
@@ -46,6 +46,14 @@ where
 
 pub(crate) fn forgotten(node: &Target) -> NodeError {
     NodeError::unknown(node.address, "it no longer knows of the job")
+}
+
+/// Cassandra begins no repair of a keyspace with one replica. Ranges that were asked for must not pass for repaired.
+pub(crate) fn no_repair(node: &Target, scope: &Scope) -> Result<Option<Job>, NodeError> {
+    match scope.ranges.is_empty() {
+        true => Ok(None),
+        false => Err(NodeError::refused(node.address, format!("it has nothing to repair in {}", scope.keyspace))),
+    }
 }
 
 pub(crate) fn nameless_snapshot(node: &Target) -> NodeError {

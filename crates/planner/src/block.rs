@@ -52,6 +52,8 @@ block_reasons! {
     DiskSpace,
     /// A member is down.
     MemberDown,
+    /// A member is held, since the ring went on without it for too long.
+    LeftBehind,
     /// A pod cannot run.
     PodCannotStart,
     /// The ring holds a node that is not ours.

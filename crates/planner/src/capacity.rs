@@ -36,6 +36,13 @@ pub(crate) fn full_claim<'a>(claims: &'a [ClaimView], launcher: &LauncherState) 
     })
 }
 
+/// Whether the data volume has under a tenth free, so that what a repair streams could fill it.
+pub(crate) fn is_short_for_repair(claims: &[ClaimView], launcher: &LauncherState) -> bool {
+    let capacity = claims.iter().find(|claim| &*claim.volume == DATA_VOLUME).and_then(|claim| claim.capacity);
+    let both = launcher.free_bytes.zip(capacity);
+    both.is_some_and(|(free, capacity)| free < 2 * ENOUGH_BYTES.min(capacity / FULL_SHARE))
+}
+
 pub(crate) fn size(bytes: u64) -> String {
     let unit = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| bytes >> bits > 0);
     match unit {

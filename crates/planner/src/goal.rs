@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use ringwright_pod::DATA_VOLUME;
 
-use crate::{Backend, Block, Encryption, Name, Pins, RackId, Timestamp, Uid, operation::OperationKind, task::Task};
+use crate::{
+    Backend, Block, Encryption, Name, Pins, RackId, Timestamp, Uid, operation::OperationKind, repair::RepairPolicy,
+    task::Task,
+};
 
 /// The wanted state of one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,6 +46,8 @@ pub struct Goal {
     /// The tasks that have not been reported as finished, in the order of their queue.
     /// One that has begun and is left out is cancelled.
     pub tasks: Vec<Task>,
+    /// What is repaired unasked.
+    pub repair: RepairPolicy,
     /// What the backend cannot do.
     pub unsupported: Vec<OperationKind>,
     /// The backends that this follows from, to name in a refusal. During a change of backend there are two.
@@ -85,7 +90,9 @@ impl Goal {
     pub fn with_backend(mut self, backend: Backend) -> Self {
         if !self.backends.contains(&backend) {
             self.backends.push(backend);
-            self.unsupported.extend(OperationKind::ALL.iter().filter(|kind| !kind.runs_on(backend)));
+            // Repairs go through the Jolokia agent that is behind every pod's door.
+            let lacks = |kind: &&OperationKind| !kind.runs_on(backend) && **kind != OperationKind::Repair;
+            self.unsupported.extend(OperationKind::ALL.iter().filter(lacks));
             self.unsupported.sort();
             self.unsupported.dedup();
         }

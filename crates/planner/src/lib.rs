@@ -27,6 +27,7 @@ pub mod overview;
 mod pairs;
 pub mod precondition;
 mod proposal;
+pub mod repair;
 mod replication;
 mod schedule;
 mod status;
@@ -48,6 +49,9 @@ pub use ringwright_vocabulary::{
     Series, Slot, StorageMode, Timestamp, Uid, Version, split_racks,
 };
 pub use schedule::decide;
-pub use status::{Degraded, Exposure, MemberReport, MemberState, Report, exposures, report};
+pub use status::{
+    Deadline, Degraded, Exposure, MemberReport, MemberState, RepairReport, RepairState, Report, exposures,
+    repair_report, report,
+};
 #[doc(inline)]
 pub use step::{Decision, Next, Step};

@@ -1,14 +1,19 @@
 //! What a look at a cluster has to include, and for how many steps it serves. The engine and the simulator share this.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use crate::{
-    Block, Ledger, Observation, Slot, Step,
-    observation::{BudgetView, Mode, PodView},
+    Block, Decision, Goal, Ledger, Next, Observation, Slot, Step, Timestamp,
+    ledger::WorkKind,
+    observation::{BudgetView, Mode, NodeStatus, PodView},
+    repair::{Catalog, Layout, TableSet},
     step::Action,
+    task::Chore,
 };
 
 const ROUTINE_VIEWS: usize = 3;
+/// Sizes and settings change with no sign of it in a look.
+const LAYOUT_LIFE: Duration = Duration::from_secs(900);
 /// More than follow any one look, so that a pass ends whatever the planner says.
 pub const MOST_STEPS: usize = 12;
 
@@ -30,6 +35,69 @@ pub fn routine_viewers(ledger: Option<&Ledger>, seen: &Observation) -> Vec<Slot>
 /// Whether reading the views of `viewers` leaves out no node that answers.
 pub fn is_survey(viewers: &[Slot], seen: &Observation) -> bool {
     seen.pods.iter().all(|(slot, pod)| pod.node.is_none() || viewers.contains(slot))
+}
+
+/// Whether a look asks each node for its pending compactions, which only the start of a segment depends on.
+pub fn wants_compactions(goal: &Goal, ledger: &Ledger, now: Timestamp) -> bool {
+    let (repairs, is_routine) = (&ledger.repairs, goal.repair.enabled != Some(false) && !ledger.repairs.scheduler);
+    let is_due = |set: &TableSet| set.routine && set.is_due(repairs.partitioner.ring(), now);
+    ledger.pending.has(WorkKind::Repair)
+        || goal.tasks.iter().any(|task| task.chore == Chore::Repair)
+        || (is_routine
+            && (repairs.sets.iter().any(is_due) || ledger.members.values().any(|one| one.missed_until.is_some())))
+}
+
+/// Whether to read the tables and tokens, and decide again. A change of the ring is not held up for that.
+pub fn wants_layout(goal: &Goal, ledger: Option<&Ledger>, seen: &Observation, decision: &Decision) -> bool {
+    let is_calm = |ledger: &Ledger| !ledger.is_changing() || !decision.blocked.is_empty() || !goal.tasks.is_empty();
+    seen.layout.is_none()
+        && seen.keyspaces.is_some()
+        && matches!(decision.next, Next::Wait(_) | Next::Settled)
+        && ledger.is_some_and(is_calm)
+}
+
+/// The nodes to read them from: in each datacenter, the first that serves. The first of all has told its view.
+pub fn layout_sources(seen: &Observation) -> Vec<(&Slot, &PodView)> {
+    let is_normal = |node: &NodeStatus| node.serving && matches!(node.mode, Mode::Normal | Mode::DecommissionFailed);
+    let serving = || seen.pods.iter().filter(|(_, pod)| pod.node.as_ref().is_some_and(is_normal));
+    let Some(first) = serving().find(|(_, pod)| pod.ring.is_some()) else { return Vec::new() };
+    let mut all: Vec<_> = serving().filter(|(slot, _)| slot.rack.datacenter != first.0.rack.datacenter).collect();
+    all.dedup_by_key(|(slot, _)| &slot.rack.datacenter);
+    all.insert(0, first);
+    all
+}
+
+impl Layout {
+    /// Lays out what the [sources](layout_sources) of this look have said, in their order. There is no outcome if
+    /// the look has too little.
+    pub fn of(seen: &Observation, catalogs: Vec<Catalog>) -> Option<Result<Arc<Self>, String>> {
+        let (mut catalogs, (_, source)) = (catalogs.into_iter(), *layout_sources(seen).first()?);
+        let (mut catalog, ring) = (catalogs.next()?, source.ring.as_ref()?);
+        // A node's table of peers can keep a host that has been replaced.
+        let owners: BTreeSet<_> = ring.peers.iter().filter(|peer| peer.owner).map(|peer| peer.host).collect();
+        catalog.owners.retain(|owner| owners.contains(&owner.host));
+        if catalog.owners.len() < owners.len() {
+            return Some(Err("a member's table of peers lacks the tokens of another".to_owned()));
+        }
+        for (keyspace, theirs) in catalogs.flat_map(|other| other.tables) {
+            for table in catalog.tables.get_mut(&keyspace).into_iter().flatten() {
+                let same = theirs.iter().find(|other| other.name == table.name);
+                table.bytes = table.bytes.max(same.map_or(0, |other| other.bytes));
+            }
+        }
+        Some(Ok(Self::new(catalog, seen.keyspaces.as_deref()?, source.node.as_ref()?.schema.clone(), seen.now)))
+    }
+
+    /// Whether it can be used for this look too.
+    pub fn fits(&self, seen: &Observation) -> bool {
+        let Some((_, source)) = layout_sources(seen).first().copied() else { return false };
+        let owners = source.ring.iter().flat_map(|ring| &ring.peers).filter(|peer| peer.owner);
+        seen.now < self.read_at.after(LAYOUT_LIFE)
+            && source.node.as_ref().is_some_and(|node| node.schema == self.schema)
+            && seen.keyspaces.as_deref().is_some_and(|keyspaces| self.is_for(keyspaces))
+            && owners.clone().count() == self.hosts.len()
+            && owners.into_iter().all(|peer| self.hosts.binary_search(&peer.host).is_ok())
+    }
 }
 
 impl Observation {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use ringwright_pod::{DATA_VOLUME, LauncherState, Marker, Roster, Ticket, Volume};
 
-use crate::{Block, Encryption, HostId, Keyspaces, Name, RackId, Series, Slot, Timestamp, Uid, pairs};
+use crate::{Block, Encryption, HostId, Keyspaces, Name, RackId, Series, Slot, Timestamp, Uid, pairs, repair::Layout};
 
 /// How long Cassandra, by default, allows for gossip to reach every node.
 pub(crate) const RING_DELAY: std::time::Duration = std::time::Duration::from_secs(30);
@@ -33,6 +33,9 @@ pub struct Observation {
     pub budget: Option<BudgetView>,
     /// The replicated keyspaces, if some member told.
     pub keyspaces: Option<Arc<Keyspaces>>,
+    /// The tables and tokens, or why they cannot be read. See [`look::wants_layout`](crate::look::wants_layout).
+    #[serde(skip)]
+    pub layout: Option<Result<Arc<Layout>, String>>,
     /// Whether every node was asked for its view of the ring, and not just a few.
     pub surveyed: bool,
     /// The node calls that this process started, by serial number. A restart forgets them.
@@ -148,6 +151,9 @@ pub struct PodView {
     pub node: Option<NodeStatus>,
     /// Cassandra's answer about the ring.
     pub ring: Option<Arc<Ring>>,
+    /// How many compactions it has yet to run. That is asked only while a repair is due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_compactions: Option<u64>,
     /// Why a question to the launcher or to Cassandra got no answer.
     pub silence: Option<String>,
     /// How its Cassandra container last ended, if that was a failure and the pod has not been ready since.

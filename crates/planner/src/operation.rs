@@ -7,7 +7,7 @@ use std::{fmt, net::IpAddr, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, HostId, Name};
+use crate::{Backend, HostId, Name, repair::TokenRange};
 
 /// One keyspace, or some of its tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,12 +17,14 @@ pub struct Scope {
     pub keyspace: Name,
     /// The tables. Empty means all.
     pub tables: Vec<Name>,
+    /// For a repair, the ranges, each inside one that the node has a replica of. Empty means all of those.
+    pub ranges: Vec<TokenRange>,
 }
 
 impl Scope {
     /// All tables of `keyspace`.
     pub fn new(keyspace: impl Into<Name>) -> Self {
-        Self { keyspace: keyspace.into(), tables: Vec::new() }
+        Self { keyspace: keyspace.into(), tables: Vec::new(), ranges: Vec::new() }
     }
 
     /// Narrows it to these tables.
@@ -117,6 +119,8 @@ macro_rules! operations {
             RemoveNode,
             /// Give up a member's volumes. A new node takes over its tokens.
             Replace,
+            /// Let a member that is held start with its data.
+            Release,
         }
 
         /// What a task does: its [`TaskOperation`], with the arguments that go with it.
@@ -139,12 +143,14 @@ macro_rules! operations {
                 /// Go ahead even if it holds the only copy of something.
                 accept_data_loss: bool,
             },
+            Release { host: HostId },
         }
 
         impl TaskOperation {
             /// Every operation.
             pub const ALL: &[Self] = &[Self::Cleanup, Self::Rebuild, Self::UpgradeSstables, Self::Repair, Self::Flush,
-                $(Self::$name,)* Self::Snapshot, Self::ClearSnapshot, Self::Restart, Self::RemoveNode, Self::Replace];
+                $(Self::$name,)* Self::Snapshot, Self::ClearSnapshot, Self::Restart, Self::RemoveNode, Self::Replace,
+                Self::Release];
 
             /// Adds those of a task's arguments that this operation takes.
             pub fn chore(self, source: Name, tag: Name, host: HostId, accept_data_loss: bool) -> Chore {
@@ -160,6 +166,7 @@ macro_rules! operations {
                     Self::Restart => Chore::Restart,
                     Self::RemoveNode => Chore::RemoveNode { host },
                     Self::Replace => Chore::Replace { host, accept_data_loss },
+                    Self::Release => Chore::Release { host },
                 }
             }
         }
@@ -178,6 +185,7 @@ macro_rules! operations {
                     Self::Restart => Course::Restart,
                     Self::RemoveNode { host } => Course::RemoveNode(*host),
                     Self::Replace { host, .. } => Course::Replace(*host),
+                    Self::Release { host } => Course::Release(*host),
                 }
             }
         }
@@ -260,6 +268,7 @@ pub(crate) enum Course<'a> {
     Restart,
     RemoveNode(HostId),
     Replace(HostId),
+    Release(HostId),
 }
 
 impl fmt::Display for OperationKind {
@@ -289,7 +298,7 @@ impl FromStr for TaskOperation {
 }
 
 impl OperationKind {
-    /// Whether `backend` can do such work. Plans, the simulator and the clients all go by this.
+    /// Whether `backend` can do such work by itself. Plans, the simulator and the clients all go by this.
     pub const fn runs_on(self, backend: Backend) -> bool {
         match self {
             Self::Decommission | Self::Cleanup | Self::Rebuild | Self::UpgradeSstables | Self::Flush | Self::Scrub => {

@@ -64,10 +64,12 @@ pub(crate) enum Need {
     NoChange,
     /// None is streaming, or could begin to.
     NoStreams,
-    /// None of the cluster's own calls is running.
+    /// None of the cluster's own calls is running. A step also waits for the segments of repair, and no more begin.
     NoCalls,
     /// Nor is a heavy task at work.
     Idle,
+    /// The same, but repairs may run.
+    OnlyRepairs,
     /// This member's node is not busy with work that we have lost track of.
     IdleNode(Slot),
     /// The pause after this work's last try is over.
@@ -103,6 +105,8 @@ pub(crate) enum Lock {
     Ring,
     /// Beginning a rollout or a heavy task. Either may be a cure, so a workflow in trouble gives this up.
     Turn,
+    /// Beginning a routine repair. Whoever waits for the running segments to end holds this.
+    Segments,
 }
 
 impl From<Outcome> for Proposal {

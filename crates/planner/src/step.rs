@@ -62,7 +62,7 @@ pub struct Step {
     pub reason: String,
     /// What an administrator would call the action, for each node that it is about. Bookkeeping has no name.
     pub milestones: Vec<(Milestone, Slot)>,
-    /// Whether it is a task's step, and says nothing about how near the cluster is to its spec.
+    /// Whether it is a task's step or a routine repair's, and says nothing about how near the cluster is to its spec.
     pub for_task: bool,
     /// Whether it may follow another step with no new look. It then only copies the ledger, records an intent that
     /// can be taken back, or starts a cleanup. It never starts, stops or decommissions a node.
@@ -166,6 +166,12 @@ pub enum Call {
     },
     /// Do these in turn, and stop at the first that fails.
     RunEach(Vec<Operation>),
+    /// Wait for the repair that is this job. Its outcome is unknown if the node has forgotten it.
+    FollowRepair(String),
+    /// Wait until it coordinates no repair.
+    AwaitRepairs,
+    /// End every repair that it takes part in.
+    AbortRepairs,
     /// Delete these hosts from its table of peers, if they are there.
     ForgetPeers(Vec<HostId>),
     /// Change the replication of a keyspace.
@@ -194,7 +200,14 @@ impl Call {
             Self::Run { operation, .. } => std::slice::from_ref(operation),
             Self::RunEach(operations) => operations,
             Self::Check | Self::ForgetPeers(_) | Self::AlterKeyspace { .. } | Self::SecureLogins => &[],
+            Self::FollowRepair(_) | Self::AwaitRepairs | Self::AbortRepairs => &[],
         }
+    }
+
+    /// Whether it starts, follows or ends a repair.
+    pub fn is_repair(&self) -> bool {
+        matches!(self, Self::FollowRepair(_) | Self::AwaitRepairs | Self::AbortRepairs)
+            || matches!(self.operations(), [Operation::Repair { .. }])
     }
 
     fn milestone(&self) -> Option<Milestone> {
@@ -202,6 +215,9 @@ impl Call {
             Self::AlterKeyspace { .. } => Some(Milestone::AlterKeyspace),
             Self::SecureLogins => Some(Milestone::SecureLogins),
             Self::Check | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => None,
+            Self::FollowRepair(_) | Self::AwaitRepairs | Self::AbortRepairs => None,
+            // Segments depend on tokens, which no plan knows. The step that decides on a repair has its name.
+            Self::Run { operation: Operation::Repair { .. }, .. } => None,
             Self::Run { .. } | Self::RunEach(_) => Some(self.operations().first()?.kind().milestone()),
         }
     }

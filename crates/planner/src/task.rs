@@ -29,7 +29,7 @@ pub struct Task {
     pub keyspaces: Vec<Name>,
     /// Only these tables of the one keyspace. Empty means all.
     pub tables: Vec<Name>,
-    /// How many nodes of one rack may work at once. A snapshot is taken by all at once.
+    /// How many nodes of one rack may work at once. A snapshot is taken by all at once, and a repair goes by segments.
     pub parallelism: u32,
     /// How often a node's failure is followed by another try.
     pub retries: u32,
@@ -72,7 +72,8 @@ impl Chore {
             | Course::Rebuild(_)
             | Course::Snapshot(_)
             | Course::ClearSnapshot(_)
-            | Course::Restart => None,
+            | Course::Restart
+            | Course::Release(_) => None,
         }
     }
 
@@ -85,11 +86,11 @@ impl Chore {
             Course::Snapshot(_) => Some(OperationKind::Snapshot),
             Course::ClearSnapshot(_) => Some(OperationKind::ClearSnapshot),
             Course::RemoveNode(_) => Some(OperationKind::RemoveNode),
-            Course::Restart | Course::Replace(_) => None,
+            Course::Restart | Course::Replace(_) | Course::Release(_) => None,
         }
     }
 
-    /// Whether each of a node's calls is for one keyspace, and so does not depend on the one before.
+    /// Whether each call is for one keyspace, and so does not depend on the one before.
     pub(crate) fn is_by_keyspace(&self) -> bool {
         matches!(self.course(), Course::Keyspaces(_) | Course::Repair | Course::Rebuild(_))
     }

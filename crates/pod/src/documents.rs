@@ -243,6 +243,9 @@ pub struct Roster {
     pub reserved: Vec<IpAddr>,
     /// Hosts that must never start again.
     pub retired: Vec<HostId>,
+    /// Members that must not run for now, since they would bring deleted rows back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<HostId>,
     /// Names or addresses of nodes in a ring that someone else runs.
     #[serde(default, rename = "extraSeeds")]
     pub extra_seeds: Vec<String>,
@@ -264,4 +267,10 @@ impl Roster {
     pub const SEEDS_FILE: &str = "seeds";
     /// The file beside it with each member's host ID, a space and its DNS name on a line.
     pub const MEMBERS_FILE: &str = "members";
+
+    /// Whether the node on `volume` must not start, and has to be stopped if it runs.
+    pub fn holds(&self, volume: &Volume) -> bool {
+        let role = self.cluster.as_ref().and_then(|cluster| volume.role_in(cluster));
+        role.and_then(Role::host).is_some_and(|host| self.held.contains(&host))
+    }
 }

@@ -136,6 +136,9 @@ pub fn start_rule(
     if host.is_some_and(|host| roster.retired.contains(&host)) {
         return Err("this node has left the ring");
     }
+    if roster.holds(volume) {
+        return Err("the ring has gone on without this node for too long, and it would bring deleted rows back");
+    }
     // Cassandra would take this for that member's new identity and drop its tokens. For a joiner the operator checks.
     let is_taken = roster.addresses.iter().any(|&(other, last)| last == address && Some(other) != host);
     if host.is_some() && (is_taken || roster.reserved.contains(&address)) {

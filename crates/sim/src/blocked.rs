@@ -1,7 +1,10 @@
 //! Whether a run may end Blocked, judged from the model's truth alone: each obstacle has to exist, and no safe step
 //! may be left. None of this uses the planner's reasoning.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use ringwright_planner::{
     Block, BlockReason, EncryptionChoice, HostId, Name, Replication, SYSTEM_AUTH, Slot, StorageMode, ledger::JoinPhase,
@@ -46,6 +49,15 @@ impl World {
         self.ours().filter(|(host, entry)| !entry.alive && self.wiped.contains(host))
     }
 
+    /// Whether a member may by now lack tombstones that the others are about to purge.
+    fn is_left_behind(&self, host: HostId, entry: &Entry) -> bool {
+        let tables =
+            self.nodes.ring.keyspaces.keys().filter(|name| is_users(name)).flat_map(|name| self.nodes.tables(name));
+        let grace = tables.map(|table| Duration::from_secs(table.grace.into())).min();
+        self.kube.roster.as_ref().is_some_and(|roster| roster.value.held.contains(&host))
+            && grace.is_some_and(|grace| !entry.alive && self.now() >= entry.heard.after(grace / 10 * 9))
+    }
+
     fn is_true(&self, block: &Block) -> bool {
         let (goal, ring) = (self.goal(), &self.nodes.ring);
         let is_anyone_down = ring.owners().any(|(_, entry)| !entry.alive);
@@ -77,7 +89,10 @@ impl World {
             BlockReason::UnknownMember => self
                 .ours()
                 .any(|(host, entry)| self.nodes.sites.get(&entry.slot).is_none_or(|site| site.disk.host != Some(host))),
-            BlockReason::OperationFailing => self.nodes.failing_cleanups > 0 || is_anyone_down,
+            BlockReason::OperationFailing => {
+                self.nodes.failing_cleanups > 0 || is_anyone_down || !self.nodes.repairs.bad_tokens.is_empty()
+            }
+            BlockReason::LeftBehind => self.ours().any(|(host, entry)| self.is_left_behind(host, entry)),
             BlockReason::ForeignVolume => self.nodes.sites.iter().any(|(slot, site)| match site.disk.volume {
                 Volume::Empty => false,
                 Volume::OnlyCommitLog => !self.has_claimed(slot),
@@ -116,7 +131,9 @@ impl World {
             let is_new = matches!(volume, Some(Volume::Marked(marker)) if matches!(marker.role, Role::Joining | Role::Replacing(_)));
             !is_new || self.nodes.ring.owners().any(|(_, entry)| entry.alive)
         };
-        let mut down = self.ours().filter(|(host, entry)| !entry.alive && !self.wiped.contains(host));
+        let mut down = self
+            .ours()
+            .filter(|(host, entry)| !entry.alive && !self.wiped.contains(host) && !self.is_left_behind(*host, entry));
         let (_, entry) =
             down.find(|(_, entry)| self.can_run(&entry.slot) && !is_full(&entry.slot) && has_seed(&entry.slot))?;
         Some(format!("{} could be started on its own data", entry.slot))
@@ -152,7 +169,9 @@ impl World {
             goal.refusal.is_some() || self.changes_pins() || self.changes_zone() || !self.refusing.is_empty();
         let is_unready =
             self.kube.pods.values().any(|pod| pod.value.problem.is_some() || pod.value.side_problem.is_some());
-        let is_failing = self.nodes.failing_cleanups > 0 || !self.nodes.echoed.is_empty();
+        let is_failing = self.nodes.failing_cleanups > 0
+            || !self.nodes.echoed.is_empty()
+            || !self.nodes.repairs.bad_tokens.is_empty();
         if is_refused || is_unready || is_failing || members.is_empty() || members.keys().any(|slot| !self.serves(slot))
         {
             return None;

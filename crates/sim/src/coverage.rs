@@ -122,7 +122,9 @@ impl StepKind {
             (Call::AlterKeyspace { .. }, _) => Self::AlterKeyspace,
             (Call::SecureLogins, _) => Self::SecureLogins,
             (Call::RunEach(_), Some(OperationKind::Cleanup)) => Self::Cleanup,
-            (Call::RunEach(_), Some(OperationKind::Repair)) => Self::Repair,
+            (Call::FollowRepair(_) | Call::AwaitRepairs | Call::AbortRepairs, _) | (_, Some(OperationKind::Repair)) => {
+                Self::Repair
+            }
             (_, Some(OperationKind::Decommission)) => Self::Decommission,
             (_, Some(OperationKind::RemoveNode)) => Self::RemoveNode,
             (_, Some(OperationKind::Rebuild)) => Self::Rebuild,

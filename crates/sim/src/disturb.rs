@@ -3,10 +3,11 @@
 use std::{net::IpAddr, sync::Arc};
 
 use ringwright_planner::{
-    Goal, Name, RackId, Replication, Slot, Source, Uid, observation::Write, operation::Operation, task::Task,
+    Goal, Name, RackId, Replication, Slot, Source, Uid, observation::Write, operation::Operation, repair::Table,
+    task::Task,
 };
 
-use crate::{Fault, Sim, world::TICK};
+use crate::{Fault, Sim, model::Repairs, world::TICK};
 
 impl Sim {
     /// Lets `fault` strike in the next pass, if it can.
@@ -19,7 +20,7 @@ impl Sim {
         goal.source = self.world.goal().source.clone();
         goal.source.generation += 1;
         goal.tasks.clone_from(&self.world.goal().tasks);
-        self.world.kube.goal = Arc::new(goal);
+        self.world.set_goal(goal);
         self.world.rolled_out.clear();
     }
 
@@ -28,8 +29,9 @@ impl Sim {
         let kube = &mut self.world.kube;
         goal.source = Source::new(Uid::new(format!("resource-{}", kube.clock)), self.world.nodes.now, 1);
         self.world.meddled.extend(kube.racks.keys().cloned());
-        (kube.goal, kube.racks, kube.roster, kube.budget) = (Arc::new(goal), Arc::default(), None, None);
-        for slot in Arc::clone(&kube.pods).keys() {
+        (kube.racks, kube.roster, kube.budget) = (Arc::default(), None, None);
+        self.world.set_goal(goal);
+        for slot in Arc::clone(&self.world.kube.pods).keys() {
             self.world.delete_pod(slot);
         }
     }
@@ -183,6 +185,38 @@ impl Sim {
     /// Creates or alters a keyspace, with the repair and cleanup that this takes.
     pub fn set_keyspace(&mut self, name: impl Into<Name>, replication: Replication) {
         self.world.nodes.define_keyspace(name.into(), replication);
+    }
+
+    /// Alters a keyspace and cleans it up, and repairs nothing.
+    ///
+    /// # Errors
+    /// If Cassandra would refuse.
+    pub fn alter_keyspace(&mut self, name: impl Into<Name>, replication: &Replication) -> Result<(), String> {
+        let (name, nodes) = (name.into(), &mut self.world.nodes);
+        nodes.alter(&name, replication)?;
+        nodes.ring.thinned.remove(&name);
+        nodes.ring.placements.entry(name).and_modify(|placement| placement.outdated.clear());
+        Ok(())
+    }
+
+    /// Gives a keyspace these tables, and no others. Until then it has an empty one, `rows`.
+    pub fn set_tables(&mut self, keyspace: impl Into<Name>, tables: impl IntoIterator<Item = Table>) {
+        self.world.nodes.define_tables(keyspace.into(), tables.into_iter().collect());
+    }
+
+    /// Lets a test set the hint window, and make repairs fail or hang.
+    pub fn repairs_mut(&mut self) -> &mut Repairs {
+        &mut self.world.nodes.repairs
+    }
+
+    /// Sets how many compactions the node in `slot` has yet to run.
+    pub fn set_pending_compactions(&mut self, slot: &Slot, count: u64) {
+        self.world.nodes.process_mut(slot).into_iter().for_each(|process| process.pending_compactions = count);
+    }
+
+    /// Cuts the node in `slot` off from its peers, until it restarts. It runs on, and answers the operator.
+    pub fn cut_off(&mut self, slot: &Slot) {
+        self.world.nodes.fall_silent(slot);
     }
 
     /// Makes the next `count` cleanups fail.

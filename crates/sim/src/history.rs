@@ -145,6 +145,9 @@ impl History {
         } else {
             Replication::per_datacenter(factors)
         };
+        // The repair goes on after the change, and has to meet some of the faults.
+        let (scenario, passes) =
+            if seed % 4 == 1 { (scenario.with_routine_repair(), passes + 40) } else { (scenario, passes) };
         let mut history = Self {
             scenario: scenario.with_keyspace("app", replication).with_seed(seed),
             faults: faults(random, passes),

@@ -7,7 +7,7 @@ use ringwright_pod::Start;
 
 use crate::{
     Invariant, World,
-    model::{Nodes, Phase},
+    model::{Nodes, Phase, Placement, probes},
     promises::{Verdict, ensure},
 };
 
@@ -136,6 +136,28 @@ impl World {
             Invariant::ClaimsKept,
             || "the volume of a member is gone".to_owned(),
         )
+    }
+
+    pub(crate) fn check_freshness(&self) -> Verdict {
+        let Some(record) = self.kube.ledger.as_ref().map(|ledger| &ledger.value.repairs) else { return Ok(()) };
+        let (nodes, ring) = (&self.nodes, &self.nodes.ring);
+        for (keyspace, table, replication) in
+            record.tables().filter_map(|(of, one)| Some((of, one, ring.keyspaces.get(of)?)))
+        {
+            let synced = nodes.repairs.synced.get(&(keyspace.clone(), table.clone()));
+            let said = record.repaired(keyspace, replication, table);
+            for (probe, token, said) in probes().filter_map(|(probe, token)| Some((probe, token, said(token)?))) {
+                let is_blank = |placement: &Placement| {
+                    placement.replicas[probe].iter().any(|host| placement.blank.contains(&(probe, *host)))
+                };
+                let is_blank = ring.placements.get(keyspace).is_some_and(is_blank);
+                let truth = synced.and_then(|all| all.get(&probe)).copied().filter(|_| !is_blank);
+                ensure(Some(said) <= truth, Invariant::HonestFreshness, || {
+                    format!("{keyspace}.{table} at {token:?} is recorded as {said:?}, and was repaired at {truth:?}")
+                })?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether the cluster really is what the spec asks for.

@@ -7,6 +7,7 @@ use ringwright_planner::{
     observation::{BudgetView, CallState, ClaimView, PodView, RackView},
     operation::Operation,
     precondition,
+    repair::Layout,
     step::{Action, NodeCall},
 };
 
@@ -16,9 +17,13 @@ use crate::{
     model::{Job, Process, Site},
 };
 
-/// What one operator process remembers: its calls, by serial number.
+/// What one operator process remembers.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Memory(pub BTreeMap<u64, Result<Job, String>>);
+pub(crate) struct Memory {
+    /// By serial number.
+    pub calls: BTreeMap<u64, Result<Job, String>>,
+    pub layout: Option<Arc<Layout>>,
+}
 
 impl World {
     /// The Kubernetes objects come from `view`, which may be old. The nodes always answer afresh, so far only about themselves.
@@ -43,6 +48,7 @@ impl World {
             let answers = |process: &Process| process.pod == pod.uid && Some(process.address) == pod.address;
             if let Some(site) = site.filter(|site| site.process.as_ref().is_some_and(answers)) {
                 (pod.launcher, pod.node) = (self.nodes.launcher_state(site), self.nodes.status(site));
+                pod.pending_compactions = site.process.as_ref().map(|process| process.pending_compactions);
             }
             (slot.clone(), pod)
         };
@@ -50,7 +56,7 @@ impl World {
         let answered = seen.pods.values().any(|pod| pod.node.as_ref().is_some_and(|node| node.serving));
         seen.keyspaces = answered.then(|| Arc::clone(&self.nodes.ring.keyspaces));
 
-        for (&serial, call) in &memory.0 {
+        for (&serial, call) in &memory.calls {
             let state = match call.as_ref().map(|job| (job, self.nodes.result(*job))) {
                 Ok((job, None)) if self.nodes.is_named(*job) => CallState::Following(job.to_string()),
                 Ok((_, None)) => CallState::Running,
@@ -170,9 +176,10 @@ impl World {
                 self.delete_claims(proof.slot(), |claim| claim == proof.claim());
             }
             Action::Calls(calls) => {
+                self.nodes.sends_late = late;
                 for call in calls {
                     let job = self.send(view, call);
-                    memory.0.insert(call.serial, job);
+                    memory.calls.insert(call.serial, job);
                 }
             }
             // The object has changed since it was seen.

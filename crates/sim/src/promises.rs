@@ -20,6 +20,10 @@ pub enum Invariant {
     ClaimsKept,
     /// No range returns to a node that still has its old copy, which would bring deleted rows back.
     NoResurrection,
+    /// No range is recorded as repaired later than it was, or while a new replica lacks it.
+    HonestFreshness,
+    /// No node takes part in two segments of repair at once.
+    SegmentsApart,
     /// Once logins work in a datacenter, they keep working.
     LoginsWork,
     /// No node is asked for work that its backend cannot do.
@@ -48,6 +52,8 @@ impl fmt::Display for Invariant {
             Self::OwnAddress => "no member starts at the address of another",
             Self::ClaimsKept => "no live member's claim is deleted",
             Self::NoResurrection => "no range returns to a node before its cleanup",
+            Self::HonestFreshness => "no range is reported fresher than it is",
+            Self::SegmentsApart => "no node is in two segments",
             Self::LoginsWork => "logins keep working",
             Self::SupportedWork => "no node is asked for what its backend cannot do",
             Self::Canaries => "a rollout stops at its canary count",

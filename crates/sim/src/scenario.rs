@@ -25,6 +25,8 @@ pub struct Scenario {
     pub(crate) keyspaces: Keyspaces,
     pub(crate) load: u64,
     pub(crate) seed: u64,
+    pub(crate) routine_repair: bool,
+    pub(crate) tokens: Option<usize>,
     pub(crate) invariants: Vec<(String, Arc<Check>)>,
     pub(crate) planner: Arc<Planner>,
 }
@@ -38,6 +40,8 @@ impl Scenario {
             keyspaces: Keyspaces::new(),
             load: 0,
             seed: 0,
+            routine_repair: false,
+            tokens: None,
             invariants: Vec::new(),
             planner: Arc::new(decide),
         }
@@ -77,6 +81,21 @@ impl Scenario {
     #[must_use]
     pub fn with_seed(mut self, seed: u64) -> Self {
         self.seed = seed;
+        self
+    }
+
+    /// Gives each node this many tokens. The default is 4.
+    #[must_use]
+    pub fn with_tokens(mut self, tokens: usize) -> Self {
+        self.tokens = Some(tokens.max(1));
+        self
+    }
+
+    /// Has the operator also repair unasked and hold members that stay away, as far as the goal asks for that. Nothing
+    /// has been repaired at the start. Without this, only the change itself is run, with the repairs that it owes.
+    #[must_use]
+    pub fn with_routine_repair(mut self) -> Self {
+        self.routine_repair = true;
         self
     }
 

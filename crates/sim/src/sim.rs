@@ -1,8 +1,11 @@
 //! One run: the planner and the model take turns, and every turn is checked.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
-use ringwright_planner::{Block, Decision, Ledger, Next, Observation, Step, look, step::Action};
+use ringwright_planner::{
+    Block, Decision, Ledger, Milestone, Next, Observation, RepairReport, Slot, Step, look, repair::Layout,
+    repair_report, step::Action,
+};
 
 use crate::{
     Failure, Fault, Injection, Invariant, Outcome, PlannedStep, Scenario, StepKind, World, blindness::Blindness,
@@ -36,6 +39,10 @@ pub struct Sim {
     /// Whether the last pass found nothing to do, with nothing under way.
     at_rest: bool,
     waiting_for: Option<String>,
+    /// While time is let go by, how much does at each wait.
+    stride: Option<Duration>,
+    /// The version of the ledger whose record of repairs was last compared with the truth.
+    checked: Option<u64>,
 }
 
 impl Sim {
@@ -55,6 +62,8 @@ impl Sim {
             idle_waits: 0,
             at_rest: false,
             waiting_for: None,
+            stride: None,
+            checked: None,
         }
     }
 
@@ -71,6 +80,28 @@ impl Sim {
     /// The run so far, with the blocks of the latest pass.
     pub fn outcome(&self) -> &Outcome {
         &self.outcome
+    }
+
+    /// What the status would say of repair.
+    pub fn repair_report(&self) -> Option<RepairReport> {
+        let (_, mut seen) = self.look();
+        seen.layout = seen.layout.take().or_else(|| Layout::of(&seen, vec![self.world.nodes.catalog()]));
+        repair_report(self.world.goal(), self.ledger()?, &seen)
+    }
+
+    /// Lets `span` go by, with the operator looking after each `stride` of it.
+    ///
+    /// # Errors
+    /// If an invariant is broken.
+    pub fn pass_time(&mut self, span: Duration, stride: Duration) -> Result<(), Failure> {
+        let end = self.world.now().after(span);
+        self.stride = Some(stride);
+        let mut verdict = Ok(());
+        while verdict.is_ok() && self.world.now() < end {
+            verdict = self.pass();
+        }
+        self.stride = None;
+        verdict.map_err(|broken| self.failure(broken))
     }
 
     /// Runs until `reached` holds.
@@ -128,15 +159,29 @@ impl Sim {
         self.trace.push_back(format!("{:>4}  {what}", self.outcome.passes.len()));
     }
 
-    fn check(&self) -> Verdict {
+    fn check(&mut self) -> Verdict {
         self.world.check()?;
+        let version = crate::kube::version(self.world.kube.ledger.as_ref());
+        if std::mem::replace(&mut self.checked, version) != version {
+            self.world.check_freshness()?;
+        }
         self.scenario
             .invariants
             .iter()
             .try_for_each(|(name, holds)| holds(&self.world).map_err(|why| (Invariant::Custom(name.clone()), why)))
     }
 
-    fn decide(&self, view: &Kube, seen: &mut Observation) -> Decision {
+    fn decide(&mut self, view: &Kube, seen: &mut Observation) -> Decision {
+        let decision = self.decide_with_views(view, seen);
+        if !look::wants_layout(&view.goal, view.ledger.as_ref().map(|one| &*one.value), seen, &decision) {
+            return decision;
+        }
+        seen.layout = Layout::of(seen, vec![self.world.nodes.catalog()]);
+        self.memory.layout = seen.layout.clone().and_then(Result::ok);
+        self.decide_with_views(view, seen)
+    }
+
+    fn decide_with_views(&self, view: &Kube, seen: &mut Observation) -> Decision {
         let decide = |seen: &_| (self.scenario.planner)(&view.goal, view.ledger.as_ref().map(|one| &*one.value), seen);
         let decision = decide(seen);
         if decision.next != Next::Survey {
@@ -157,13 +202,14 @@ impl Sim {
         self.world.read_views(&mut seen, |slot| viewers.contains(slot));
         self.blindness.iter().for_each(|blind| blind.distort_answers(&mut seen));
         seen.surveyed = look::is_survey(&viewers, &seen);
+        seen.layout = self.memory.layout.clone().filter(|layout| layout.fits(&seen)).map(Ok);
         (view, seen)
     }
 
     /// Like the engine, it takes a new look unless the last one serves, and goes on past a write that is refused.
     fn look_and_decide(&mut self) -> (Kube, Observation, Decision) {
         if let Some((view, mut seen)) = self.last_look.take() {
-            let decision = self.decide(&view, &mut seen);
+            let decision = self.decide_with_views(&view, &mut seen);
             if matches!(&decision.next, Next::Act(step) if step.needs_no_look && self.refusal(step).is_none()) {
                 return (view, seen, decision);
             }
@@ -203,6 +249,7 @@ impl Sim {
         let view_is_stopped = view.goal.stopped;
         self.outcome.blocked = decision.blocked;
         self.waiting_for = None;
+        let is_aside = matches!(&decision.next, Next::Act(step) if step.for_task && view.goal.tasks.is_empty());
         let acted = match decision.next {
             Next::Act(step) => {
                 let kept = (!self.hurried && seen.refused.is_empty() && seen.follow(&step)).then(|| view.clone());
@@ -237,8 +284,13 @@ impl Sim {
 
         // The world moves while the operator waits, and now and then between two of its steps too.
         let mut busy = true;
+        let is_repairing = is_aside || self.ledger().is_some_and(|ledger| !ledger.repairs.segments.is_empty());
         if !acted || (number % 3 == 2 && !self.hurried) {
-            let pause = if acted || was_disturbed { TICK } else { TICK * (1 << self.idle_waits.saturating_sub(1)) };
+            let pause = match self.stride.filter(|_| !acted) {
+                Some(stride) => stride,
+                None if acted || was_disturbed || is_repairing => TICK,
+                None => TICK * (1 << self.idle_waits.saturating_sub(1).min(IDLE_WAITS)),
+            };
             busy = self.world.advance(pause);
             self.check()?;
         }
@@ -246,25 +298,31 @@ impl Sim {
         while self.hurried && busy && patience > 0 {
             (busy, patience) = (self.world.advance(TICK), patience - 1);
         }
-        self.idle_waits = if acted || busy || was_disturbed { 0 } else { self.idle_waits + 1 };
-        self.at_rest = self.idle_waits >= if self.waiting_for.is_some() { IDLE_WAITS } else { 2 };
+        // Routine repair falls due again and again, so it must not keep an endless wait from being seen as one.
+        self.idle_waits = match (is_repairing, acted || busy || was_disturbed) {
+            (true, _) => self.idle_waits,
+            (false, true) => 0,
+            (false, false) => self.idle_waits + 1,
+        };
+        self.at_rest = !is_repairing && self.idle_waits >= if self.waiting_for.is_some() { IDLE_WAITS } else { 2 };
         if self.hurried { self.check() } else { Ok(()) }
     }
 
     /// Returns whether anything was stored.
     fn take(&mut self, view: Kube, step: Step, due: &[Injection], kind: StepKind) -> bool {
         let Step { ledger, action, reason, milestones, .. } = step;
-        self.memory.0.retain(|serial, _| ledger.pending.attempts().any(|(_, attempt)| attempt.call == *serial));
+        self.memory.calls.retain(|serial, _| ledger.pending.attempts().any(|(_, attempt)| attempt.call == *serial));
         if !self.world.store(&view, ledger) {
             return false;
         }
         let Some(action) = action else {
             self.tell(&reason);
+            self.note_steps(milestones, &reason);
             return true;
         };
         let cut_short = due.iter().find(|one| matches!(one.fault, Fault::CrashMidStep | Fault::LateStep));
         if let Some(Injection { fault, pass, seed }) = cut_short.copied() {
-            self.memory.0.clear();
+            self.memory = Memory::default();
             self.outcome.coverage.note(fault, kind);
             self.tell(&format!(
                 "FAULT: the operator {} before this: {reason}",
@@ -282,15 +340,19 @@ impl Sim {
         if let Action::Calls(calls) = &action
             && due.iter().any(|one| one.fault == Fault::LostReply)
         {
-            self.memory.0.extend(calls.first().map(|call| (call.serial, Err("timed out".to_owned()))));
+            self.memory.calls.extend(calls.first().map(|call| (call.serial, Err("timed out".to_owned()))));
             self.outcome.coverage.note(Fault::LostReply, kind);
             self.tell("FAULT: the reply is lost");
         }
+        self.note_steps(milestones, &reason);
+        true
+    }
+
+    fn note_steps(&mut self, milestones: Vec<(Milestone, Slot)>, reason: &str) {
         let wave = self.outcome.steps.last().map_or(1, |last| last.wave + 1);
         let steps =
-            milestones.into_iter().map(|(action, slot)| PlannedStep { action, slot, wave, reason: reason.clone() });
+            milestones.into_iter().map(|(action, slot)| PlannedStep { action, slot, wave, reason: reason.to_owned() });
         self.outcome.steps.extend(steps);
-        true
     }
 
     fn send_late_actions(&mut self, number: usize) -> Verdict {

@@ -133,10 +133,12 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     let mut goal = (*scenario.goal).clone();
     goal.source = ledger.map_or_else(|| Source::new(Uid::new("cluster"), EPOCH, 0), |ledger| ledger.source.clone());
     goal.source.generation += 1;
-    let mut world = World::new(goal, seen.now, scenario.seed);
+    let mut world = World::new(goal.clone(), seen.now, scenario.seed);
+    (world.routine_repair, world.nodes.ring.tokens_per_node) = (scenario.routine_repair, scenario.tokens);
+    world.set_goal(goal);
     scenario.goal.tasks.iter().for_each(|task| world.note_request(task));
     let kube = &mut world.kube;
-    kube.ledger = ledger.map(|ledger| kube.stamp(Arc::new(ledger.clone())));
+    kube.ledger = ledger.map(|ledger| kube.stamp(Arc::new(without_repairs(ledger))));
     kube.roster = seen.roster.clone().map(|roster| kube.stamp(roster));
     kube.budget = seen.budget.map(|budget| kube.stamp(budget.min_available));
     kube.claims = Arc::new(seen.claims.clone());
@@ -175,6 +177,14 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     keyspaces.into_iter().for_each(|(name, replication)| world.nodes.define_keyspace(name, replication));
     world.nodes.spread_gossip();
     world
+}
+
+/// The model has tokens and tables of its own, of which a real record says nothing.
+fn without_repairs(ledger: &Ledger) -> Ledger {
+    let mut ledger = ledger.clone();
+    ledger.repairs = Default::default();
+    ledger.pending.retain(|work| !work.kind.is_segments());
+    ledger
 }
 
 fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Option<&PodView>) {
@@ -242,6 +252,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             series: pod.series,
             restored_at: None,
             removal: None,
+            pending_compactions: 0,
         })
     });
     world.nodes.sites.insert(slot.clone(), Site { disk, process });

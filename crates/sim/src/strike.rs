@@ -10,6 +10,7 @@ use crate::{
     Fault, Sim,
     blindness::{Blind, Blindness},
     model::Phase,
+    operator::Memory,
     world::TICK,
 };
 
@@ -38,7 +39,7 @@ impl Sim {
             }
             Fault::CrashMidStep | Fault::LostReply | Fault::LateStep => None,
             Fault::Crash => {
-                self.memory.0.clear();
+                self.memory = Memory::default();
                 Some("the operator restarts".to_owned())
             }
             Fault::StaleView => {

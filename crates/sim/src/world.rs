@@ -15,7 +15,10 @@ use ringwright_planner::{
 };
 use ringwright_pod::{COMMIT_LOG_VOLUME, DATA_VOLUME, Volume};
 
-use crate::{kube::Kube, model::Nodes};
+use crate::{
+    kube::Kube,
+    model::{Nodes, Repairs},
+};
 
 pub(crate) const TICK: Duration = Duration::from_secs(1);
 /// The size of a volume for which the goal states none.
@@ -54,6 +57,8 @@ pub struct World {
     pub(crate) foreign_outages: BTreeMap<HostId, Timestamp>,
     /// The tasks that have been reported as finished.
     pub(crate) reports: BTreeMap<Name, TaskRun>,
+    /// Whether the goals that are set keep their policy for repair.
+    pub(crate) routine_repair: bool,
     /// The clock of the API server when its controllers last found nothing to do.
     quiet_at: Option<u64>,
 }
@@ -77,8 +82,16 @@ impl World {
             rolled_out: BTreeSet::new(),
             foreign_outages: BTreeMap::new(),
             reports: BTreeMap::new(),
+            routine_repair: false,
             quiet_at: None,
         }
+    }
+
+    pub(crate) fn set_goal(&mut self, mut goal: Goal) {
+        if !self.routine_repair {
+            (goal.repair.enabled, goal.repair.grace_floor) = (Some(false), u32::MAX);
+        }
+        self.kube.goal = Arc::new(goal);
     }
 
     /// The spec as it stands.
@@ -141,9 +154,14 @@ impl World {
         self.reports.get(name)
     }
 
-    /// The operations of tasks, rebuilds and removals that nodes have run to their end.
+    /// The operations of tasks, rebuilds and removals that nodes have run to their end, apart from repairs.
     pub fn work_done(&self) -> &[(Slot, Operation)] {
         &self.nodes.work_done
+    }
+
+    /// The repairs that run, and those that have succeeded.
+    pub fn repairs(&self) -> &Repairs {
+        &self.nodes.repairs
     }
 
     /// The size of the data volume in `slot`.

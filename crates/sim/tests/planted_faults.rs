@@ -11,7 +11,7 @@ use ringwright_sim::{
     planner::{
         Backend, Decision, Encryption, Goal, Ledger, Next, Observation, Replication, decide,
         ledger::{Change, Decommission, DecommissionPhase, Join, JoinPhase, WorkKind},
-        observation::{Mode, NodeStatus, PeerState},
+        observation::{CallState, Mode, NodeStatus, PeerState},
         step::{Action, Call},
         task::{Chore, Task},
     },
@@ -321,4 +321,19 @@ fn requiring_tls_with_no_stage_between() {
     goal.encryption = Encryption::Required;
     let hasty = Scenario::new(goal).starting_from(sized(3)).with_planner(planted(lie, slip));
     assert_eq!(hasty.run(&[]).err().map(|failure| failure.invariant), Some(Invariant::OneRing));
+}
+
+#[test]
+fn counting_a_segment_whose_outcome_was_lost() {
+    let lie: Lie = |ledger, seen| {
+        let lost = ledger.pending.attempts().filter(|(work, _)| work.kind == WorkKind::Segment);
+        lost.for_each(|(_, attempt)| _ = seen.calls.entry(attempt.call).or_insert(CallState::Succeeded));
+    };
+    is_caught(&resize(3, 3).with_routine_repair(), lie, STEADY, Invariant::HonestFreshness);
+}
+
+#[test]
+fn freeing_the_replicas_of_a_segment_whose_outcome_was_lost() {
+    let lie: Lie = |ledger, seen| ledger.repairs.segments.retain(|_| !seen.calls.is_empty());
+    is_caught(&resize(3, 3).with_routine_repair(), lie, STEADY, Invariant::SegmentsApart);
 }

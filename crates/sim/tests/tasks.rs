@@ -8,7 +8,6 @@ use ringwright_sim::{
     planner::{
         BlockReason, DatacenterGoal, Replication,
         observation::PeerState,
-        operation::Operation,
         task::{Chore, Task},
     },
 };
@@ -41,29 +40,17 @@ fn heavy_tasks_run_in_order_and_one_node_at_a_time() -> Test {
 
 #[test]
 fn parallel_work_stays_within_one_rack() -> Test {
-    let mut repair = task("repair", Chore::Repair);
-    repair.parallelism = 8;
-    let (mut sim, mut most) = (running(zones(6).with_task(repair)).start(), 0);
+    let mut scrub = task("scrub", Chore::Scrub);
+    scrub.parallelism = 8;
+    let (mut sim, mut most) = (running(zones(6).with_task(scrub)).start(), 0);
     sim.run_until(|sim| {
         let nodes = sim.ledger().into_iter().flat_map(|ledger| &ledger.tasks).flat_map(|run| &run.nodes);
         let busy: Vec<_> = nodes.filter(|node| node.began.is_some() && node.ended.is_none()).collect();
         assert!(busy.iter().all(|node| node.slot.rack == busy[0].slot.rack));
         most = most.max(busy.len());
-        succeeded(sim, "repair") == Some(true)
+        succeeded(sim, "scrub") == Some(true)
     })?;
     assert_eq!(most, 2);
-    Ok(())
-}
-
-#[test]
-fn only_a_repair_of_every_member_keeps_to_primary_ranges() -> Test {
-    for (rack, expected) in [(None, true), (Some("a".into()), false)] {
-        let mut repair = task("repair", Chore::Repair);
-        repair.rack = rack;
-        let mut sim = running(zones(3).with_task(repair)).start();
-        settles_at(&mut sim, 3)?;
-        assert!(matches!(sim.world().work_done()[0].1, Operation::Repair { primary, .. } if primary == expected));
-    }
     Ok(())
 }
 
@@ -72,7 +59,7 @@ fn a_task_and_a_topology_change_wait_for_each_other() -> Test {
     let mut sim = resize(3, 4).start();
     sim.run_until(is(PeerState::Joining, 3))?;
     sim.submit(task("repair", Chore::Repair));
-    sim.run_until(|sim| !sim.world().work_done().is_empty())?;
+    sim.run_until(|sim| !segments(sim).is_empty())?;
     assert_eq!(sim.world().members().len(), 4);
     sim.edit(sized(3));
     sim.run_until(is(PeerState::Leaving, 3))?;
@@ -105,20 +92,12 @@ fn retries_are_bounded_and_one_nodes_failure_stops_no_other() -> Test {
 }
 
 #[test]
-fn after_a_crash_a_named_job_is_followed_and_any_other_is_run_again() -> Test {
-    for (chore, runs) in [(Chore::Repair, 1), (Chore::Scrub, 2)] {
-        let named = chore == Chore::Repair;
-        let mut sim = running(sized(1).with_task(task("task", chore))).start();
-        sim.run_until(|sim| sim.ledger().is_some_and(|ledger| ledger.tasks.len() == 1))?;
-        if named {
-            sim.run_until(|sim| {
-                sim.ledger().is_some_and(|ledger| ledger.pending.attempts().any(|(_, one)| one.job.is_some()))
-            })?;
-        }
-        sim.inject(Fault::Crash, 0);
-        settles_at(&mut sim, 1)?;
-        assert_eq!((succeeded(&sim, "task"), work(&sim).len()), (Some(true), runs));
-    }
+fn after_a_crash_work_that_has_no_name_is_run_again() -> Test {
+    let mut sim = running(sized(1).with_task(task("task", Chore::Scrub))).start();
+    sim.run_until(|sim| sim.ledger().is_some_and(|ledger| ledger.tasks.len() == 1))?;
+    sim.inject(Fault::Crash, 0);
+    settles_at(&mut sim, 1)?;
+    assert_eq!((succeeded(&sim, "task"), work(&sim).len()), (Some(true), 2));
     Ok(())
 }
 
@@ -194,15 +173,15 @@ fn tasks_end_under_every_fault() -> Test {
 
 #[test]
 fn a_keyspace_that_keeps_failing_does_not_cost_the_others_their_turn() -> Test {
-    let mut both = task("repair", Chore::Repair);
+    let mut both = task("scrub", Chore::Scrub);
     both.keyspaces.push("system_auth".into());
     let mut sim = running(sized(1).with_task(both)).start();
     sim.fail_work(&pod(0), 4);
     settles_at(&mut sim, 1)?;
     assert!(
         work(&sim).len() == 1
-            && succeeded(&sim, "repair") == Some(false)
-            && message(&sim, "repair").contains("in assumed")
+            && succeeded(&sim, "scrub") == Some(false)
+            && message(&sim, "scrub").contains("in assumed")
     );
     Ok(())
 }

@@ -186,6 +186,12 @@ impl Timestamp {
     pub fn after(self, delay: Duration) -> Self {
         Self(self.0.saturating_add(u64::try_from(delay.as_millis()).unwrap_or(u64::MAX)))
     }
+
+    /// The moment `delay` earlier.
+    #[must_use]
+    pub fn before(self, delay: Duration) -> Self {
+        Self(self.0.saturating_sub(Self(0).after(delay).0))
+    }
 }
 
 impl From<std::time::SystemTime> for Timestamp {

@@ -36,6 +36,7 @@ use crate::{
 mod gate;
 
 const POLL: Duration = Duration::from_millis(100);
+const ROSTER_POLL: Duration = Duration::from_secs(2);
 /// Long enough for the operator to learn that Cassandra has gone, in case a side container keeps the pod alive.
 const LAST_WORD: Duration = Duration::from_secs(20);
 /// A drain waits for start-up to end, and a bootstrap can take hours.
@@ -161,6 +162,7 @@ impl Launcher<'_> {
         mut reloader: Option<Reloader>,
     ) -> Result<ExitCode> {
         let (mut told_to_stop, mut grace, mut has_served): (Option<Instant>, _, _) = (None, None, false);
+        let mut roster_read = Instant::now();
         loop {
             if let Some(status) = cassandra.ended()? {
                 if told_to_stop.is_some() && self.pod.config.side_containers {
@@ -188,6 +190,14 @@ impl Launcher<'_> {
             if let Err(error) = self.obey(pod::ticket().as_ref()).and(self.follow_certificates(reloader.as_mut())) {
                 eprintln!("ringwright-launcher: {error:#}");
                 std::thread::sleep(POLL * 20);
+            }
+            if roster_read.elapsed() > ROSTER_POLL {
+                roster_read = Instant::now();
+                // A drain would need a JVM that may be frozen. The commit log has its writes.
+                if pod::roster().is_ok_and(|roster| roster.holds(&self.state.volume)) {
+                    cassandra.kill()?;
+                    bail!("the ring has gone on without this node for too long, so it is stopped");
+                }
             }
             let joining = matches!(&self.state.volume, Volume::Marked(marker) if marker.role.host().is_none());
             if joining && join.as_mut().is_some_and(|join| join.has_failed(self.pod.address)) {

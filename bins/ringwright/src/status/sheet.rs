@@ -1,6 +1,6 @@
 //! What is shown of one cluster, and the part of it that the resources alone tell. This is the shape of `-o json`.
 
-use ringwright_api::{CassandraCluster, CassandraTask, MemberStatus, TaskOperation, TaskPhase};
+use ringwright_api::{CassandraCluster, CassandraTask, MemberStatus, RepairStatus, TaskOperation, TaskPhase};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -20,6 +20,7 @@ pub struct Sheet {
     /// The ports that are open to strangers.
     pub exposed: Vec<String>,
     pub blocked: Vec<Block>,
+    pub repair: Option<RepairStatus>,
     pub tasks: Vec<Task>,
     /// `None` is unknown, here and below.
     pub streams: Option<Vec<Stream>>,
@@ -108,6 +109,7 @@ impl Sheet {
             degraded_since: holding("Degraded").map(|degraded| degraded.last_transition_time.0.to_string()),
             exposed: holding("Exposed").iter().flat_map(|exposed| exposed.message.lines()).map(str::to_owned).collect(),
             blocked: blocked.into_iter().collect(),
+            repair: status.repair.clone(),
             tasks: tasks.iter().map(task).collect(),
             streams: None,
             next: None,

@@ -1,6 +1,7 @@
 //! A sheet as text for people. It is all ASCII but for what others wrote, so any console shows it.
 
 use indicatif::BinaryBytes;
+use ringwright_api::{RepairDeadline, RepairStatus};
 
 use super::sheet::{Node, Sheet, Step, Stream, Task};
 use crate::{inert, plan::table};
@@ -26,6 +27,7 @@ pub fn render(sheet: &Sheet) -> String {
         labelled("Exposed:", sheet.exposed.clone()),
         labelled("Now:", sheet.step.clone()),
         labelled("Streaming:", sheet.streams.iter().flatten().map(stream)),
+        labelled("Repair:", sheet.repair.iter().flat_map(repair)),
         labelled("Tasks:", sheet.tasks.iter().map(task)),
         labelled("Next:", steps(sheet.next.as_deref().unwrap_or_default())),
     ];
@@ -57,6 +59,24 @@ fn stream(Stream { operation, bytes, total_bytes, from, to }: &Stream) -> String
     });
     let (bytes, total) = (BinaryBytes(*bytes), BinaryBytes(*total_bytes));
     format!("{operation}{}\n[{bar:-<BAR_WIDTH$}] {percent}%, {bytes} of {total}", ends.concat())
+}
+
+fn repair(RepairStatus { state, message, percent, tables, nearest, .. }: &RepairStatus) -> Vec<String> {
+    let counts = [
+        (tables.fresh, "fresh"),
+        (tables.due, "due"),
+        (tables.never_repaired, "never repaired"),
+        (tables.excluded, "excluded"),
+    ];
+    let counts: Vec<_> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();
+    let tables =
+        (!counts.is_empty()).then(|| format!("{percent}% of the ranges are fresh; tables: {}", counts.join(", ")));
+    let nearest = nearest.as_ref().map(|RepairDeadline { table, repaired_at, deadline, .. }| {
+        let last = repaired_at.as_ref().map_or("never repaired in full".to_owned(), |at| format!("repaired {}", at.0));
+        format!("nearest deadline: {table} at {}, {last}", deadline.0)
+    });
+    [format!("{state}: {message}")].into_iter().chain(tables).chain(nearest).collect()
 }
 
 fn task(Task { name, operation, phase, message }: &Task) -> String {
@@ -92,6 +112,19 @@ fn datacenter(nodes: &[Node], has_view: bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn repair_tells_never_repaired_from_excluded_and_fresh() {
+        let status = serde_json::json!({"state": "Repairing", "message": "at work", "percent": 40,
+            "tables": {"fresh": 2, "due": 0, "neverRepaired": 1, "excluded": 3},
+            "nearest": {"table": "shop.orders", "gcGraceSeconds": 864_000, "deadline": "2027-01-10T00:00:00Z"}});
+        let expected = [
+            "Repairing: at work",
+            "40% of the ranges are fresh; tables: 2 fresh, 1 never repaired, 3 excluded",
+            "nearest deadline: shop.orders at 2027-01-10T00:00:00Z, never repaired in full",
+        ];
+        assert_eq!(repair(&serde_json::from_value(status).unwrap()), expected);
+    }
 
     #[test]
     fn the_bar_fills_with_the_bytes_and_is_full_only_at_the_end() {

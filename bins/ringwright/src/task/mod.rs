@@ -52,7 +52,7 @@ pub struct Args {
     /// Only racks of this name.
     #[arg(long)]
     rack: Option<String>,
-    /// Only this pod; it can be repeated. For removenode and replace, the one member to give up.
+    /// Only this pod; it can be repeated. For removenode, replace and release, the one member.
     #[arg(long)]
     pod: Vec<String>,
     /// Only this keyspace; it can be repeated.
@@ -73,10 +73,10 @@ pub struct Args {
     /// For snapshot and clearsnapshot, the snapshot's name.
     #[arg(long, value_name = "NAME")]
     snapshot_name: Option<String>,
-    /// For removenode and replace, the member to give up.
+    /// For removenode, replace and release, the member.
     #[arg(long, conflicts_with_all = ["pod", "address"])]
     host_id: Option<String>,
-    /// For removenode and replace, the last address of the member to give up.
+    /// For those too, the last address of the member.
     #[arg(long)]
     address: Option<IpAddr>,
     /// For replace, go ahead even if that member may hold the only copy of some data.
@@ -94,7 +94,8 @@ pub struct Args {
 
 impl Args {
     fn names_a_member(&self) -> bool {
-        matches!(self.operation, TaskOperation::RemoveNode | TaskOperation::Replace) && self.host_id.is_none()
+        matches!(self.operation, TaskOperation::RemoveNode | TaskOperation::Replace | TaskOperation::Release)
+            && self.host_id.is_none()
     }
 
     /// `cluster` is needed to find the host in a pod or at an address.
@@ -107,7 +108,7 @@ impl Args {
         (spec.source_datacenter, spec.snapshot_name) = (self.source_datacenter.clone(), self.snapshot_name.clone());
         spec.accept_data_loss = self.accept_data_loss.then_some(true);
         if self.names_a_member() {
-            anyhow::ensure!(self.pod.len() <= 1, "{} gives up one member; name one pod", self.operation);
+            anyhow::ensure!(self.pod.len() <= 1, "{} is about one member; name one pod", self.operation);
             anyhow::ensure!(
                 !self.pod.is_empty() || self.address.is_some(),
                 "name the member with --host-id, --pod or --address"
@@ -122,7 +123,7 @@ impl Args {
                 .map_err(anyhow::Error::msg)?;
             (spec.host_id, spec.pods) = (Some(host.to_string()), None);
         } else {
-            anyhow::ensure!(self.address.is_none(), "only removenode and replace take --address");
+            anyhow::ensure!(self.address.is_none(), "only removenode, replace and release take --address");
         }
         let now = k8s_openapi::jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f");
         let name = self.name.clone().unwrap_or_else(|| format!("{}-{}-{now}", self.cluster, self.operation));

@@ -2,6 +2,7 @@
 
 mod access;
 mod changes;
+mod repair;
 mod storage;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use serde_json::{Map, Value};
 pub use self::{
     access::{Authentication, Management, Prometheus, Sidecar, Tls},
     changes::{Keyspace, Parallelism, Rollout, Upgrade},
+    repair::Repair,
     storage::{ClaimSettings, Storage, Volume, WhenDeleted},
 };
 use ringwright_planner::Backend;
@@ -91,6 +93,9 @@ pub struct CassandraClusterSpec {
     /// How an edit reaches the pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// The repair that runs by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Repair>,
     /// How an upgrade from 4.1 ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<Upgrade>,

@@ -70,7 +70,7 @@ pub struct CassandraTaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(length(max = 222)))]
     pub tables: Option<Vec<String>>,
-    /// How many nodes of one rack may work at once. The default is 1.
+    /// How many nodes of one rack may work at once. The default is 1. A repair goes by segments instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 64))]
     pub parallelism: Option<i32>,
@@ -86,7 +86,7 @@ pub struct CassandraTaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 200))]
     pub snapshot_name: Option<String>,
-    /// For removenode and replace, the member to give up, as in the cluster's `status.members`.
+    /// For removenode, replace and release, the member, as in the cluster's `status.members`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 36, max = 36))]
     pub host_id: Option<String>,

@@ -22,11 +22,11 @@ pub(crate) static TASK_SCHEMA: LazyLock<serde_json::Value> = LazyLock::new(schem
 impl CassandraTaskSpec {
     pub(crate) fn check(&self, path: &Path, problems: &mut Problems) {
         let operation = self.operation;
-        let gives_up = matches!(operation, Op::RemoveNode | Op::Replace);
-        let on_data = !gives_up && operation != Op::Restart;
+        let on_host = matches!(operation, Op::RemoveNode | Op::Replace | Op::Release);
+        let on_data = !on_host && operation != Op::Restart;
         // Whether each field is there, may be, and has to be.
         let fields = [
-            ("hostId", self.host_id.is_some(), gives_up, gives_up),
+            ("hostId", self.host_id.is_some(), on_host, on_host),
             ("acceptDataLoss", self.accept_data_loss.is_some(), operation == Op::Replace, false),
             ("sourceDatacenter", self.source_datacenter.is_some(), operation == Op::Rebuild, operation == Op::Rebuild),
             (
@@ -35,9 +35,9 @@ impl CassandraTaskSpec {
                 matches!(operation, Op::Snapshot | Op::ClearSnapshot),
                 operation == Op::ClearSnapshot,
             ),
-            ("datacenter", self.datacenter.is_some(), !gives_up, false),
-            ("rack", self.rack.is_some(), !gives_up, false),
-            ("pods", self.pods.is_some(), !gives_up, false),
+            ("datacenter", self.datacenter.is_some(), !on_host, false),
+            ("rack", self.rack.is_some(), !on_host, false),
+            ("pods", self.pods.is_some(), !on_host, false),
             ("keyspaces", self.keyspaces.is_some(), on_data, false),
             ("tables", self.tables.is_some(), on_data && !matches!(operation, Op::Rebuild | Op::ClearSnapshot), false),
             ("parallelism", self.parallelism.is_some(), on_data, false),

@@ -104,6 +104,10 @@ impl CassandraCluster {
             problems.add(root.at("spec.version"), message);
         }
         self.check_changes(problems);
+        for (index, name) in spec.repair.iter().flat_map(|repair| repair.exclude.iter().flatten()).enumerate() {
+            let path = root.at("spec.repair.exclude").item(index);
+            name.splitn(2, '.').for_each(|part| check_identifier(part, path.clone(), problems));
+        }
         self.check_image(problems);
         self.check_access(problems);
         if spec.defaults.storage.as_ref().is_none_or(|storage| storage.claim.size.is_none()) {

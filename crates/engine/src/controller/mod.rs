@@ -163,7 +163,7 @@ async fn serve(
         tokio::select! {
             () = edited => {}
             Ok(()) = cached.changed() => memory.note_progress(),
-            () = memory.calls.ended() => memory.note_progress(),
+            () = memory.calls.news() => memory.note_progress(),
             () = tokio::time::sleep(pause) => {}
         }
     }

@@ -46,6 +46,9 @@ impl<'a> Pass<'a> {
         // During a change of backend, only what both can do.
         let backends = self.keyring.pods.values().map(|pod| pod.backend);
         let mut goal = backends.fold(self.memory.goal(self.cluster), Goal::with_backend);
+        if self.keyring.pods.values().any(|pod| !pod.door && !OperationKind::Repair.runs_on(pod.backend)) {
+            goal.unsupported.push(OperationKind::Repair);
+        }
         if let Some(able) = self.context.backends.custom().map(|nodes| nodes.capabilities().operations) {
             goal.unsupported = OperationKind::ALL.iter().copied().filter(|kind| !able.contains(kind)).collect();
             goal.backends.clear();

@@ -1,18 +1,21 @@
 //! Adds the answers of launchers and nodes to what the planner reads.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use ringwright_api::names::Names;
-use ringwright_node::{Launchers, NodeClient, Target};
+use ringwright_node::{Launchers, NodeClient, Target, cql::Cql};
 use ringwright_planner::{
-    Ledger, Observation, Slot, look,
+    Backend, Ledger, Observation, Slot, look,
     observation::{PodView, Ring},
+    repair::Layout,
 };
 
 use crate::{backends::Backends, error::one_line, pass::Pass, secrets::Keyring};
 
 pub(crate) const CONCURRENT_CALLS: usize = 64;
+/// A pass has other work to get to.
+const LAYOUT_DEADLINE: Duration = Duration::from_secs(20);
 
 /// Asks the launchers and nodes of one cluster.
 pub(crate) struct Reader<'a> {
@@ -70,6 +73,32 @@ impl Reader<'_> {
     pub async fn survey(&self, seen: &mut Observation) {
         self.read_rings(seen, |_| true).await;
         seen.surveyed = true;
+    }
+
+    /// The client for a node's repairs. Behind every door there is Jolokia, which can do all that they need.
+    pub fn repairer<'c>(&'c self, node: &Target, own: &'c Arc<dyn NodeClient>) -> &'c Arc<dyn NodeClient> {
+        if node.door { self.backends.get(Backend::Jolokia) } else { own }
+    }
+
+    pub async fn count_compactions(&self, seen: &mut Observation) {
+        let answering = seen.pods.iter_mut().filter(|(_, pod)| pod.node.is_some());
+        let questions: Vec<_> = answering
+            .map(|(slot, pod)| async move {
+                let Some((node, own)) = self.target(slot, pod) else { return };
+                pod.pending_compactions = self.repairer(&node, own).pending_compactions(&node).await.ok();
+            })
+            .collect();
+        futures::stream::iter(questions).buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;
+    }
+
+    pub async fn read_layout(&self, seen: &mut Observation) {
+        let sources = look::layout_sources(seen).into_iter().filter_map(|(slot, pod)| self.target(slot, pod));
+        let reads: Vec<_> = sources.map(|(node, _)| async move { Cql::new().catalog(&node).await }).collect();
+        seen.layout = match tokio::time::timeout(LAYOUT_DEADLINE, futures::future::try_join_all(reads)).await {
+            Ok(Ok(catalogs)) => Layout::of(seen, catalogs),
+            Ok(Err(error)) => Some(Err(one_line(&error))),
+            Err(_) => Some(Err("the nodes take too long to answer".to_owned())),
+        };
     }
 
     async fn ask_pod(&self, slot: &Slot, pod: &mut PodView) {

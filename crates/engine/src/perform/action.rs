@@ -18,7 +18,6 @@ use serde_json::json;
 
 use crate::{
     Error,
-    calls::JobName,
     error::During,
     objects::{ByName, Object, preconditions},
     observe::objects::template_series,
@@ -159,7 +158,7 @@ impl Pass<'_> {
         let reader = self.reader();
         let target = seen.pods.get(slot).and_then(|pod| reader.target(slot, pod));
         let (target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
-        let (job, tls) = (JobName::default(), self.cluster.spec.tls.clone().unwrap_or_default());
+        let (job, tls) = (self.memory.calls.unnamed_job(), self.cluster.spec.tls.clone().unwrap_or_default());
         // Behind every door there is Jolokia, whatever the backend.
         let jolokia = self.context.backends.get(Backend::Jolokia);
         let serving = seen.pods.iter().filter(|(_, pod)| *call == Call::SecureLogins && pod.node.is_some());
@@ -167,7 +166,7 @@ impl Pass<'_> {
         let caches = caches.map(|(node, own)| (Arc::clone(if node.door { jolokia } else { own }), node)).collect();
         let settled = self.secrets.history.as_ref().and_then(History::settled);
         let caller = Caller {
-            nodes: Arc::clone(nodes),
+            nodes: Arc::clone(if call.is_repair() { reader.repairer(&target, nodes) } else { nodes }),
             admin: Arc::clone(&self.context.admin),
             target,
             host: *host,
@@ -175,7 +174,7 @@ impl Pass<'_> {
             caches,
             may_send_plain: tls.client == Some(false) || tls.allow_plain_clients == Some(true),
             history: settled.map(|secret| (self.kube.clone(), secret)),
-            job: Arc::clone(&job),
+            job: job.clone(),
         };
         self.memory.calls.start(*serial, job, caller.run(call.clone(), requires.clone()));
         Ok(())

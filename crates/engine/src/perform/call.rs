@@ -38,6 +38,13 @@ impl Caller {
         match call {
             Call::Check => Ok(()),
             Call::Run { operation, resume } => self.work(operation, resume).await,
+            Call::FollowRepair(job) => self.follow(Job(job)).await,
+            // With a backend that cannot tell, nothing is gained by waiting.
+            Call::AwaitRepairs => match self.nodes.await_repairs(&self.target).await {
+                Err(NodeError::Unsupported { .. }) => Ok(()),
+                outcome => outcome,
+            },
+            Call::AbortRepairs => self.nodes.abort_repairs(&self.target).await,
             Call::RunEach(operations) => {
                 for (index, operation) in operations.iter().enumerate() {
                     // The last may have taken hours.
@@ -133,7 +140,7 @@ impl Caller {
     }
 
     async fn follow(&self, job: Job) -> Result<(), NodeError> {
-        *self.job.lock() = Some(job.0.clone());
+        self.job.set(job.0.clone());
         self.nodes.follow(&self.target, &job).await
     }
 }

@@ -11,10 +11,12 @@ use kube::{
     ResourceExt,
     runtime::events::{Event, EventType, Recorder},
 };
-use ringwright_api::{CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, MemberStatus};
+use ringwright_api::{
+    CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, MemberStatus, RepairDeadline, RepairStatus,
+};
 use ringwright_planner::{
-    Block, BlockReason, Exposure, Goal, Ledger, MemberState, Milestone, Observation, Report, Slot, Step, Timestamp,
-    exposures, report,
+    Block, BlockReason, Exposure, Goal, Ledger, MemberState, Milestone, Observation, RepairReport, Report, Slot, Step,
+    Timestamp, exposures, repair_report, report,
 };
 
 use crate::{Error, cluster::Cluster, objects::Kube};
@@ -73,6 +75,7 @@ pub(crate) fn project(
     status.up = ledger
         .and_then(|_| i32::try_from(health.members.iter().filter(|m| m.state == MemberState::Normal).count()).ok());
     status.last_node_started_at = ledger.and_then(|ledger| ledger.last_start).map(time);
+    status.repair = known.and_then(|(goal, ledger, seen)| repair_report(goal, ledger, seen)).map(repair);
     for member in &health.members {
         let mut entry = MemberStatus::default();
         entry.pod = names.pod(&member.slot);
@@ -98,6 +101,19 @@ pub(crate) fn project(
             last_transition_time: before.map_or_else(|| time(now), |before| before.last_transition_time.clone()),
         });
     }
+    status
+}
+
+fn repair(report: RepairReport) -> RepairStatus {
+    let count = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
+    let mut status = RepairStatus::default();
+    (status.state, status.message, status.percent) =
+        (report.state.to_string(), report.message, report.percent.cast_signed());
+    (status.tables.fresh, status.tables.due) = (count(report.fresh), count(report.due));
+    (status.tables.never_repaired, status.tables.excluded) = (count(report.never), count(report.excluded));
+    status.nearest = report
+        .nearest
+        .map(|one| RepairDeadline::new(one.table, one.grace.into(), one.repaired_at.map(time), time(one.at)));
     status
 }
 

@@ -19,7 +19,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use ringwright_api::CassandraClusterStatus;
+use ringwright_api::{CassandraClusterStatus, RepairStatus};
 use ringwright_planner::{Step, Timestamp};
 
 use crate::{objects::Key, pace::Pace};
@@ -35,14 +35,22 @@ pub(crate) struct Ended {
 type Counters = Family<[(&'static str, String); 1], Counter>;
 
 /// A gauge's name, its help, and the label that it has beside those of its cluster.
-type Gauge = (&'static str, &'static str, Option<&'static str>);
-const CONDITION: Gauge = ("ringwright_cluster_condition", "Whether the condition holds.", Some("condition"));
-const MEMBERS: Gauge = ("ringwright_cluster_members", "The nodes in each state.", Some("state"));
-const BLOCKED: Gauge = ("ringwright_cluster_blocked", "Present while a change is refused.", Some("reason"));
+type Gauge = &'static (&'static str, &'static str, Option<&'static str>);
+const CONDITION: Gauge = &("ringwright_cluster_condition", "Whether the condition holds.", Some("condition"));
+const MEMBERS: Gauge = &("ringwright_cluster_members", "The nodes in each state.", Some("state"));
+const BLOCKED: Gauge = &("ringwright_cluster_blocked", "Present while a change is refused.", Some("reason"));
 const LAST_PASS: Gauge =
-    ("ringwright_cluster_last_pass_timestamp_seconds", "When a pass last ended without failing.", None);
+    &("ringwright_cluster_last_pass_timestamp_seconds", "When a pass last ended without failing.", None);
 const EXPIRY: Gauge =
-    ("ringwright_certificate_expiry_timestamp_seconds", "When the certificate expires.", Some("certificate"));
+    &("ringwright_certificate_expiry_timestamp_seconds", "When the certificate expires.", Some("certificate"));
+const REPAIR_STATE: Gauge = &("ringwright_repair_state", "Present for the state that repair is in.", Some("state"));
+const REPAIR_PERCENT: Gauge = &("ringwright_repair_fresh_percent", "The share of the ranges that are not due.", None);
+const REPAIR_TABLES: Gauge = &("ringwright_repair_tables", "The users' tables in each state.", Some("state"));
+const DEADLINE: Gauge =
+    &("ringwright_repair_deadline_timestamp_seconds", "When the table nearest its deadline has to be repaired.", None);
+const GRACE: Gauge = &("ringwright_repair_grace_seconds", "The gc_grace_seconds of that table.", None);
+const GAUGES: [Gauge; 10] =
+    [CONDITION, MEMBERS, BLOCKED, LAST_PASS, EXPIRY, REPAIR_STATE, REPAIR_PERCENT, REPAIR_TABLES, DEADLINE, GRACE];
 
 /// One cluster's values, by gauge and label.
 type Sample = BTreeMap<(Gauge, String), i64>;
@@ -112,6 +120,18 @@ impl Metrics {
         for member in &status.members {
             *sample.entry((MEMBERS, member.state.clone())).or_default() += 1;
         }
+        let Some(RepairStatus { state, percent, tables, nearest, .. }) = &status.repair else { return };
+        sample.extend([((REPAIR_STATE, state.clone()), 1), ((REPAIR_PERCENT, String::new()), i64::from(*percent))]);
+        let counts = [
+            ("Fresh", tables.fresh),
+            ("Due", tables.due),
+            ("NeverRepaired", tables.never_repaired),
+            ("Excluded", tables.excluded),
+        ];
+        sample.extend(counts.map(|(state, count)| ((REPAIR_TABLES, state.to_owned()), count.into())));
+        let deadline =
+            nearest.iter().flat_map(|one| [(DEADLINE, one.deadline.0.as_second()), (GRACE, one.gc_grace_seconds)]);
+        sample.extend(deadline.map(|(gauge, value)| ((gauge, String::new()), value)));
     }
 
     pub fn forget(&self, key: &Key) {
@@ -122,7 +142,7 @@ impl Metrics {
 impl Collector for Clusters {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let clusters = self.0.lock();
-        for gauge @ (name, help, label) in [CONDITION, MEMBERS, BLOCKED, LAST_PASS, EXPIRY] {
+        for gauge @ &(name, help, label) in GAUGES {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for ((namespace, cluster), sample) in clusters.iter() {
                 for ((_, word), value) in sample.iter().filter(|((of, _), _)| *of == gauge) {
@@ -156,7 +176,10 @@ mod tests {
         let pass = |blocked: &str| {
             let condition = json!({"type": "Blocked", "status": blocked, "reason": "DiskSpace", "message": "",
                 "lastTransitionTime": "2026-01-01T00:00:00Z"});
-            let status = serde_json::from_value(json!({"conditions": [condition]})).unwrap();
+            let repair = json!({"state": "Paused", "message": "", "percent": 5,
+                "tables": {"fresh": 0, "due": 0, "neverRepaired": 2, "excluded": 0},
+                "nearest": {"table": "a.b", "gcGraceSeconds": 9, "deadline": "1970-01-01T00:01:00Z"}});
+            let status = serde_json::from_value(json!({"conditions": [condition], "repair": repair})).unwrap();
             let ended = Ended { pace: Pace::Idle, status: Some(status), expiries: Some(vec![("cassandra", 7)]) };
             metrics.count_pass(key.clone(), None, Some(&ended), Duration::ZERO);
         };
@@ -164,6 +187,8 @@ mod tests {
         let labels = r#"cassandra_namespace="prod",cassandra_cluster="shop""#;
         assert!(text().contains(&format!(r#"ringwright_cluster_blocked{{{labels},reason="DiskSpace"}} 1"#)));
         assert!(text().contains(&format!(r#"expiry_timestamp_seconds{{{labels},certificate="cassandra"}} 7"#)));
+        assert!(text().contains(&format!(r#"ringwright_repair_tables{{{labels},state="NeverRepaired"}} 2"#)));
+        assert!(text().contains(&format!("ringwright_repair_deadline_timestamp_seconds{{{labels}}} 60")));
         pass("False");
         assert!(!text().contains("DiskSpace") && text().contains(r#"ringwright_passes_total{outcome="idle"} 2"#));
         metrics.forget(&key);

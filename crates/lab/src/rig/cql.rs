@@ -4,13 +4,14 @@ use std::sync::PoisonError;
 
 use ringwright_planner::Replication;
 use ringwright_pod::Volume;
+use serde_json::Value;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
 
-use super::cassandra::Node;
+use super::{cassandra::Node, catalog};
 
 // Opcodes and error codes of version 4 of the native protocol.
 const ERROR: u8 = 0x00;
@@ -52,6 +53,15 @@ fn string(text: &str) -> Vec<u8> {
     [&(text.len() as u16).to_be_bytes()[..], text.as_bytes()].concat()
 }
 
+/// A result with one column of text, as `SELECT JSON` gives.
+fn rows(all: &[Value]) -> Vec<u8> {
+    let count = |count: usize| (count as u32).to_be_bytes().to_vec();
+    let head =
+        [count(2), count(1), count(1), string("k"), string("t"), string("[json]"), vec![0, 0x0d], count(all.len())];
+    let cells = all.iter().map(Value::to_string).flat_map(|row| [count(row.len()), row.into_bytes()]);
+    head.into_iter().chain(cells).flatten().collect()
+}
+
 fn error(code: i32, message: &str) -> (u8, Vec<u8>) {
     (ERROR, [code.to_be_bytes().to_vec(), string(message)].concat())
 }
@@ -91,8 +101,9 @@ fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {
         (QUERY, Some(statement)) if statement.starts_with("SELECT JSON peer, peer_port") => {
             (RESULT, 1_i32.to_be_bytes().to_vec())
         }
+        (QUERY, Some(statement)) if let Some(all) = catalog::rows(node, statement) => (RESULT, rows(&all)),
         // The driver does without the ring's metadata.
-        _ => error(INVALID, "the rig has no tables"),
+        _ => error(INVALID, "the rig has no such table"),
     }
 }
 

@@ -7,6 +7,7 @@ use ringwright_planner::{
     Replication,
     observation::{Mode, Peer, PeerState},
     operation::{Operation, Scope},
+    repair::TokenRange,
     step::Call,
 };
 use serde_json::{Value, json};
@@ -22,7 +23,8 @@ async fn bulk(State(node): State<Node>, Json(requests): Json<Vec<Value>>) -> Jso
     for request in requests {
         let value = match (request["attribute"].as_str(), request["operation"].as_str()) {
             (Some(attribute), _) => read(&node, attribute).ok_or_else(|| format!("no attribute {attribute}")),
-            (_, operation) => execute(&node, operation.unwrap_or_default(), &request["arguments"]).await,
+            (_, None) => Ok(repair_pools(&node)),
+            (_, Some(operation)) => execute(&node, operation, &request["arguments"]).await,
         };
         replies.push(value.map_or_else(
             |error| json!({"status": 500, "error": error}),
@@ -30,6 +32,14 @@ async fn bulk(State(node): State<Node>, Json(requests): Json<Vec<Value>>) -> Jso
         ));
     }
     Json(replies)
+}
+
+/// The one search that the operator makes.
+fn repair_pools(node: &Node) -> Value {
+    let nodes = node.cassandra.nodes();
+    let host = nodes.sites.get(&node.slot).and_then(|site| site.disk.host);
+    let own = nodes.repairs.running.iter().filter(|session| Some(session.coordinator) == host);
+    own.map(|session| format!("org.apache.cassandra.internal:type=Repair#{}", session.job)).collect()
 }
 
 fn read(node: &Node, attribute: &str) -> Option<Value> {
@@ -48,6 +58,7 @@ fn read(node: &Node, attribute: &str) -> Option<Value> {
         "SchemaVersion" => json!(status.schema),
         "Decommissioning" => json!(status.decommissioning),
         "Count" => json!(status.load),
+        "Value" => json!(nodes.process(&node.slot)?.pending_compactions),
         "CompactionSummary" => {
             json!(Vec::from_iter(status.cleaning.then_some("Cleanup(id, 1 / 2 bytes)@id(app, rows)")))
         }
@@ -136,9 +147,16 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
         // Nor has it caches.
         "invalidate" => Ok(Value::Null),
         "repairAsync" => {
-            let primary = arguments[1]["primaryRange"] == "true";
-            Ok(json!(run(Operation::Repair { scope: Scope::new(text(0)), primary })))
+            let list = |option: &str| arguments[1][option].as_str().unwrap_or_default().split_terminator(',');
+            let range = |text: &str| {
+                let (start, end) = text.split_once(':')?;
+                Some(TokenRange(start.parse().ok()?, end.parse().ok()?))
+            };
+            let mut scope = Scope::new(text(0)).with_tables(list("columnFamilies"));
+            scope.ranges = list("ranges").map(range).collect::<Option<_>>().ok_or("Invalid token")?;
+            Ok(json!(run(Operation::Repair { scope, primary: false })))
         }
+        "forceTerminateAllRepairSessions" => finish(command(Call::AbortRepairs)).await.map(|()| Value::Null),
         "removeNode" => {
             finish(run(Operation::RemoveNode(text(0).parse().map_err(|_| "no host ID")?))).await.map(|()| Value::Null)
         }

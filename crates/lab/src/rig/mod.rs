@@ -1,6 +1,7 @@
 //! A real Kubernetes control plane on loopback, with no kubelet or scheduler. It needs no root.
 
 pub(crate) mod cassandra;
+mod catalog;
 mod cql;
 mod jolokia;
 pub(crate) mod kubelet;

@@ -13,7 +13,8 @@ use crate::lab;
 const LOGGED_STEPS: [(&str, &str); 3] = [
     ("LEAVING: sleeping", "decommission"),
     ("Starting Cleanup on system_auth", "cleanup"),
-    ("Starting repair command", "repair"),
+    // A segment names its tables, and is no step of a plan.
+    ("ColumnFamilies: [],", "repair"),
 ];
 
 /// Every line that Cassandra has logged in `namespace`, with its time and pod. Deleted pods are included.

@@ -10,12 +10,13 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod},
+    api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod},
     jiff::Timestamp,
 };
 use kube::{ResourceExt, api::DeleteParams};
 use ringwright_api::CassandraCluster;
 use ringwright_node::{Http, NodeClient, jolokia::Jolokia};
+use ringwright_planner::Ledger;
 use rustix::process::{Pid, Signal, kill_process};
 use scylla::client::session::Session;
 use serde_json::Value;
@@ -77,6 +78,10 @@ impl Frozen {
     pub fn new(process: Pid) -> Result<Self> {
         kill_process(process, Signal::STOP)?;
         Ok(Self(process))
+    }
+
+    pub fn process(&self) -> Pid {
+        self.0
     }
 }
 
@@ -145,6 +150,11 @@ pub async fn data_files(
     let files = directories.iter().flat_map(|directory| list(directory.path(), ""));
     let files = files.filter_map(|file| Some((file.file_name().into_string().ok()?, file.metadata().ok()?.len())));
     Ok(files.filter(|(name, _)| name.ends_with("Data.db")).collect())
+}
+
+pub async fn ledger(cluster: &Handle) -> Result<Ledger> {
+    let data = cluster.api::<ConfigMap>().get(&format!("{}-ledger", cluster.name())).await?.data.unwrap_or_default();
+    Ok(serde_json::from_str(data.get("ledger.json").context("the ledger is empty")?)?)
 }
 
 pub async fn delete_pod(cluster: &Handle, pod: &str) -> Result<()> {

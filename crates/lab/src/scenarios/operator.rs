@@ -83,6 +83,27 @@ pub fn kill() -> Result<Pid> {
     Ok(pid)
 }
 
+/// Stops it with SIGSTOP at a moment when the ledger names a job that it is waiting for.
+pub async fn freeze_during_a_job(cluster: &Handle) -> Result<Pid> {
+    let has_job =
+        async || anyhow::Ok(super::hands::ledger(cluster).await?.pending.attempts().any(|(_, one)| one.job.is_some()));
+    let process = process()?.context("the operator is not running")?;
+    until("a repair to be under way", Duration::from_secs(60), async || {
+        if !has_job().await? {
+            return Ok(None);
+        }
+        // Held still, so that it cannot move on between the look and what follows.
+        kill_process(process, Signal::STOP)?;
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let is_caught = has_job().await?;
+        if !is_caught {
+            kill_process(process, Signal::CONT)?;
+        }
+        Ok(is_caught.then_some(process))
+    })
+    .await
+}
+
 pub async fn await_successor(killed: Pid) -> Result<()> {
     until("a new operator", Duration::from_secs(120), async || Ok(process()?.filter(|pid| *pid != killed).map(drop)))
         .await

@@ -1,19 +1,12 @@
 //! Each task, judged by what it does to the nodes' files and rows.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, ensure};
-use k8s_openapi::{
-    api::core::v1::{ConfigMap, Pod},
-    jiff::Timestamp,
-};
+use anyhow::{Result, ensure};
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::{
     ResourceExt,
     api::{ListParams, Patch, PatchParams, PostParams},
 };
 use ringwright_api::{CassandraSchedule, CassandraTask, TaskPhase};
-use ringwright_planner::Ledger;
-use rustix::process::{Signal, kill_process};
 use scylla::statement::{Consistency, Statement};
 use serde_json::json;
 
@@ -31,8 +24,9 @@ const ROWS: i64 = 300;
 
 pub async fn run() -> Result<()> {
     let mut cluster = Handle::new(&operator::install().await?, "tasks").await?;
-    // Nothing but a repair may bring a node the rows that it missed, and a node must answer from its own data.
+    // Nothing but the repair task may bring a node the rows that it missed, and a node must answer from its own data.
     cluster.edit(&json!({"config": {"cassandraYaml": {"hinted_handoff_enabled": false, "dynamic_snitch": false}}}));
+    cluster.edit(&json!({"repair": {"enabled": false}}));
     let every_minute = json!({"schedule": "* * * * *", "historyLimit": 1, "task": {"cluster": "shop", "operation": "flush", "keyspaces": ["system_traces"]}});
     let schedule = serde_json::from_value(json!({"metadata": {"name": "often"}, "spec": every_minute}))?;
     cluster.api::<CassandraSchedule>().create(&PostParams::default(), &schedule).await?;
@@ -200,40 +194,12 @@ async fn repair(cluster: &Handle) -> Result<()> {
     };
     let before = rows().await?;
 
-    let since = Timestamp::now();
     cluster.submit("mend", json!({"operation": "repair", "keyspaces": ["missed"]})).await?;
-    kill_operator_during_a_job(cluster).await?;
     cluster.succeeded("mend").await?;
-    let log = evidence::cassandra_log(&cluster.namespace)?;
-    let runs = log.iter().filter(|(time, _, line)| *time >= since && line.contains("Starting repair command")).count();
     let after = rows().await?;
-    println!(
-        "   the stopped node had {before} of {ROWS} rows and has {after}; with the operator killed, 3 nodes ran {runs} repairs"
-    );
-    ensure!(before == 0 && after == ROWS && runs == 3, "the repair did not restore the rows, or did not re-attach");
+    println!("   the stopped node had {before} of {ROWS} rows, and has {after} after a repair task");
+    ensure!(before == 0 && after == ROWS, "the repair did not restore the rows");
     Ok(())
-}
-
-async fn kill_operator_during_a_job(cluster: &Handle) -> Result<()> {
-    let has_job = async || -> Result<bool> {
-        let data = cluster.api::<ConfigMap>().get("shop-ledger").await?.data.unwrap_or_default();
-        let ledger: Ledger = serde_json::from_str(data.get("ledger.json").context("the ledger is empty")?)?;
-        Ok(ledger.pending.attempts().any(|(_, attempt)| attempt.job.is_some()))
-    };
-    let process = operator::process()?.context("the operator is not running")?;
-    until("a repair to be under way", Duration::from_secs(60), async || {
-        if !has_job().await? {
-            return Ok(None);
-        }
-        // Held still, so that it cannot move on between the look and the kill.
-        kill_process(process, Signal::STOP)?;
-        tokio::time::sleep(Duration::from_millis(200)).await;
-        let is_caught = has_job().await?;
-        kill_process(process, if is_caught { Signal::KILL } else { Signal::CONT })?;
-        Ok(is_caught.then_some(()))
-    })
-    .await?;
-    operator::await_successor(process).await
 }
 
 async fn remove(cluster: &Handle) -> Result<()> {
@@ -248,7 +214,11 @@ async fn remove(cluster: &Handle) -> Result<()> {
     .await?;
     drop(worker);
     cluster.ready().await?;
-    hands::await_log(cluster, LAST, "Starting repair command", since).await?;
+    let log = evidence::cassandra_log(&cluster.namespace)?;
+    let has_validated = log.iter().any(|(time, pod, line)| {
+        *time >= since && pod == LAST && line.contains("merkle tree") && line.contains("missed")
+    });
+    ensure!(has_validated, "the fresh node has taken part in no repair");
     ensure!(cluster.hosts().await?[LAST] != old, "the slot has no fresh node");
     hands::ensure_whole_ring(cluster).await?;
     println!("   removenode cleared a member on a dead worker; its slot has a fresh node, which has repaired");

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     net::{IpAddr, SocketAddr},
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -127,6 +127,8 @@ pub struct Tally {
     row_bytes: usize,
     pub acknowledged: Vec<i64>,
     pub failures: Vec<String>,
+    /// How long each request took.
+    pub latencies: Vec<Duration>,
     resent: usize,
 }
 
@@ -214,11 +216,13 @@ impl Workload {
             for id in (0..1_000_000).take_while(|_| stopped.has_changed().is_ok()) {
                 pace.tick().await;
                 let send = || session.execute_unpaged(&insert, (id, value(id, row_bytes)));
+                let sent = Instant::now();
                 let (mut outcome, mut resent) = (send().await, 0);
                 while rate == LIGHT_RATE && resent < 5 && outcome.as_ref().is_err_and(is_from_stopping_node) {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     (outcome, resent) = (send().await, resent + 1);
                 }
+                let took = sent.elapsed();
                 failures_in_a_row = if outcome.is_ok() { 0 } else { failures_in_a_row + 1 };
                 // Once every node has a new address, the driver knows of none.
                 if failures_in_a_row % rate == rate - 1
@@ -229,6 +233,7 @@ impl Workload {
                 }
                 let mut tally = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 tally.resent += usize::from(resent > 0);
+                tally.latencies.push(took);
                 match outcome {
                     Ok(_) => tally.acknowledged.push(id),
                     Err(error) => tally.failures.push(error.to_string()),

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ringwright_planner::{HostId, Replication};
+use ringwright_planner::{HostId, Replication, repair::Catalog};
 
 use super::{
-    DEFAULT_ROLE, default_login, default_port, identifier, literal, peers,
+    DEFAULT_ROLE, catalog, default_login, default_port, identifier, literal, peers,
     sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
@@ -25,6 +25,14 @@ impl Cql {
     /// A client.
     pub fn new() -> Self {
         Self
+    }
+
+    /// Reads the ring's tokens, and the tables with their graces and sizes, from the node's own system tables.
+    ///
+    /// # Errors
+    /// If the node cannot be reached, refuses the login, or has a partitioner whose tokens are not numbers.
+    pub async fn catalog(&self, node: &Target) -> Result<Catalog, NodeError> {
+        catalog::read(any_login(node).await?, node.address).await
     }
 }
 

@@ -190,7 +190,9 @@ impl<C: NodeClient> NodeClient for WithCql<C> {
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {
         let repairs = self.backend.capabilities().operations.contains(&OperationKind::Repair);
         match operation {
-            Operation::Repair { scope, .. } if !repairs && *scope.keyspace == *SYSTEM_AUTH => {
+            Operation::Repair { scope, .. }
+                if !repairs && *scope.keyspace == *SYSTEM_AUTH && scope.ranges.is_empty() =>
+            {
                 return self.repair_roles(node).await.map(|()| None);
             }
             // Cassandra skips the ranges that an earlier try has sent. But if the node has restarted since, it has
@@ -209,6 +211,18 @@ impl<C: NodeClient> NodeClient for WithCql<C> {
 
     async fn follow(&self, node: &Target, job: &Job) -> Result<(), NodeError> {
         self.backend.follow(node, job).await
+    }
+
+    async fn pending_compactions(&self, node: &Target) -> Result<u64, NodeError> {
+        self.backend.pending_compactions(node).await
+    }
+
+    async fn await_repairs(&self, node: &Target) -> Result<(), NodeError> {
+        self.backend.await_repairs(node).await
+    }
+
+    async fn abort_repairs(&self, node: &Target) -> Result<(), NodeError> {
+        self.backend.abort_repairs(node).await
     }
 
     async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {

@@ -5,6 +5,7 @@
 
 mod admin;
 pub mod alone;
+mod catalog;
 mod gaps;
 mod heartbeats;
 mod overview;

@@ -3,6 +3,7 @@
 //! The agent must run with `executor=cached`. With its default, one decommission blocks every other request.
 
 mod parse;
+mod repair;
 mod wire;
 mod work;
 
@@ -37,6 +38,7 @@ const FAILURE_DETECTOR: &str = "org.apache.cassandra.net:type=FailureDetector";
 const GOSSIPER: &str = "org.apache.cassandra.net:type=Gossiper";
 const STREAMS: &str = "org.apache.cassandra.net:type=StreamManager";
 const LOAD: &str = "org.apache.cassandra.metrics:type=Storage,name=Load";
+const PENDING_COMPACTIONS: &str = "org.apache.cassandra.metrics:type=Compaction,name=PendingTasks";
 
 /// A client for Jolokia agents.
 pub struct Jolokia {
@@ -207,6 +209,19 @@ impl NodeClient for Jolokia {
         let operation = "effectiveOwnershipWithPort(java.lang.String)";
         let shares = self.call(node, operation, json!([keyspace]), READ_DEADLINE).await?;
         parse::ownership(&shares).ok_or_else(|| NodeError::unknown(node.address, "its ownership cannot be read"))
+    }
+
+    async fn pending_compactions(&self, node: &Target) -> Result<u64, NodeError> {
+        let [count] = self.ask(node, [read(PENDING_COMPACTIONS, "Value")], READ_DEADLINE).await?;
+        count?.as_u64().ok_or_else(|| NodeError::unknown(node.address, "its pending compactions cannot be read"))
+    }
+
+    async fn await_repairs(&self, node: &Target) -> Result<(), NodeError> {
+        self.await_no_repair(node).await
+    }
+
+    async fn abort_repairs(&self, node: &Target) -> Result<(), NodeError> {
+        self.call(node, "forceTerminateAllRepairSessions()", json!([]), READ_DEADLINE * 6).await.map(drop)
     }
 
     async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {

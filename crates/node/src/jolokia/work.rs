@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use ringwright_planner::Name;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{GOSSIPER, Jolokia, wire::exec};
 use crate::{
     Job, NodeError, Operation, Scope, Target,
-    http::READ_DEADLINE,
-    job::{self, JOBS, Progress},
+    job::{self, JOBS},
 };
 
 /// Streaming can take days. A dead node ends the call much sooner, through TCP keep-alive.
@@ -123,41 +122,6 @@ impl Jolokia {
     async fn flush(&self, node: &Target, scope: &Scope) -> Result<(), NodeError> {
         let arguments = json!([scope.keyspace, scope.tables]);
         self.call(node, &format!("forceKeyspaceFlush({TEXT},{TEXTS})"), arguments, WORK_DEADLINE).await.map(drop)
-    }
-
-    async fn start_repair(&self, node: &Target, scope: &Scope, primary: bool) -> Result<Option<Job>, NodeError> {
-        let mut options = json!({
-            "incremental": "false",
-            "parallelism": "parallel",
-            "primaryRange": primary.to_string(),
-            // Otherwise a range with one replica fails the repair.
-            "ignoreUnreplicatedKeyspaces": "true",
-        });
-        if !scope.tables.is_empty() {
-            options["columnFamilies"] = json!(scope.tables.join(","));
-        }
-        let name = format!("repairAsync({TEXT},java.util.Map)");
-        match self.call(node, &name, json!([scope.keyspace, options]), READ_DEADLINE * 6).await?.as_i64() {
-            Some(0) => Ok(None),
-            Some(command) => Ok(Some(Job(command.to_string()))),
-            None => Err(NodeError::unknown(node.address, "the repair returned no command number")),
-        }
-    }
-
-    pub(super) async fn follow_repair(&self, node: &Target, job: &Job) -> Result<(), NodeError> {
-        let command: i32 = job.0.parse().map_err(|_| job::forgotten(node))?;
-        // A repair is listed only once it leaves the queue, and no longer after a restart.
-        job::follow(node, Duration::from_secs(25), || async {
-            let status = self.call(node, "getParentRepairStatus(int)", json!([command]), READ_DEADLINE * 6).await?;
-            let lines: Vec<_> = status.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-            Ok(match lines.split_first() {
-                Some((&"COMPLETED", _)) => Progress::Succeeded,
-                Some((&"IN_PROGRESS", _)) => Progress::Running,
-                Some((_, messages)) => Progress::Failed(format!("the repair failed: {}", messages.join("; "))),
-                None => Progress::Unseen,
-            })
-        })
-        .await
     }
 }
 

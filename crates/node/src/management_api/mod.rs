@@ -207,6 +207,10 @@ impl NodeClient for ManagementApi {
         self.await_job(node, job).await
     }
 
+    async fn abort_repairs(&self, node: &Target) -> Result<(), NodeError> {
+        accepted(node, self.call(node, "DELETE", work::REPAIRS, None).await?).map(drop)
+    }
+
     async fn provide_default_role(&self, node: &Target) -> Result<(), NodeError> {
         if node.door {
             return Ok(());

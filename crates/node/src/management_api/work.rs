@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use ringwright_planner::observation::Mode;
+use ringwright_planner::{
+    observation::Mode,
+    repair::{Token, TokenRange},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,6 +17,7 @@ use crate::{
 };
 
 pub(super) const SNAPSHOTS: &str = "/api/v0/ops/node/snapshots";
+pub(super) const REPAIRS: &str = "/api/v2/repairs";
 const FLUSH: &str = "/api/v1/ops/tables/flush";
 /// The agent begins to listen for a repair's events after it has started it, so it can miss all of a quick one's and
 /// show it as waiting for ever.
@@ -134,12 +138,15 @@ impl ManagementApi {
 
     /// There is no option for primary ranges only.
     async fn repair(&self, node: &Target, scope: &Scope) -> Result<Option<Job>, NodeError> {
+        let long = |token: Token| i64::try_from(token.0).map_err(|_| unsupported("name tokens of this partitioner"));
+        let range = |range: &TokenRange| Ok(json!({"start": long(range.0)?, "end": long(range.1)?}));
         let body = json!({
             "keyspace": scope.keyspace, "tables": scope.tables, "full_repair": true, "repair_parallelism": "parallel",
+            "associated_tokens": scope.ranges.iter().map(range).collect::<Result<Vec<_>, NodeError>>()?,
         });
-        let reply = accepted(node, self.call(node, "PUT", "/api/v2/repairs", Some(body)).await?)?;
+        let reply = accepted(node, self.call(node, "PUT", REPAIRS, Some(body)).await?)?;
         let StartedRepair { repair_id } = decode(node, "repair's number", &reply)?;
-        Ok((repair_id != NO_REPAIR).then_some(Job(repair_id)))
+        if repair_id == NO_REPAIR { job::no_repair(node, scope) } else { Ok(Some(Job(repair_id))) }
     }
 
     pub(super) async fn await_job(&self, node: &Target, job: &Job) -> Result<(), NodeError> {

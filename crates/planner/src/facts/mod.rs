@@ -1,9 +1,11 @@
 //! The goal, the ledger and one look, with what follows from them. Nothing here decides or changes anything.
 
+mod absence;
 mod encryption;
 mod members;
 mod obstacles;
 mod pods;
+mod repair;
 mod ring;
 mod versions;
 mod work;
@@ -12,10 +14,15 @@ use std::cell::OnceCell;
 
 use ringwright_pod::Identity;
 
-pub(crate) use self::members::Known;
+pub(crate) use self::{
+    members::Known,
+    repair::{Cause, Piece, Ranges, failure},
+    work::PATIENCE,
+};
 use crate::{
     Block, Goal, HostId, Ledger, Observation, RackSizes, Slot,
     observation::{Peer, Ring},
+    repair::Repairs,
 };
 
 /// One member's view of the ring.
@@ -40,4 +47,5 @@ pub(crate) struct Facts<'a> {
     hosts: OnceCell<Vec<HostId>>,
     stranger: OnceCell<Option<Peer>>,
     mixed: OnceCell<bool>,
+    regrouped: OnceCell<Option<Repairs>>,
 }

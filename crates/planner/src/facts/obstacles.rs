@@ -38,11 +38,13 @@ impl<'a> Facts<'a> {
             hosts: OnceCell::new(),
             stranger: OnceCell::new(),
             mixed: OnceCell::new(),
+            regrouped: OnceCell::new(),
         };
         facts.views = facts.views_without(None);
         let mut obstacles = facts.spec_refusals();
         facts.held = !obstacles.is_empty();
         obstacles.splice(0..0, seen.refused.iter().map(|(_, why)| why.clone()));
+        obstacles.extend(facts.held_members());
         obstacles.extend(facts.storage_refusal().into_iter().chain(facts.lost_volumes()).chain(facts.misplaced_data()));
         obstacles.extend(facts.failing().map(|(work, error)| {
             let what = facts.describe(work);

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// After this many tries a person is told. The tries go on.
-const PATIENCE: u32 = 5;
+pub(crate) const PATIENCE: u32 = 5;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 
 impl<'a> Facts<'a> {
@@ -24,6 +24,8 @@ impl<'a> Facts<'a> {
             WorkKind::Cleanup => format!("the cleanup of {host}"),
             WorkKind::Repair if work.scope.is_some() => format!("the repair of {scope} on {host}"),
             WorkKind::Repair => format!("the repair of {host}"),
+            WorkKind::Segment => format!("a segment of a repair on {host}"),
+            WorkKind::AbortRepairs => format!("the abort of a segment on {host}"),
             WorkKind::RepairRoles => format!("the repair of system_auth on {host}"),
             WorkKind::Rebuild => format!("the rebuild of {scope} on {host}"),
             WorkKind::Snapshot => format!("the snapshot of {host}"),
@@ -42,10 +44,13 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// The work that keeps failing, with its error. A task has its own count of tries, and its own status.
+    /// The work that keeps failing, with its error. A task and a segment have their own count of tries.
     pub fn failing(&self) -> impl Iterator<Item = (&'a Work, &'a String)> + use<'a> {
-        let tired =
-            self.ledger.pending.attempts().filter(|(work, one)| work.kind != WorkKind::Task && one.count >= PATIENCE);
+        let tired = self
+            .ledger
+            .pending
+            .attempts()
+            .filter(|(work, one)| work.kind != WorkKind::Task && !work.kind.is_segments() && one.count >= PATIENCE);
         tired.filter_map(|(work, attempt)| Some((work, attempt.error.as_ref()?)))
     }
 

@@ -12,12 +12,16 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
 use super::{
-    phases::{Change, DeadMember, Decommission, DecommissionPhase, Join, JoinPhase, Replacement, Restart, Upgrade},
+    phases::{
+        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Join, JoinPhase, Replacement,
+        Restart, Upgrade,
+    },
     queue::{Attempt, Queue, Work, WorkKind},
     version_1,
 };
 use crate::{
     Encryption, HostId, Name, RackSizes, Replication, Slot, Source, Timestamp, Uid, pairs,
+    repair::Repairs,
     task::{Finished, TaskRun},
 };
 
@@ -80,6 +84,9 @@ pub struct Ledger {
     pub(crate) finished_tasks: Vec<Finished>,
     /// The work that is owed or under way.
     pub pending: Queue,
+    /// How fresh each range is, and the segments of repair that run.
+    #[serde(default, skip_serializing_if = "Repairs::is_empty")]
+    pub repairs: Repairs,
     /// The state of roles and their keyspace.
     pub logins: Logins,
     /// The serial number of the latest node call.
@@ -129,6 +136,12 @@ pub struct Member {
     /// The filesystem that its data was last seen on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filesystem: Option<Name>,
+    /// Its time away, until its peers hear from it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub absence: Option<Absence>,
+    /// It may lack writes from before this time that no hint brings it, until its ranges have been repaired.
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "missedUntil")]
+    pub missed_until: Option<Timestamp>,
 }
 
 impl Member {
@@ -141,7 +154,14 @@ impl Member {
             started: None,
             starting_at: Vec::new(),
             filesystem: None,
+            absence: None,
+            missed_until: None,
         }
+    }
+
+    /// Whether it must not run, since the ring went on without it for too long.
+    pub fn is_held(&self) -> bool {
+        matches!(self.absence, Some(Absence { phase: AbsencePhase::Held(_), .. }))
     }
 
     /// Every address that its peers may know it by.
@@ -187,6 +207,7 @@ impl Ledger {
             tasks: Vec::new(),
             finished_tasks: Vec::new(),
             pending: Queue::default(),
+            repairs: Repairs::default(),
             logins: Logins::default(),
             last_call: 0,
             last_start: None,
@@ -236,6 +257,7 @@ impl Ledger {
             addresses: self.members.values().flat_map(|one| one.addresses().map(|at| (one.host, at))).collect(),
             reserved: self.joiner_addresses().to_vec(),
             retired: self.retired.clone(),
+            held: self.members.values().filter(|member| member.is_held()).map(|member| member.host).collect(),
             extra_seeds: self.extra_seeds.clone(),
             encryption: self.encryption,
             offers_client_tls: self.offers_client_tls,
@@ -305,6 +327,12 @@ impl Ledger {
         self.last_call += 1;
         let (call, count) = (self.last_call, count.saturating_add(1));
         self.pending.set_attempt(work, Attempt { call, count, at: now, ended: false, error, job: None })
+    }
+
+    /// Has the ranges of `hosts` repaired before the cluster is settled. No segment that has begun by now counts.
+    pub(crate) fn owe_repair(&mut self, keyspace: Option<Name>, hosts: impl IntoIterator<Item = HostId>) {
+        self.pending.owe(Work { scope: keyspace, ..WorkKind::Repair.into() }, hosts);
+        self.repairs.owed_since = None;
     }
 
     /// Takes in a new member. It got its data from nodes that may themselves lack some, so it shares their debts.

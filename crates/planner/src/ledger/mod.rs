@@ -8,8 +8,8 @@ mod version_1;
 pub use self::{
     document::{Ledger, Logins, Member},
     phases::{
-        Change, DeadMember, Decommission, DecommissionPhase, Join, JoinPhase, Replacement, Restart, Upgrade,
-        UpgradePhase,
+        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Join, JoinPhase, Replacement,
+        Restart, Upgrade, UpgradePhase,
     },
     queue::{Attempt, Queue, Work, WorkKind},
 };

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{HostId, Name, Series, Slot, Uid};
+use crate::{HostId, Name, Series, Slot, Timestamp, Uid};
 
 /// A change of membership. There is at most one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,4 +145,25 @@ pub struct Restart {
     pub slot: Slot,
     /// The pod that has to go.
     pub pod: Uid,
+}
+
+/// A member's time away, while the ring goes on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Absence {
+    /// When its peers were first seen not to hear from it.
+    pub since: Timestamp,
+    /// What has been done about it.
+    pub phase: AbsencePhase,
+}
+
+/// What has been done about a member that is away.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AbsencePhase {
+    /// Nothing. It may come back.
+    Away,
+    /// It must not run. This is the pod that it had then.
+    Held(Option<Uid>),
+    /// A task has let it come back with its data.
+    Released,
 }

@@ -12,8 +12,12 @@ use crate::{HostId, Name, Timestamp, Uid};
 pub enum WorkKind {
     /// The member drops what it no longer owns.
     Cleanup,
-    /// It repairs the keyspace in the scope, or every one.
+    /// Its ranges of the keyspace in the scope, or of every one, are repaired.
     Repair,
+    /// It coordinates a segment of a repair.
+    Segment,
+    /// It ends its part in a segment that has run out of time.
+    AbortRepairs,
     /// It repairs `system_auth`.
     RepairRoles,
     /// It copies the keyspace in the scope from another datacenter.
@@ -66,6 +70,11 @@ impl From<WorkKind> for Work {
 }
 
 impl WorkKind {
+    /// Whether it is a call about a segment, whose result goes into the record of repairs.
+    pub fn is_segments(self) -> bool {
+        matches!(self, Self::Segment | Self::AbortRepairs)
+    }
+
     pub(crate) fn on(self, host: HostId) -> Work {
         Work::from(self).on(host)
     }

@@ -93,7 +93,7 @@ impl<'f> Round<'f> {
             if needs_free.iter().any(|lock| self.held.contains(lock)) {
                 continue;
             }
-            let standing = self.judge(workflow(self.facts), None)?;
+            let standing = self.judge(workflow(self.facts), None, false)?;
             if standing != Standing::Done {
                 let is_in_trouble = standing == Standing::Blocked || self.facts.may_need_a_cure();
                 self.held.extend(holds.iter().filter(|lock| **lock != Lock::Turn || !is_in_trouble));
@@ -101,23 +101,26 @@ impl<'f> Round<'f> {
         }
         // A block can last for days, and workers have to be drained meanwhile.
         if !self.blocked.is_empty() && !self.held.contains(&Lock::Nodes) {
-            self.judge(budget::reopen(self.facts), None)?;
+            self.judge(budget::reopen(self.facts), None, false)?;
         }
         Continue(())
     }
 
-    fn judge(&mut self, flow: Flow, task: Option<&Uid>) -> Verdict {
+    /// Segments hold up only a step that is `quiet` and otherwise ready. So a workflow that is stuck for days, on a
+    /// member that is down, does not stop the repair of other ranges.
+    fn judge(&mut self, flow: Flow, task: Option<&Uid>, quiet: bool) -> Verdict {
         let Break(Proposal { needs, locks, task: own, outcome }) = flow else { return Continue(Standing::Done) };
         let task = own.as_ref().or(task);
+        let quiet = quiet || needs.iter().any(|need| matches!(need, Need::NoCalls | Need::Idle));
         let mut standing = Standing::Done;
         for need in needs {
-            standing = self.judge(self.unmet(need), task)?;
+            standing = self.judge(self.unmet(need), task, false)?;
             if standing != Standing::Done {
                 break;
             }
         }
         if standing == Standing::Done {
-            standing = self.admit(outcome, task)?;
+            standing = self.admit(outcome, task, quiet)?;
         }
         self.held.extend(locks.into_iter().filter(|_| standing == Standing::Waiting));
         Continue(standing)
@@ -133,11 +136,19 @@ impl<'f> Round<'f> {
         }
     }
 
-    fn admit(&mut self, outcome: Outcome, task: Option<&Uid>) -> Verdict {
+    fn admit(&mut self, outcome: Outcome, task: Option<&Uid>, quiet: bool) -> Verdict {
         Continue(match outcome {
+            Outcome::Step(_) if quiet && !self.facts.ledger.repairs.segments.is_empty() => {
+                self.held.push(Lock::Segments);
+                self.admit(
+                    Outcome::Wait("waiting for the running segments of a repair to end".to_owned()),
+                    task,
+                    false,
+                )?
+            }
             Outcome::Step(step) => match step.action.as_ref().and_then(|action| self.facts.refusal(&action.write()?)) {
-                Some(refusal) => self.admit(Outcome::Halt(refusal.clone()), task)?,
-                None => return Break(Next::Act(Box::new(Step { for_task: task.is_some(), ..*step }))),
+                Some(refusal) => self.admit(Outcome::Halt(refusal.clone()), task, false)?,
+                None => return Break(Next::Act(Box::new(Step { for_task: step.for_task || task.is_some(), ..*step }))),
             },
             Outcome::Survey => return Break(Next::Survey),
             Outcome::Wait(reason) | Outcome::Queue(reason) if let Some(task) = task => {
@@ -164,7 +175,7 @@ impl<'f> Round<'f> {
             Outcome::Nothing => Standing::Done,
             Outcome::Several(all) => all
                 .into_iter()
-                .try_fold(Standing::Done, |most, one| Continue(most.max(self.judge(Break(one), task)?)))?,
+                .try_fold(Standing::Done, |most, one| Continue(most.max(self.judge(Break(one), task, quiet)?)))?,
         })
     }
 

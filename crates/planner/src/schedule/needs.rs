@@ -8,6 +8,7 @@ use crate::{
     ledger::{Work, WorkKind},
     observation::{Mode, NodeStatus, Peer, PeerState, trouble},
     proposal::{Flow, Need, Outcome, halt, propose, wait},
+    task::Chore,
     workflows::{budget, join, logins, maintenance, volumes},
 };
 
@@ -33,7 +34,11 @@ pub(super) fn unmet(facts: &Facts, need: &Need) -> Flow {
         }
         Need::NoCalls => no_calls(facts),
         Need::Idle => {
-            no_heavy_task(facts)?;
+            no_heavy_task(facts, |_| true)?;
+            no_calls(facts)
+        }
+        Need::OnlyRepairs => {
+            no_heavy_task(facts, |chore| *chore != Chore::Repair)?;
             no_calls(facts)
         }
         Need::IdleNode(slot) => match facts.member_in(slot).and_then(|known| known.node) {
@@ -135,13 +140,13 @@ fn no_streams(facts: &Facts) -> Flow {
 }
 
 fn no_calls(facts: &Facts) -> Flow {
-    let running = facts.running().find(|work| work.kind != WorkKind::Task);
+    let running = facts.running().find(|work| work.kind != WorkKind::Task && !work.kind.is_segments());
     running.map_or(Continue(()), |work| wait(format!("{} is running", facts.describe(work))))
 }
 
 /// A task that cannot go on holds up nothing.
-fn no_heavy_task(facts: &Facts) -> Flow {
-    let mut open = facts.open_tasks().map(|(task, _)| task);
+fn no_heavy_task(facts: &Facts, counts: fn(&Chore) -> bool) -> Flow {
+    let mut open = facts.open_tasks().map(|(task, _)| task).filter(|task| counts(&task.chore));
     if let Some(task) = open.find(|task| task.chore.is_heavy() && facts.wrong_moment(task).is_none()) {
         return wait(format!("task {} is running", task.name));
     }

@@ -15,8 +15,9 @@ const DEAD: &[Lock] = &[DeadMember, Ring, Turn];
 const RING: &[Lock] = &[Ring, Turn];
 
 /// The first step that is admitted is taken. A workflow that waits or is Blocked holds up only the rows below it that
-/// need one of its locks, and all others run beside it. There are two additions. A row gives up `Turn` while it is
-/// Blocked or the cluster may need a cure, and a decommission holds `Gossip` from its command until the node has left.
+/// need one of its locks, and all others run beside it. There are three additions. A row gives up `Turn` while it is
+/// Blocked or the cluster may need a cure, a decommission holds `Gossip` from its command until the node has left, and
+/// a row whose step waits for segments of a repair holds `Segments`.
 #[rustfmt::skip]
 pub(super) const SCHEDULE: &[Row] = &[
     // Workflow                        Needs free         Holds
@@ -24,13 +25,17 @@ pub(super) const SCHEDULE: &[Row] = &[
     (encryption::follow,               &[],               &[]),
     (members::note,                    &[],               &[]),
     (calls::note_results,              &[],               &[]),
+    (repair::follow_segments,          &[],               &[]),
+    (repair::follow_tables,            &[],               &[]),
     (tasks::note_progress,             &[],               &[]),
     (members::publish_roster,          &[],               NODES),
+    (absence::note,                    &[Nodes],          &[]),
     (pods::finish_stopping,            &[],               &[]),
     (stop::stay_stopped,               &[],               EVERYTHING),
     (pods::restore,                    &[Pods],           NODES),
     (budget::keep,                     &[Pods],           NODES),
     (copies::hold,                     &[Nodes],          NODES),
+    (absence::hold,                    &[Nodes],          &[]),
     (members::notice,                  &[Nodes],          &[]),
     (removal::notice,                  &[Nodes],          NODES),
     (replacement::notice,              &[Nodes],          &[]),
@@ -61,7 +66,7 @@ pub(super) const SCHEDULE: &[Row] = &[
     (keyspaces::extend,                &[Ring],           RING),
     (maintenance::rebuild,             &[Ring],           RING),
     (maintenance::clean_up,            &[Ring],           RING),
-    (maintenance::repair,              &[Ring],           RING),
+    (repair::pay_debts,                &[Ring],           RING),
     (decommission::begin,              &[Ring],           RING),
     (upgrade::go_on,                   &[Ring],           RING),
     (fixed_values::outlive_host_ring,  &[Ring],           RING),
@@ -70,4 +75,5 @@ pub(super) const SCHEDULE: &[Row] = &[
     (maintenance::upgrade_sstables,    &[Ring],           RING),
     (members::settle,                  &[Ring],           &[Turn]),
     (tasks::go_on,                     &[],               &[]),
+    (repair::keep_fresh,               &[Turn, Segments], &[]),
 ];

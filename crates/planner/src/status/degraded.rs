@@ -33,6 +33,7 @@ pub(crate) fn degraded(
     let verdict = |reason, unready| move |message| Degraded { reason, message, unready };
     (impostor(ledger, seen, members).map(verdict("IdentityConflict", true)))
         .or_else(|| full_volume(ledger, seen).map(verdict("DiskFull", true)))
+        .or_else(|| overdue(ledger, seen).map(verdict("AwayTooLong", false)))
         .or_else(|| down(members).or(cut_off.filter(|_| ledger.restarts.is_empty())).map(verdict("MemberDown", false)))
         .or_else(|| owed(ledger).map(verdict("RepairOwed", false)))
 }
@@ -77,6 +78,21 @@ fn full_volume(ledger: &Ledger, seen: &Observation) -> Option<String> {
             claim.volume,
             size(claim.capacity?)
         ))
+    })
+}
+
+/// A member that is past the deadline, and that could not be held.
+fn overdue(ledger: &Ledger, seen: &Observation) -> Option<String> {
+    let away = ledger.members.iter().filter(|(_, member)| !member.is_held() && !ledger.stopped);
+    away.filter_map(|(slot, member)| Some((slot, member.absence.as_ref()?.since))).find_map(|(slot, since)| {
+        let (grace, set) = ledger.repairs.shortest_grace(&slot.rack.datacenter)?;
+        (seen.now >= since.after(grace)).then(|| {
+            format!(
+                "{slot} has been away for longer than the gc_grace_seconds of {}, and is not held; if it returns with \
+                 its data, deleted rows can come back",
+                set.describe()
+            )
+        })
     })
 }
 

@@ -3,11 +3,13 @@
 mod degraded;
 mod exposure;
 mod members;
+mod repair;
 mod report;
 
 pub use self::{
     degraded::Degraded,
     exposure::{Exposure, exposures},
     members::{MemberReport, MemberState},
+    repair::{Deadline, RepairReport, RepairState, repair_report},
     report::{Report, report},
 };

@@ -32,7 +32,12 @@ fn serves(pod: Option<&PodView>, host: HostId) -> bool {
 pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
     let mut members = Vec::new();
     let mut down = RackSizes::default();
-    let at_work: Vec<_> = ledger.pending.attempts().filter(|(_, one)| !one.ended).map(|(work, _)| work.host).collect();
+    let at_work: Vec<_> = ledger
+        .pending
+        .attempts()
+        .filter(|(work, one)| !one.ended && !work.kind.is_segments())
+        .map(|(work, _)| work.host)
+        .collect();
     for (slot, member) in &ledger.members {
         let pod = seen.pods.get(slot);
         let up = serves(pod, member.host);

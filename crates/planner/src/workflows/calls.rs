@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
+use super::shared::shortened;
 use crate::{
     Ledger, Name,
     facts::Facts,
@@ -11,11 +12,8 @@ use crate::{
     task::TaskNode,
 };
 
-/// The ledger has to fit into a ConfigMap.
-const LONGEST_ERROR: usize = 400;
-
 pub fn note_results(facts: &Facts) -> Flow {
-    let open = facts.ledger.pending.attempts().filter(|(_, attempt)| !attempt.ended);
+    let open = facts.ledger.pending.attempts().filter(|(work, attempt)| !attempt.ended && !work.kind.is_segments());
     let news: Vec<_> = open.filter_map(|(work, attempt)| Some((work, attempt, news(facts, work, attempt)?))).collect();
     let Some((first, _, reason)) = news.first() else { return Continue(()) };
     // All nodes answer a snapshot at once, and one write serves for them all.
@@ -26,10 +24,6 @@ pub fn note_results(facts: &Facts) -> Flow {
         Some(run) => step.for_task(&run.id),
         None => step,
     }
-}
-
-fn shortened(error: &str) -> String {
-    error.chars().take(LONGEST_ERROR).collect()
 }
 
 /// What there is to record of a call.

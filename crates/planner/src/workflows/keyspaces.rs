@@ -45,8 +45,7 @@ pub fn spread_over_racks(facts: &Facts) -> Flow {
     let moves = facts.sizes.total() > factor && facts.sizes.racks().count() > 1 && &**name != "system_traces";
     let owing =
         facts.hosts().iter().copied().filter(|_| moves && !facts.goal.unsupported.contains(&OperationKind::Repair));
-    replicate(facts, name, current, next)
-        .recording(|ledger| ledger.pending.owe(WorkKind::Repair.within(name.clone()), owing))
+    replicate(facts, name, current, next).recording(|ledger| ledger.owe_repair(Some(name.clone()), owing))
 }
 
 pub fn extend(facts: &Facts) -> Flow {

@@ -7,13 +7,13 @@ use crate::{
     BlockReason, HostId, Name,
     facts::{Facts, Known},
     ledger::{Work, WorkKind},
-    operation::{Operation, OperationKind, Scope},
+    operation::{Operation, Scope},
     proposal::{Flow, Need, Propose, call, halt, keyspaces, record},
     replication::LOCAL_KEYSPACES,
     step::Call,
 };
 
-/// Has `known` run `operation` on the keyspace of `work`, or on each replicated one and those of `more`.
+/// Has `known` run `operation` on each replicated keyspace, and on those of `more`.
 fn run(
     facts: &Facts,
     reason: String,
@@ -22,8 +22,7 @@ fn run(
     operation: fn(Scope) -> Operation,
     more: &[&str],
 ) -> Flow {
-    let all = keyspaces(facts)?.keys().filter(|name| work.scope.as_ref().is_none_or(|scope| scope == *name));
-    let scopes = all.cloned().chain(more.iter().copied().map(Name::from)).map(Scope::new);
+    let scopes = keyspaces(facts)?.keys().cloned().chain(more.iter().copied().map(Name::from)).map(Scope::new);
     call(facts, reason, work.on(known.host), known, Call::RunEach(scopes.map(operation).collect()))
 }
 
@@ -45,21 +44,6 @@ pub fn clean_up_before_removal(facts: &Facts, dead: HostId) -> Flow {
     };
     let Some(known) = facts.members.iter().find(owes) else { return Continue(()) };
     send_cleanup(facts, known).needing([Need::Sources(dead), Need::Due(WorkKind::Cleanup.on(known.host))])
-}
-
-pub fn repair(facts: &Facts) -> Flow {
-    // The debt stays, and the cluster Degraded, until there is a backend that can pay it.
-    let can_repair = !facts.is_mixed() && !facts.goal.unsupported.contains(&OperationKind::Repair);
-    let Some(work) = facts.ledger.pending.of(WorkKind::Repair).next().filter(|_| can_repair) else {
-        return Continue(());
-    };
-    let Some(known) = facts.first_owing(work) else { return Continue(()) };
-    let reason = match &work.scope {
-        Some(keyspace) => format!("{} repairs {keyspace}, since its replication has changed", known.slot),
-        None => format!("{} repairs, since a member was given up without handing over its data", known.slot),
-    };
-    run(facts, reason, work, known, |scope| Operation::Repair { scope, primary: false }, &[])
-        .needing(owed_needs(work, known).into_iter().chain([Need::ForeignersUp]))
 }
 
 pub fn upgrade_sstables(facts: &Facts) -> Flow {
@@ -108,6 +92,8 @@ pub fn rebuild(facts: &Facts) -> Flow {
         };
         let reason = format!("{slot} copies keyspace {keyspace} from {source}");
         call(facts, reason, work.on(known.host), known, Operation::Rebuild { source, keyspace: keyspace.clone() })
+            // It copies each range from one replica, which may have missed writes.
+            .recording(|ledger| ledger.owe_repair(Some(keyspace.clone()), [known.host]))
     };
     copy().needing(owed_needs(work, known).into_iter().chain([Need::ForeignersUp]))
 }

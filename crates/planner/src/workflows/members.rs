@@ -30,6 +30,10 @@ pub fn note(facts: &Facts) -> Flow {
         if let Some(address) = wanted.filter(|address| member.address != Some(*address)) {
             remember(&mut member.starting_at, address);
         }
+        // A volume on another claim was restored, and lacks all that was written since its backup.
+        if known.member.claims.iter().any(|(name, uid)| member.claims.get(name) != Some(uid)) {
+            member.missed_until = Some(facts.seen.now);
+        }
         (member != *known.member).then(|| (known.slot.clone(), member))
     });
     let changed: Vec<_> = changed.collect();

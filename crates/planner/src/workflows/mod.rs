@@ -1,6 +1,7 @@
 //! One module for each thing that an administrator would name. Each function maps facts to a proposal, and knows of no
 //! other workflow. The schedule has their order.
 
+pub mod absence;
 pub mod budget;
 pub mod calls;
 pub mod copies;
@@ -16,8 +17,10 @@ pub mod members;
 pub mod pods;
 pub mod recovery;
 pub mod removal;
+pub mod repair;
 pub mod replacement;
 pub mod rollout;
+mod segments;
 mod shared;
 pub mod stop;
 pub mod tasks;

@@ -165,8 +165,7 @@ fn confirm(facts: &Facts, host: HostId) -> Flow {
         }
         remember(&mut ledger.retired, host);
         ledger.pending.retain(|work| work.host != Some(host));
-        ledger.pending.owe(WorkKind::Repair, receivers);
-        ledger.pending.start_afresh(WorkKind::Repair);
+        ledger.owe_repair(None, receivers);
         if ledger.replacement().is_none() {
             ledger.end_giving_up();
         }

@@ -235,7 +235,7 @@ fn admit(facts: &Facts, replacement: &Replacement, pod: &PodView, marked: Option
                 format!("host {dead} is no longer in the ring, so there is nothing to replace"),
                 |ledger| {
                     ledger.discard(facts.claims(slot).iter().map(|claim| &claim.uid));
-                    ledger.pending.owe(WorkKind::Repair, facts.hosts().iter().copied());
+                    ledger.owe_repair(None, facts.hosts().iter().copied());
                     ledger.end_giving_up();
                 },
             );
@@ -317,7 +317,7 @@ fn follow(facts: &Facts, slot: &Slot, pod: &PodView, dead: HostId) -> Flow {
     let take_in = |ledger: &mut Ledger| {
         ledger.welcome(slot, facts.refreshed(facts.claims(slot), pod, &Member::new(host)));
         // It got each range from one replica, and the dead host may have been the only other with some write.
-        ledger.pending.owe(WorkKind::Repair, [host]);
+        ledger.owe_repair(None, [host]);
         ledger.pending.owe(WorkKind::ForgetPeers, facts.hosts().iter().copied().chain([host]));
         // A call that was sent before now did not name this dead host.
         ledger.pending.start_afresh(WorkKind::ForgetPeers);

@@ -139,3 +139,8 @@ pub fn alter(facts: &Facts, reason: String, keyspace: &str, from: &Replication, 
 pub fn owed_needs(work: &Work, known: &Known) -> [Need; 4] {
     [Need::Idle, Need::Due(work.on(known.host)), Need::IdleNode(known.slot.clone()), Need::Health(None)]
 }
+
+/// An error, short enough that the ledger still fits into a ConfigMap.
+pub fn shortened(error: &str) -> String {
+    error.chars().take(400).collect()
+}

@@ -36,7 +36,8 @@ impl Nodes {
         self.gossip_changed = true;
     }
 
-    pub(super) fn fall_silent(&mut self, slot: &Slot) {
+    pub(crate) fn fall_silent(&mut self, slot: &Slot) {
+        self.fail_repairs(slot, "Endpoint died");
         let host = self.sites.get(slot).and_then(|site| site.disk.host);
         if let Some(entry) = host.and_then(|host| self.ring.entries.get_mut(&host)).filter(|entry| entry.alive) {
             (entry.alive, entry.heard, self.gossip_changed) = (false, self.now, true);

@@ -5,7 +5,7 @@ use ringwright_planner::{
     step::Call,
 };
 
-use super::{Job, Nodes, Phase, nodes::STREAM_TICKS};
+use super::{Job, Nodes, Phase};
 use crate::Invariant;
 
 impl Nodes {
@@ -34,6 +34,19 @@ impl Nodes {
                 Some(Ok(()))
             }
             (_, Some(Operation::Assassinate(address))) => Some(self.assassinate(slot, *address)),
+            (Call::AwaitRepairs, _) => {
+                self.await_repairs(slot, job);
+                return job;
+            }
+            (Call::AbortRepairs, _) => {
+                let host = self.fail_repairs(slot, "Terminate session is called");
+                self.repairs.aborted_on.extend(host);
+                Some(Ok(()))
+            }
+            (Call::FollowRepair(name), _) => match name.parse() {
+                Ok(job) => return job,
+                Err(_) => Some(Err("it no longer knows of the job".to_owned())),
+            },
             (Call::Run { resume: Some(name), .. }, _) if let Ok(job) = name.parse() => return job,
             (_, first)
                 if !is_ready && (phase != Phase::Full || !matches!(first, Some(Operation::ClearSnapshot { .. }))) =>
@@ -49,10 +62,14 @@ impl Nodes {
                 self.force_removal(slot);
                 Some(Ok(()))
             }
+            (_, Some(Operation::Repair { scope, .. })) if !scope.ranges.is_empty() => {
+                match self.begin_repair(slot, job, scope) {
+                    Ok(()) => return job,
+                    Err(refusal) => Some(Err(refusal)),
+                }
+            }
             (Call::Run { .. } | Call::RunEach(_), _) => {
-                let is_long = matches!(call, Call::Run { operation: Operation::Repair { .. }, .. });
-                let ticks = if is_long { STREAM_TICKS + 1 } else { 1 };
-                self.enter(slot, phase, Some(if self.move_ticks.is_some() { 0 } else { ticks }));
+                self.enter(slot, phase, Some(u32::from(self.move_ticks.is_none())));
                 None
             }
             (Call::Check, _) => Some(Ok(())),
@@ -82,8 +99,7 @@ impl Nodes {
 
     /// Whether `job` is running, and is of a kind that has a name.
     pub fn is_named(&self, job: Job) -> bool {
-        let mut jobs = self.sites.values().filter_map(|site| site.process.as_ref()).flat_map(|process| &process.jobs);
-        jobs.any(|(other, call)| *other == job && matches!(call, Call::Run { operation: Operation::Repair { .. }, .. }))
+        self.repairs.running.iter().any(|session| session.job == job)
     }
 
     fn is_moving(&self) -> bool {
@@ -180,7 +196,7 @@ impl Nodes {
             Operation::Repair { .. } | Operation::Rebuild { .. } if !self.all_owners_alive() => {
                 return Err("Endpoint not alive");
             }
-            Operation::Repair { scope, primary } => self.ring.repair(host, &scope.keyspace, *primary),
+            Operation::Repair { scope, .. } => self.ring.repair(host, &scope.keyspace),
             Operation::Rebuild { source, keyspace } => self.ring.rebuild(host, keyspace, source),
             // The rest change only files, which the model has not got.
             _ => {}

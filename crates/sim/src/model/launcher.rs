@@ -16,6 +16,10 @@ impl Nodes {
         if process.phase == Phase::Crashed {
             return false;
         }
+        if process.started.is_some() && roster.is_some_and(|roster| roster.holds(&disk.volume)) {
+            self.crash(slot, 1);
+            return true;
+        }
         let (address, ticket) = (process.address, process.ticket.as_deref());
         let run = Run { id: &process.run, home: &self.home, address, owns_address: disk.addresses.is_own(address) };
         let marker = next_marker(&disk.volume, run, ticket).or_else(|| separated_marker(&disk.volume, run, ticket));

@@ -10,9 +10,11 @@ mod dead_joiners;
 mod dead_members;
 mod launcher;
 mod nodes;
+mod repair;
 mod ring;
 mod shortcuts;
 
 pub use nodes::{Disk, Job, Nodes, Phase, Process, Removal, Site};
-pub(crate) use ring::is_users;
+pub use repair::{DEFAULT_TABLE, Repairs, Session};
 pub use ring::{Entry, TokenRing};
+pub(crate) use ring::{Placement, is_users, probes};

@@ -15,7 +15,7 @@ use ringwright_planner::{
 };
 use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume};
 
-use super::TokenRing;
+use super::{Repairs, TokenRing};
 use crate::Invariant;
 
 /// How many ticks a lagging view of the ring can be behind.
@@ -104,6 +104,7 @@ pub struct Process {
     pub restored_at: Option<Timestamp>,
     /// The removal that it leads.
     pub removal: Option<Removal>,
+    pub pending_compactions: u64,
 }
 
 /// A `removenode` that has yet to return.
@@ -138,6 +139,9 @@ impl Site {
 pub struct Nodes {
     pub sites: BTreeMap<Slot, Site>,
     pub ring: TokenRing,
+    pub repairs: Repairs,
+    /// Whether what is being sent comes from a deposed leader.
+    pub(crate) sends_late: bool,
     /// Whether the superuser exists and the default role is disabled.
     pub secured: bool,
     pub now: Timestamp,
@@ -188,9 +192,13 @@ impl Nodes {
         for (name, factor) in [(SYSTEM_AUTH, 1), ("system_traces", 2), ("system_distributed", 3)] {
             ring.define(name.into(), Replication::Simple(factor));
         }
+        let mut repairs = Repairs::default();
+        repairs.hint_window = Duration::from_secs(3 * 3600);
         Self {
             sites: BTreeMap::new(),
             ring,
+            repairs,
+            sends_late: false,
             secured: false,
             next_encryption: Encryption::Off,
             now,
@@ -220,6 +228,11 @@ impl Nodes {
 
     pub fn define_keyspace(&mut self, name: Name, replication: Replication) {
         self.ring.define(name, replication);
+    }
+
+    pub(super) fn change_schema(&mut self) {
+        let serial = self.next_serial();
+        self.schemas = ["4", "5", "5-final"].map(|kind| format!("schema-{kind}-{serial}").into());
     }
 
     pub(crate) fn seat(&mut self, host: HostId, slot: &Slot) {
@@ -261,6 +274,7 @@ impl Nodes {
             series: None,
             restored_at: None,
             removal: None,
+            pending_compactions: 0,
         });
     }
 
@@ -290,10 +304,13 @@ impl Nodes {
     pub fn advance(&mut self, now: Timestamp, roster: Option<&Roster>) -> bool {
         self.now = now;
         self.next_encryption = roster.map_or(self.next_encryption, |roster| roster.encryption);
+        let holds_any = roster.is_some_and(|roster| !roster.held.is_empty());
         let is_active = |site: &Site| {
-            site.process
-                .as_ref()
-                .is_some_and(|p| p.due.is_some() || p.ticket.is_some() || matches!(p.phase, Phase::Gated(_)))
+            holds_any
+                || site
+                    .process
+                    .as_ref()
+                    .is_some_and(|p| p.due.is_some() || p.ticket.is_some() || matches!(p.phase, Phase::Gated(_)))
         };
         let active: Vec<_> =
             self.sites.iter().filter(|(_, site)| is_active(site)).map(|(slot, _)| slot.clone()).collect();
@@ -306,7 +323,7 @@ impl Nodes {
             busy |= self.run_launcher(slot, roster);
             busy |= self.process(slot).is_some_and(|process| process.due.is_some());
         }
-        busy |= self.forget_dead_joiners() | self.restore_replicas();
+        busy |= self.forget_dead_joiners() | self.restore_replicas() | self.end_repairs();
         self.spread_gossip();
         let heard_by_all = self.gossip.back().is_some_and(|(since, _)| since.after(self.lag()) <= now);
         busy || !heard_by_all

@@ -12,6 +12,7 @@ use std::{
 use ringwright_planner::{
     HostId, Keyspaces, Name, RackId, Replication, SYSTEM_AUTH, Slot, Timestamp,
     observation::{Peer, PeerState, Ring},
+    repair::{Owner, Token, TokenRange},
 };
 
 const TOKENS_PER_NODE: usize = 4;
@@ -42,6 +43,8 @@ pub(crate) struct Placement {
     pub missing: BTreeSet<(usize, HostId)>,
     /// Former replicas that have not been cleaned up.
     pub outdated: BTreeSet<(HostId, usize)>,
+    /// Replicas that a change of replication has made, and that no repair has reached.
+    pub blank: BTreeSet<(usize, HostId)>,
 }
 
 /// How data follows a change of replicas.
@@ -59,6 +62,8 @@ pub struct TokenRing {
     pub keyspaces: Arc<Keyspaces>,
     pub(crate) placements: BTreeMap<Name, Placement>,
     tokens: Vec<(u64, HostId, RackId)>,
+    /// How many tokens a node takes, if not the model's usual few.
+    pub(crate) tokens_per_node: Option<usize>,
     racks: BTreeMap<RackId, usize>,
     /// Keyspaces in which a range went back to a node that still had its outdated copy.
     pub(crate) resurrected: BTreeSet<Name>,
@@ -68,6 +73,19 @@ pub struct TokenRing {
 
 pub(crate) fn is_users(keyspace: &str) -> bool {
     !matches!(keyspace, SYSTEM_AUTH | "system_distributed" | "system_traces")
+}
+
+fn probe_key(probe: u64) -> u64 {
+    1 + probe * (u64::MAX / PROBES)
+}
+
+/// The model's keys, as Murmur3's tokens.
+fn token(key: u64) -> Token {
+    Token(i128::from(key) + i128::from(i64::MIN))
+}
+
+pub(crate) fn probes() -> impl Iterator<Item = (usize, Token)> {
+    (0..PROBES).map(|probe| (probe as usize, token(probe_key(probe))))
 }
 
 impl TokenRing {
@@ -97,7 +115,7 @@ impl TokenRing {
     /// Gives `host` its tokens without moving data. [`Self::define`] has to follow.
     pub(crate) fn seat(&mut self, host: HostId, rack: &RackId, random: &mut fastrand::Rng) {
         *self.racks.entry(rack.clone()).or_default() += 1;
-        for token in std::iter::repeat_with(|| random.u64(..)).take(TOKENS_PER_NODE) {
+        for token in std::iter::repeat_with(|| random.u64(..)).take(self.tokens_per_node.unwrap_or(TOKENS_PER_NODE)) {
             self.tokens.insert(self.tokens.partition_point(|(other, ..)| *other < token), (token, host, rack.clone()));
         }
     }
@@ -150,7 +168,7 @@ impl TokenRing {
     /// Gives the tokens of `dead` to `heir`. Its copies come from one replica each, so they count as incomplete.
     pub(crate) fn inherit(&mut self, dead: HostId, heir: HostId) {
         self.tokens.iter_mut().filter(|(_, owner, _)| *owner == dead).for_each(|(_, owner, _)| *owner = heir);
-        for (name, Placement { replicas, missing, outdated }) in &mut self.placements {
+        for (name, Placement { replicas, missing, outdated, .. }) in &mut self.placements {
             outdated.retain(|(host, _)| *host != dead);
             for (probe, replicas) in replicas.iter_mut().enumerate().filter(|(_, replicas)| replicas.contains(&dead)) {
                 replicas.iter_mut().filter(|host| **host == dead).for_each(|host| *host = heir);
@@ -207,20 +225,46 @@ impl TokenRing {
         }
     }
 
-    /// Repairs the ranges of `keyspace` that `host` holds, or only those of which it is the first replica.
-    pub(crate) fn repair(&mut self, host: HostId, keyspace: &str, primary: bool) {
-        let Some(Placement { replicas, missing, .. }) = self.placements.get_mut(keyspace) else { return };
-        let is_due =
-            |replicas: &[HostId]| if primary { replicas.first() == Some(&host) } else { replicas.contains(&host) };
-        for (probe, replicas) in replicas.iter().enumerate().filter(|(_, replicas)| is_due(replicas)) {
-            if replicas.iter().any(|replica| !missing.contains(&(probe, *replica))) {
-                missing.retain(|(other, _)| *other != probe);
-            }
+    /// Repairs the ranges of `keyspace` that `host` holds.
+    pub(crate) fn repair(&mut self, host: HostId, keyspace: &str) {
+        let all = self.placements.get(keyspace).map(|placement| placement.replicas.clone()).unwrap_or_default();
+        for (probe, replicas) in all.into_iter().enumerate().filter(|(_, replicas)| replicas.contains(&host)) {
+            self.repair_probe(keyspace, probe, &replicas.into_iter().collect());
         }
     }
 
+    /// Gives those of a probe's replicas that took part what any of them has.
+    pub(crate) fn repair_probe(&mut self, keyspace: &str, probe: usize, hosts: &BTreeSet<HostId>) {
+        let Some(Placement { replicas, missing, blank, .. }) = self.placements.get_mut(keyspace) else { return };
+        let is_left_out = |(other, host): &(usize, HostId)| *other != probe || !hosts.contains(host);
+        blank.retain(is_left_out);
+        if replicas[probe].iter().any(|host| hosts.contains(host) && !missing.contains(&(probe, *host))) {
+            missing.retain(is_left_out);
+        }
+    }
+
+    pub(crate) fn token_owners(&self) -> Vec<Owner> {
+        let mut all = BTreeMap::new();
+        for (key, host, rack) in &self.tokens {
+            let owner =
+                all.entry(*host).or_insert_with(|| Owner { host: *host, rack: rack.clone(), tokens: Vec::new() });
+            owner.tokens.push(token(*key));
+        }
+        all.into_values().collect()
+    }
+
+    /// Cassandra refuses a range that reaches over a token.
+    pub(crate) fn replicas_of(&self, keyspace: &Name, range: TokenRange) -> Result<Vec<HostId>, &'static str> {
+        let next = self.tokens.get(self.tokens.partition_point(|(key, ..)| token(*key) <= range.0));
+        if range.0 >= range.1 || next.is_some_and(|(key, ..)| token(*key) < range.1) {
+            return Err("Requested range intersects a local range but is not fully contained in one");
+        }
+        let key = u64::try_from(range.1.0 - token(0).0).map_err(|_| "Invalid token")?;
+        Ok(self.replicas(self.keyspaces.get(keyspace).ok_or("Keyspace does not exist")?, key))
+    }
+
     fn probe(&self, replication: &Replication) -> Vec<Vec<HostId>> {
-        (0..PROBES).map(|probe| self.replicas(replication, probe * (u64::MAX / PROBES))).collect()
+        (0..PROBES).map(|probe| self.replicas(replication, probe_key(probe))).collect()
     }
 
     fn reassign(&mut self, transfer: Transfer) {
@@ -233,8 +277,10 @@ impl TokenRing {
                 for &loser in old.iter().filter(|host| !new.contains(host)) {
                     source_lacks |= placement.missing.remove(&(probe, loser));
                     placement.outdated.insert((loser, probe));
+                    placement.blank.remove(&(probe, loser));
                 }
                 for &gainer in new.iter().filter(|host| !old.contains(host)) {
+                    placement.blank.extend(matches!(transfer, Transfer::Nothing).then_some((probe, gainer)));
                     if source_lacks || matches!(transfer, Transfer::Nothing) {
                         placement.missing.insert((probe, gainer));
                     }

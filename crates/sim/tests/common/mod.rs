@@ -2,9 +2,16 @@
 
 #![allow(dead_code, reason = "each test file uses some of these")]
 
+use std::time::Duration;
+
 use ringwright_sim::{
     Failure, Outcome, Scenario, Sim,
-    planner::{BlockReason, DatacenterGoal, Goal, RackId, Slot, observation::PeerState},
+    model::Session,
+    planner::{
+        BlockReason, DatacenterGoal, Goal, RackId, RepairState, Slot,
+        observation::PeerState,
+        repair::{Partitioner, Table},
+    },
 };
 
 pub type Test = Result<(), Failure>;
@@ -84,4 +91,42 @@ pub fn guest(nodes: u32) -> Goal {
 pub fn on_4_1(mut goal: Goal) -> Goal {
     goal.pins.series = "4.1".into();
     goal.with_revision("4.1")
+}
+
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const DAY: Duration = Duration::from_secs(86_400);
+
+/// A table with this grace, and this many MiB on each node.
+pub fn table(name: &str, grace: Duration, mebibytes: u64) -> Table {
+    let mut table = Table::new(name);
+    (table.grace, table.bytes) = (grace.as_secs() as u32, mebibytes << 20);
+    table
+}
+
+/// A running cluster that repairs unasked, with these tables in the keyspace `assumed`. None has been repaired yet.
+pub fn repairing(goal: Goal, tables: impl IntoIterator<Item = Table>) -> Sim {
+    let mut sim = running(goal).with_routine_repair().start();
+    sim.set_tables("assumed", tables);
+    sim
+}
+
+/// The segments of `assumed` that have succeeded.
+pub fn segments(sim: &Sim) -> Vec<&Session> {
+    let done = sim.world().repairs().done.iter().map(|(session, _)| session);
+    done.filter(|session| &*session.scope.keyspace == "assumed").collect()
+}
+
+/// How many times over those have covered the ring, from the one of this number on.
+pub fn rings_repaired(sim: &Sim, from: usize) -> f64 {
+    let ranges = segments(sim).into_iter().skip(from).flat_map(|session| &session.scope.ranges);
+    (ranges.map(|range| Partitioner::Murmur3.share(range.width())).sum::<f64>() * 1e6).round() / 1e6
+}
+
+pub fn repair_state(sim: &Sim) -> (Option<RepairState>, String) {
+    sim.repair_report().map(|report| (Some(report.state), report.message)).unwrap_or_default()
+}
+
+pub fn is_fresh(sim: &Sim) -> bool {
+    repair_state(sim).0 == Some(RepairState::Fresh)
 }

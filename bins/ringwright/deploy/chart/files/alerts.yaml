@@ -57,6 +57,28 @@ groups:
           summary: A change to {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} is refused for {{ $labels.reason }}
           description: "`ringwright status` gives the way out."
 
+      # Seven tenths of the grace are gone, and a healthy cycle uses five. A stopped cluster takes no deletes.
+      - alert: RingwrightRepairDeadlineNear
+        expr: |
+          min by (cassandra_namespace, cassandra_cluster) (
+            ringwright_repair_deadline_timestamp_seconds - 0.3 * ringwright_repair_grace_seconds
+          ) < time()
+            unless on (cassandra_namespace, cassandra_cluster) ringwright_cluster_members{state="Stopped"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A table of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} may not be repaired within its gc_grace_seconds
+          description: "Deleted rows can then come back. `ringwright status` names the table, and what holds its repair up."
+
+      - alert: RingwrightRepairFailing
+        expr: max by (cassandra_namespace, cassandra_cluster, state) (ringwright_repair_state{state=~"Failing|Unknown"}) == 1
+          unless on (cassandra_namespace, cassandra_cluster) ringwright_cluster_condition{condition="Available"} == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The repair of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} is {{ $labels.state }}
+          description: "`ringwright status` gives the error."
+
       - alert: RingwrightCertificateExpiring
         expr: |
           min by (cassandra_namespace, cassandra_cluster, certificate) (ringwright_certificate_expiry_timestamp_seconds)

@@ -722,6 +722,37 @@ spec:
                     nullable: true
                     type: boolean
                 type: object
+              repair:
+                description: The repair that runs by itself.
+                nullable: true
+                properties:
+                  enabled:
+                    description: |-
+                      Set this to false where something else repairs. The default is true, unless someone else runs a part of the
+                      ring.
+                    nullable: true
+                    type: boolean
+                  exclude:
+                    description: Keyspaces, or tables as `keyspace.table`, that are repaired only on request.
+                    items:
+                      maxLength: 512
+                      type: string
+                    maxItems: 256
+                    nullable: true
+                    type: array
+                  graceFloorSeconds:
+                    description: |-
+                      A table whose `gc_grace_seconds` is under this is repaired as if it were ten days, has no deadline, and holds
+                      no member that has been away. The default is 86400, one day.
+                    format: int32
+                    minimum: 60.0
+                    nullable: true
+                    type: integer
+                  timeWindowTables:
+                    description: Also repairs tables that are compacted by time windows. The default is false.
+                    nullable: true
+                    type: boolean
+                type: object
               resources:
                 description: The Cassandra container's processor and memory.
                 nullable: true
@@ -1056,6 +1087,80 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              repair:
+                description: How the repair that runs by itself is doing.
+                nullable: true
+                properties:
+                  message:
+                    description: The same, for people.
+                    type: string
+                  nearest:
+                    description: The table that is nearest its deadline.
+                    nullable: true
+                    properties:
+                      deadline:
+                        description: "`gcGraceSeconds` after that, or else after the operator first saw the table."
+                        format: date-time
+                        type: string
+                      gcGraceSeconds:
+                        description: Its `gc_grace_seconds`.
+                        format: int64
+                        type: integer
+                      repairedAt:
+                        description: >-
+                          When its oldest range was repaired. It is absent while some range never has
+                          been.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      table:
+                        description: As `keyspace.table`.
+                        type: string
+                    required:
+                    - deadline
+                    - gcGraceSeconds
+                    - table
+                    type: object
+                  percent:
+                    description: The share of the ranges that are not due.
+                    format: int32
+                    type: integer
+                  state:
+                    description: Fresh, Repairing, Paused, Failing, Disabled, Delegated or Unknown.
+                    type: string
+                  tables:
+                    description: >-
+                      How many of your tables stand where. Those with a single replica are not
+                      counted.
+                    properties:
+                      due:
+                        description: Every range has been repaired, and some are due again.
+                        format: int32
+                        type: integer
+                      excluded:
+                        description: Repaired only on request.
+                        format: int32
+                        type: integer
+                      fresh:
+                        description: No range is due.
+                        format: int32
+                        type: integer
+                      neverRepaired:
+                        description: Some range has never been repaired.
+                        format: int32
+                        type: integer
+                    required:
+                    - due
+                    - excluded
+                    - fresh
+                    - neverRepaired
+                    type: object
+                required:
+                - message
+                - percent
+                - state
+                - tables
+                type: object
               size:
                 description: The number of nodes that own tokens.
                 format: int32
@@ -1136,7 +1241,7 @@ spec:
                 type: string
               hostId:
                 description: >-
-                  For removenode and replace, the member to give up, as in the cluster's
+                  For removenode, replace and release, the member, as in the cluster's
                   `status.members`.
                 maxLength: 36
                 minLength: 36
@@ -1168,9 +1273,12 @@ spec:
                 - restart
                 - removenode
                 - replace
+                - release
                 type: string
               parallelism:
-                description: How many nodes of one rack may work at once. The default is 1.
+                description: >-
+                  How many nodes of one rack may work at once. The default is 1. A repair goes by
+                  segments instead.
                 format: int32
                 maximum: 64.0
                 minimum: 1.0
@@ -1438,7 +1546,7 @@ spec:
                     type: string
                   hostId:
                     description: >-
-                      For removenode and replace, the member to give up, as in the cluster's
+                      For removenode, replace and release, the member, as in the cluster's
                       `status.members`.
                     maxLength: 36
                     minLength: 36
@@ -1470,9 +1578,12 @@ spec:
                     - restart
                     - removenode
                     - replace
+                    - release
                     type: string
                   parallelism:
-                    description: How many nodes of one rack may work at once. The default is 1.
+                    description: >-
+                      How many nodes of one rack may work at once. The default is 1. A repair goes by
+                      segments instead.
                     format: int32
                     maximum: 64.0
                     minimum: 1.0

@@ -286,9 +286,7 @@ async fn disrupt(rig: &Rig, turns: &Semaphore, disruption: Disruption, phases: &
     let points = (if sample { FIRST_SAMPLE } else { 1 }..longest * 2)
         .step_by(if sample { SAMPLE_STRIDE } else { 1 })
         .take_while(|at| *at <= longest || !exhausted.get());
-    let runs = futures::stream::iter(points)
-        .map(|at| in_turn(Some(at), &undisturbed))
-        .buffer_unordered(PARALLEL_RUNS);
+    let runs = futures::stream::iter(points).map(|at| in_turn(Some(at), &undisturbed)).buffer_unordered(PARALLEL_RUNS);
     let runs: Vec<_> = runs
         .inspect_ok(|endings| exhausted.set(exhausted.get() || endings.iter().all(|ending| !ending.disrupted)))
         .try_collect()

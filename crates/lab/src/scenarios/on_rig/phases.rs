@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use kube::api::ListParams;
 use ringwright_api::CassandraTask;
-use ringwright_planner::{RackId, Replication};
+use ringwright_planner::{RackId, Replication, repair::Table};
 use serde_json::json;
 
 use crate::{
@@ -16,6 +16,7 @@ pub enum Phase {
     Create,
     Grow,
     Shrink,
+    Repair,
     Tasks,
     Replace,
     Remove,
@@ -32,7 +33,7 @@ pub enum Phase {
 
 /// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
 pub const RESIZES: &[Phase] = &[Phase::Create, Phase::Grow, Phase::Shrink];
-pub const TASKS: &[Phase] = &[Phase::Create, Phase::Tasks, Phase::Replace, Phase::Remove];
+pub const TASKS: &[Phase] = &[Phase::Create, Phase::Tasks, Phase::Replace, Phase::Remove, Phase::Repair];
 pub const OPERATIONS: &[Phase] = &[
     Phase::Create,
     Phase::Volumes,
@@ -61,11 +62,19 @@ impl Phase {
         match self {
             Self::Create => {
                 cassandra.nodes().define_keyspace("app".into(), Replication::per_datacenter([("dc1", 2)]));
-                cluster.edit(&json!({"version": "4.1.10"}));
+                // It has a phase of its own, and would otherwise add as many writes to each of the others.
+                cluster.edit(&json!({"version": "4.1.10", "repair": {"enabled": false}}));
                 cluster.manifest["spec"]["datacenters"] =
                     json!([{"name": "dc1", "size": 2, "racks": [{"name": "a"}, {"name": "b"}]}]);
             }
             Self::Grow | Self::Shrink => cluster.set_size(self.size()),
+            Self::Repair => {
+                // Two tables that have never been repaired, of which one keeps its segment running for several looks.
+                let mut large = Table::new("large");
+                (large.grace, large.bytes) = (172_800, 20 << 20);
+                cassandra.stir().define_tables("app".into(), vec![large, Table::new("small")]);
+                cluster.manifest["spec"]["repair"] = json!({});
+            }
             Self::Tasks => {
                 cluster.submit("first", json!({"operation": "repair", "keyspaces": ["app"]})).await?;
                 cluster.submit("second", json!({"operation": "snapshot"})).await?;
@@ -120,6 +129,10 @@ impl Phase {
             Some("a task has not ended".to_owned())
         } else if self != Self::Stop && !status.members.iter().all(|member| is_up(&member.host_id)) {
             Some("the status has yet to show a dead member".to_owned())
+        } else if self == Self::Repair
+            && status.repair.is_none_or(|repair| repair.state != "Fresh" || repair.tables.fresh != 2)
+        {
+            Some("a table is not fresh yet".to_owned())
         } else {
             None
         })

@@ -21,8 +21,9 @@ use crate::{handle::Handle, rig::cassandra::Cassandra};
 /// Every value, by its path.
 pub type Snapshot = BTreeMap<String, String>;
 
-/// Counters of how often something was written or tried, and Kubernetes' own bookkeeping.
-const UNCOMPARED: [&str; 4] = ["resourceVersion", "managedFields", "generation", "lastCall"];
+/// Counters of how often something was written or tried, and Kubernetes' own bookkeeping. The sets of tables depend on
+/// tokens, and the status has what follows from them.
+const UNCOMPARED: [&str; 6] = ["resourceVersion", "managedFields", "generation", "lastCall", "lastSet", "sets"];
 /// These differ from run to run, but must be set in both or in neither.
 const BLANKED: [&str; 15] = [
     "containerID",

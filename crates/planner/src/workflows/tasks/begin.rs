@@ -1,13 +1,17 @@
 //! Begins a task once none that it conflicts with is ahead of it. One that cannot be run fails without waiting.
 
+use std::ops::ControlFlow::Continue;
+
+use ringwright_vocabulary::remember;
+
 use crate::{
-    HostId, Keyspaces, Name,
+    HostId, Keyspaces, Milestone, Name,
     facts::{Facts, Known},
-    ledger::WorkKind,
+    ledger::{AbsencePhase, WorkKind},
     operation::Course,
     proposal::{Flow, Lock, Need, Propose, keyspaces, record, wait},
     replication::LOCAL_KEYSPACES,
-    task::{Chore, Task, TaskEnd, TaskNode, TaskRun},
+    task::{Chore, Finished, Task, TaskEnd, TaskNode, TaskRun},
 };
 
 fn new_run(facts: &Facts, task: &Task) -> TaskRun {
@@ -30,7 +34,7 @@ fn conflict(facts: &Facts, earlier: &Task, later: &Task) -> bool {
     let tag = |task: &Task| match task.chore.course() {
         Course::Snapshot(tag) | Course::ClearSnapshot(tag) => Some(tag.clone()),
         Course::Keyspaces(_) | Course::Repair | Course::Rebuild(_) => None,
-        Course::Restart | Course::RemoveNode(_) | Course::Replace(_) => None,
+        Course::Restart | Course::RemoveNode(_) | Course::Replace(_) | Course::Release(_) => None,
     };
     let is_load = |task: &Task| task.chore.is_heavy() || task.chore == Chore::Restart;
     let is_everywhere = |task: &Task| task.chore.streams() || task.chore == Chore::Restart;
@@ -43,6 +47,9 @@ pub fn begin(facts: &Facts, task: &Task) -> Flow {
     if let Some(host) = task.chore.given_up() {
         // Only the views tell of a host that the ledger lacks.
         return give_up(facts, task, host).needing(facts.member(host).is_none().then_some(Need::LivingViews));
+    }
+    if let Course::Release(host) = task.chore.course() {
+        return release(facts, task, host);
     }
     let is_restart = task.chore == Chore::Restart;
     let needs_cure = |known: &Known| {
@@ -97,6 +104,25 @@ fn give_up(facts: &Facts, task: &Task, host: HostId) -> Flow {
     })
 }
 
+fn release(facts: &Facts, task: &Task, host: HostId) -> Flow {
+    let Some(Known { slot, .. }) = facts.member(host).filter(|known| known.member.is_held()) else {
+        return turn_down(
+            facts,
+            task,
+            false,
+            format!("{} is no member that is held, so nothing was done", facts.name(host)),
+        );
+    };
+    let message = format!("{slot} may start with its data, which can bring deleted rows back");
+    record(facts, format!("task {}: {message}", task.name), |ledger| {
+        let absence = ledger.members.get_mut(slot).and_then(|member| member.absence.as_mut());
+        absence.into_iter().for_each(|absence| absence.phase = AbsencePhase::Released);
+        let end = Some(TaskEnd { at: facts.seen.now, succeeded: true, message });
+        ledger.tasks.push(TaskRun { end, ..new_run(facts, task) });
+        remember(&mut ledger.finished_tasks, Finished { id: task.id.clone(), succeeded: true });
+    })
+}
+
 /// Fixes the task's nodes and keyspaces.
 fn fix_nodes(facts: &Facts, task: &Task) -> Flow {
     let mut run = new_run(facts, task);
@@ -127,7 +153,16 @@ fn fix_nodes(facts: &Facts, task: &Task) -> Flow {
             Err(problem) => return turn_down(facts, task, false, problem),
         }
     }
+    let is_repair = task.chore == Chore::Repair;
+    if let Some(keyspace) = run.keyspaces.first().filter(|_| is_repair && !task.tables.is_empty()) {
+        let tables = facts.layout().map_or_else(wait, Continue)?.keyspace(keyspace).map_or(&[][..], |(_, all)| all);
+        if let Some(unknown) = task.tables.iter().find(|name| tables.iter().all(|table| table.name != **name)) {
+            return turn_down(facts, task, false, format!("there is no table {keyspace}.{unknown} to run it on"));
+        }
+    }
+    let repaired: Vec<_> = run.nodes.iter().filter(|_| is_repair).map(|node| node.slot.clone()).collect();
     record(facts, format!("task {} begins", task.name), |ledger| ledger.tasks.push(run))
+        .named(Milestone::Repair, &repaired)
 }
 
 fn keyspaces_of(facts: &Facts, task: &Task, nodes: &[TaskNode], all: &Keyspaces) -> Result<Vec<Name>, String> {

@@ -2,7 +2,6 @@
 
 use crate::{
     HostId, Name,
-    facts::Facts,
     ledger::{Work, WorkKind},
     operation::{Course, Operation, Scope},
     precondition::Precondition,
@@ -15,17 +14,12 @@ pub fn work(run: &TaskRun, host: HostId) -> Work {
 }
 
 /// The call that `node` has to make next, if any.
-pub fn next_call(facts: &Facts, task: &Task, run: &TaskRun, node: &TaskNode) -> Option<(Call, Vec<Precondition>)> {
+pub fn next_call(task: &Task, run: &TaskRun, node: &TaskNode) -> Option<(Call, Vec<Precondition>)> {
     let scope_of = |keyspace: &Name| Scope::new(keyspace.clone()).with_tables(task.tables.clone());
     let scope = || run.keyspaces.get(node.done).map(scope_of);
     let operation = match task.chore.course() {
         Course::Keyspaces(operation) => operation(scope()?),
         Course::Rebuild(source) => Operation::Rebuild { source: source.clone(), keyspace: scope()?.keyspace },
-        Course::Repair => {
-            // Every range is some node's primary one, but only if all nodes take part and none has come or gone.
-            let is_everyone = run.nodes.iter().map(|node| node.host).eq(facts.members.iter().map(|known| known.host));
-            Operation::Repair { scope: scope()?, primary: is_everyone && !facts.cluster.pins.guest }
-        }
         // With the name known to be free, a snapshot whose result was lost can be cleared and taken again.
         Course::Snapshot(tag) if node.done == 0 => {
             return Some((Call::Check, vec![Precondition::NoSnapshot(tag.clone())]));
@@ -38,6 +32,8 @@ pub fn next_call(facts: &Facts, task: &Task, run: &TaskRun, node: &TaskNode) -> 
         }
         Course::Snapshot(_)
         | Course::ClearSnapshot(_)
+        | Course::Repair
+        | Course::Release(_)
         | Course::Restart
         | Course::RemoveNode(_)
         | Course::Replace(_) => {

@@ -3,6 +3,7 @@
 mod begin;
 mod calls;
 mod progress;
+mod repair;
 mod run;
 
 pub use self::progress::note_progress;

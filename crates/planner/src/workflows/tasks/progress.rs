@@ -7,6 +7,7 @@ use ringwright_vocabulary::remember;
 use super::{
     begin::{still_alive, turn_down},
     calls::{next_call, work},
+    repair,
 };
 use crate::{
     HostId, Ledger, Name,
@@ -77,6 +78,10 @@ impl Run<'_> {
         if let Some(host) = task.chore.given_up() {
             return self.note_giving_up(host);
         }
+        if task.chore == Chore::Repair {
+            let end = repair::note(facts, task, run, self.index)?;
+            return end.map_or(Continue(()), |(succeeded, message)| self.end(succeeded, message));
+        }
         self.note_nodes()?;
         let failed: Vec<_> = run.nodes.iter().filter(|node| node.has_failed()).collect();
         let is_hopeless = failed.len() >= MOST_FAILED_NODES && facts.running_for(run).next().is_none();
@@ -137,7 +142,7 @@ impl Run<'_> {
                 !ledger.is_restarting(&node.slot)
                     && facts.seen.pods.get(&node.slot).is_some_and(|pod| pod.uid != *old && pod.serves())
             }
-            None => next_call(facts, task, run, node).is_none(),
+            None => next_call(task, run, node).is_none(),
         };
         self.edit("has done its part of", is_done, |node| {
             (node.began, node.ended, node.error) = (node.began.or(now), now, node.failure.take());
@@ -171,6 +176,10 @@ impl Run<'_> {
                 (node.ended, node.error) = (Some(now), (!succeeded).then(|| message.clone()));
             }
             run.end = Some(TaskEnd { at: now, succeeded, message });
+            // A rebuild copies each range from one replica, which may have missed writes.
+            for node in run.nodes.iter().filter(|_| matches!(task.chore, Chore::Rebuild { .. })) {
+                ledger.members.entry(node.slot.clone()).and_modify(|member| member.missed_until = Some(now));
+            }
             remember(&mut ledger.finished_tasks, Finished { id: task.id.clone(), succeeded });
         })
     }

@@ -2,7 +2,10 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::calls::{next_call, work};
+use super::{
+    calls::{next_call, work},
+    repair,
+};
 use crate::{
     HostId, Ledger,
     facts::{Facts, Known},
@@ -15,11 +18,14 @@ use crate::{
 
 pub fn go_on(facts: &Facts, task: &Task, run: &TaskRun) -> Flow {
     match (task.chore.course(), facts.wrong_moment(task)) {
-        (Course::RemoveNode(_) | Course::Replace(_), _) => wait("the cluster's status says how far it has come"),
+        (Course::RemoveNode(_) | Course::Replace(_) | Course::Release(_), _) => {
+            wait("the cluster's status says how far it has come")
+        }
         (Course::Restart, _) => wait("the members restart as in a rollout"),
         (_, Some(reason)) => wait(reason),
         (Course::Snapshot(_), None) => together(facts, task, run),
-        (Course::Keyspaces(_) | Course::Repair | Course::Rebuild(_) | Course::ClearSnapshot(_), None) => {
+        (Course::Repair, None) => repair::go_on(facts, task, run),
+        (Course::Keyspaces(_) | Course::Rebuild(_) | Course::ClearSnapshot(_), None) => {
             several(turn(facts, task, run).into_iter().map(|node| on_node(facts, task, run, node)))
                 .needing(task.chore.is_heavy().then_some(Need::NoCalls))
         }
@@ -61,7 +67,7 @@ fn together(facts: &Facts, task: &Task, run: &TaskRun) -> Flow {
         Some(node.done) == behind && !facts.is_running(&work) && !facts.is_backing_off(&work)
     };
     let requests = up.clone().filter(is_due).filter_map(|(node, to)| {
-        let (call, requires) = next_call(facts, task, run, node)?;
+        let (call, requires) = next_call(task, run, node)?;
         Some(Request { work: work(run, node.host), to, call, requires })
     });
     let requests: Vec<_> = requests.collect();
@@ -76,7 +82,7 @@ fn together(facts: &Facts, task: &Task, run: &TaskRun) -> Flow {
 
 fn on_node(facts: &Facts, task: &Task, run: &TaskRun, node: &TaskNode) -> Flow {
     let (slot, work) = (&node.slot, work(run, node.host));
-    let Some((mut call, requires)) = next_call(facts, task, run, node) else { return Continue(()) };
+    let Some((mut call, requires)) = next_call(task, run, node) else { return Continue(()) };
     if facts.is_running(&work) {
         return wait(format!("running on {slot}"));
     }
