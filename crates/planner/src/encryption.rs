@@ -23,7 +23,6 @@ pub(crate) fn restart_obstacle(goal: &Goal, ledger: &Ledger, seen: &Observation)
     if goal.rollout.paused {
         return Some("the rollout is paused".to_owned());
     }
-    let authentication = ledger.cluster.as_ref().is_some_and(|cluster| cluster.pins.authentication);
-    let keyspace = needs_every_member(keyspaces, authentication, &ledger.members.keys().collect())?;
+    let keyspace = needs_every_member(keyspaces, ledger.has_passwords(), &ledger.members.keys().collect())?;
     Some(format!("a restart would cost keyspace {keyspace} its quorum"))
 }

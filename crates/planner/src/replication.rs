@@ -104,12 +104,16 @@ impl Reach {
     }
 }
 
-/// Whether every range of every user keyspace is sure to have a local quorum while `down` are down.
-pub(crate) fn has_local_quorum(keyspaces: &Keyspaces, sizes: &RackSizes, down: &RackSizes) -> bool {
+/// Whether every range that matters is sure to have a local quorum while `down` are down.
+pub(crate) fn has_local_quorum(
+    keyspaces: &Keyspaces,
+    authentication: bool,
+    sizes: &RackSizes,
+    down: &RackSizes,
+) -> bool {
     sizes.datacenters().into_iter().all(|datacenter| {
-        let needed = keyspaces.iter().filter(|(name, _)| !is_system(name) || &***name == SYSTEM_AUTH);
         down.in_datacenter(datacenter) < sizes.in_datacenter(datacenter)
-            && needed.into_iter().all(|(_, replication)| {
+            && precious(keyspaces, authentication).all(|(_, replication)| {
                 let Some((factor, _)) = replication.demand(sizes, datacenter) else { return down.total() == 0 };
                 factor == 0 || replication.survivors(sizes, datacenter, down) > factor / 2
             })

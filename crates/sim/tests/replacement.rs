@@ -209,7 +209,7 @@ fn a_removed_members_slot_gets_a_fresh_node_and_a_repair_follows() -> Test {
     sim.submit(Task::new("repair", Chore::Repair));
     sim.submit(Task::new("remove", Chore::RemoveNode { host: old }));
     let taken = steps(&settles_at(&mut sim, 4)?);
-    let position = |step: &str| taken.iter().position(|taken| taken == step);
+    let position = |step: &str| taken.iter().rposition(|taken| taken == step);
     assert!(
         position("removeNode dc1-a-1").is_some() && position("join dc1-a-1") < position("repair dc1-a-1"),
         "{taken:?}"

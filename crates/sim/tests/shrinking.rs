@@ -187,7 +187,7 @@ fn a_broken_decommission_is_reported_and_retried_with_back_off() -> Test {
         sent.push(sim.world().now().0);
         sim.inject(Fault::BrokenStream, 0);
     }
-    pass(&mut sim, 3)?;
+    pass(&mut sim, 4)?;
     let blocked = &sim.outcome().blocked;
     assert!(
         blocked[0].reason == BlockReason::OperationFailing && blocked[0].message.contains("Stream failed"),

@@ -140,7 +140,7 @@ fn a_restart_task_reaches_the_member_that_is_down() -> Test {
 #[test]
 fn a_snapshot_waits_for_no_repair_and_starts_everywhere_together() -> Test {
     let mut sim = running(zones(6).with_task(Task::new("repair", Chore::Repair))).start();
-    sim.run_until(|sim| count(sim.outcome(), "repair") == 1)?;
+    sim.run_until(|sim| !sim.world().repairs().running.is_empty())?;
     sim.submit(Task::new("snapshot", Chore::Snapshot { tag: "now".into() }));
     sim.run_until(|sim| succeeded(sim, "snapshot") == Some(true))?;
     let waves: Vec<_> =

@@ -31,6 +31,9 @@ pub async fn run() -> Result<()> {
     ensure!(last == first, "the first three members should remain: {first:?} became {last:?}");
     ensure!(cluster.claims().await? == claims, "exactly the first three members' claims should remain");
 
+    cluster
+        .wait("every range to be fresh", |status| status.repair.as_ref().is_some_and(|one| one.state == "Fresh"))
+        .await?;
     let idle = Timestamp::now();
     tokio::time::sleep(Duration::from_secs(12)).await;
     let writes = evidence::operator_writes(&cluster.namespace, idle)?;

@@ -21,8 +21,9 @@ const TABLES: [&str; 2] = [
     "SELECT JSON keyspace_name, view_name AS table_name, gc_grace_seconds, compaction FROM system_schema.views",
 ];
 const SIZES: &str = "SELECT JSON keyspace_name, table_name, mebibytes FROM system_views.disk_usage";
-const SETTINGS: &str = "SELECT JSON name, value FROM system_views.settings \
-                        WHERE name IN ('hinted_handoff_enabled', 'max_hint_window_in_ms', 'auto_repair.enabled')";
+const SETTINGS: &str = "SELECT JSON name, value FROM system_views.settings WHERE name IN ('hinted_handoff_enabled', \
+                        'max_hint_window_in_ms', 'auto_repair.auto_repair_scheduling_enabled', \
+                        'auto_repair.global_settings.enabled', 'auto_repair.repair_type_overrides')";
 
 #[derive(Deserialize)]
 struct Local {
@@ -94,6 +95,36 @@ pub(super) async fn read(mut connection: Connection, node: IpAddr) -> Result<Cat
     // A window that cannot be read is taken for none, which only repairs more.
     let window = setting("max_hint_window_in_ms").filter(|_| setting("hinted_handoff_enabled") == Some("true"));
     catalog.hint_window = Duration::from_millis(window.and_then(|text| text.parse().ok()).unwrap_or(0));
-    catalog.scheduler = setting("auto_repair.enabled") == Some("true");
+    catalog.scheduler = setting("auto_repair.auto_repair_scheduling_enabled") == Some("true")
+        && schedules_a_repair(
+            setting("auto_repair.repair_type_overrides").unwrap_or_default(),
+            setting("auto_repair.global_settings.enabled") == Some("true"),
+        );
     Ok(catalog)
+}
+
+/// Cassandra's scheduler runs only the types that are enabled too, and a preview repairs nothing. A node gives the
+/// overrides as Java prints them, or as JSON.
+fn schedules_a_repair(overrides: &str, by_default: bool) -> bool {
+    ["full", "incremental"].into_iter().any(|kind| {
+        let mut words =
+            overrides.split(|sign: char| !sign.is_alphanumeric() && sign != '_').filter(|word| !word.is_empty());
+        words.find(|word| *word == kind);
+        words.find(|word| *word == "enabled");
+        words.next().and_then(|word| word.parse().ok()).unwrap_or(by_default)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scheduler_with_no_type_of_repair_enabled_does_not_count() {
+        let preview = "{full=Options{enabled=null, x=1}, preview_repaired=Options{enabled=true, x=1}}";
+        assert!(!schedules_a_repair("{}", false) && !schedules_a_repair(preview, false));
+        assert!(schedules_a_repair(preview, true) && schedules_a_repair("{full=Options{enabled=true, x=1}}", false));
+        assert!(schedules_a_repair(r#"{"incremental":{"enabled":true}}"#, false));
+        assert!(!schedules_a_repair(r#"{"full":{"enabled":false},"incremental":{"enabled":false}}"#, true));
+    }
 }

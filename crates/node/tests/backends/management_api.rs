@@ -1,10 +1,16 @@
 //! What is peculiar to the management API.
 
 use ringwright_node::{Job, NodeError, Operation, Scope};
-use ringwright_planner::observation::{Mode, PeerState};
+use ringwright_planner::{
+    observation::{Mode, PeerState},
+    repair::{Token, TokenRange},
+};
 
 use crate::{
-    recordings::{Backend::ManagementApi, tables},
+    recordings::{
+        Backend::{Jolokia, ManagementApi},
+        tables,
+    },
     stage::recorded,
 };
 
@@ -54,6 +60,23 @@ async fn a_repair_that_ends_as_completed_may_have_failed() {
 
     stage.on("PUT /api/v2/repairs", 202, &["management-api/repair-nothing-accepted.txt"]);
     assert_eq!(client.start(&stage.node, &repair).await, Ok(None));
+}
+
+#[tokio::test]
+async fn a_segment_names_its_ranges_and_one_that_did_not_run_has_failed() {
+    let mut scope = Scope::new("shop");
+    scope.ranges = vec![TokenRange(Token(i64::MIN.into()), Token(5)), TokenRange(Token(7), Token(9))];
+    let segment = Operation::Repair { scope, primary: false };
+    let jolokia = [r#""ranges":"-9223372036854775808:5,7:9""#, r#""repairPaxos":"true""#, r#"Keyspaces":"false""#];
+    let own = [r#""associated_tokens":[{"end":5,"start":-9223372036854775808},{"end":9,"start":7}]"#];
+    for (backend, sent) in [(Jolokia("agent-2.3"), &jolokia[..]), (ManagementApi, &own)] {
+        let (stage, client) = backend.healthy().await;
+        stage.on("PUT /api/v2/repairs", 202, &["management-api/repair-nothing-accepted.txt"]);
+        stage.say("repairAsync", 200, [r#"[{"status":200,"value":0}]"#]);
+        let outcome = client.run(&stage.node, &segment).await;
+        assert!(matches!(&outcome, Err(NodeError::Refused { detail, .. }) if detail.contains("nothing to repair")));
+        assert!(sent.iter().all(|text| stage.position(text) == Some(0)), "{:?}", stage.script().asked);
+    }
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ impl Facts<'_> {
             self.members.iter().filter(|other| other.host == known.host || down(other)).map(|other| other.slot);
         let local = others.chain(self.ledger.replacement_slot());
         let down: RackSizes = local.filter(|slot| slot.rack.datacenter == known.slot.rack.datacenter).collect();
-        Some(!has_local_quorum(self.seen.keyspaces.as_deref()?, &self.sizes, &down))
+        Some(!has_local_quorum(self.seen.keyspaces.as_deref()?, self.cluster.pins.authentication, &self.sizes, &down))
     }
 
     pub(super) fn held_members(&self) -> impl Iterator<Item = Block> {

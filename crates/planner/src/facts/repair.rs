@@ -1,5 +1,7 @@
 //! Which ranges want a repair, and what keeps them from it.
 
+use std::collections::BTreeSet;
+
 use super::{Facts, Known};
 use crate::{
     HostId, Name, Timestamp,
@@ -7,7 +9,7 @@ use crate::{
     ledger::{Work, WorkKind},
     observation::{Peer, PeerState},
     operation::OperationKind,
-    repair::{Asked, Layout, Repairs, Setback, TableSet, TokenRange},
+    repair::{Asked, Layout, Repairs, Setback, TableSet, TokenRange, bounds},
     task::{Chore, Task, TaskRun},
 };
 
@@ -105,6 +107,18 @@ impl<'a> Facts<'a> {
         self.open_tasks().all(|(_, run)| !run.heavy) && self.running().all(|work| work.kind.is_segments())
     }
 
+    /// Whether a range has outlasted its cycle or a member has missed writes. Repair then runs beside other work.
+    pub fn is_repair_urgent(&self) -> bool {
+        let (repairs, now) = (&self.ledger.repairs, self.seen.now);
+        self.members.iter().any(|known| known.member.missed_until.is_some())
+            || repairs.sets.iter().any(|set| set.routine && set.is_late(repairs.partitioner.ring(), now))
+    }
+
+    /// Whether `cause` can get no further until something is put right, which may take a restart.
+    pub fn is_hindered(&'a self, cause: Cause<'a>) -> bool {
+        matches!(self.seen.layout, Some(Err(_))) || self.ranges().is_ok_and(|ranges| ranges.pause(cause).is_some())
+    }
+
     /// Why no segment may begin anywhere.
     pub fn repair_obstacle(&self) -> Option<String> {
         let is_moving = |peer: &Peer| {
@@ -120,6 +134,8 @@ impl<'a> Facts<'a> {
             "waiting for a topology change or a restart to end"
         } else if self.is_mixed() {
             "waiting for the upgrade to end"
+        } else if self.running().any(|work| work.host.is_none() || work.kind == WorkKind::RepairRoles) {
+            "waiting for other work to end"
         } else if self.peers().next().is_none() {
             "waiting for a member to tell its view of the ring"
         } else if schemas.next().is_some_and(|first| schemas.any(|other| other != first)) {
@@ -155,16 +171,24 @@ impl<'f> Ranges<'f> {
             Cause::Routine if set.routine && set.is_due(self.ring(), now) => &|_| Some(set.due_before(now)),
             Cause::Task(..) | Cause::Missed | Cause::Routine => return Vec::new(),
         };
-        self.members.iter().map(|known| demand((*known)?)).collect()
+        let each = self.members.iter().map(|known| demand((*known)?));
+        // All along the ring, the repaired ranges make one entry of the record.
+        match ledger.repairs.is_crowded(set).then(|| each.clone().max().flatten()) {
+            Some(latest) => self.members.iter().map(|known| known.and(latest)).collect(),
+            None => each.collect(),
+        }
     }
 
     /// What `cause` still wants of `set`: the oldest first, and then along the ring.
     pub fn wanted(&self, cause: Cause, set: &'f TableSet) -> impl Iterator<Item = Piece<'f>> + use<'f> {
         let (layout, demands) = (self.layout, self.demands(cause, set));
         let latest = demands.iter().copied().max().flatten();
-        let mut stale: Vec<_> = set.freshness.stretches(self.ring()).filter(|(_, at)| *at < latest).collect();
+        let setbacks = self.facts.ledger.repairs.setbacks.iter().filter(|one| one.set == set.id);
+        let failed = bounds(setbacks.clone().flat_map(|one| &one.ranges));
+        let stale = set.freshness.stretches(self.ring()).filter(|(_, at)| *at < latest);
+        let mut stale: Vec<_> =
+            stale.flat_map(|(stretch, at)| stretch.split(&failed).into_iter().map(move |part| (part, at))).collect();
         stale.sort_by_key(|(_, at)| *at);
-        let setbacks = &self.facts.ledger.repairs.setbacks;
         let placement = layout.keyspace(&set.keyspace).map(|(placement, _)| placement);
         let pieces = stale.into_iter().flat_map(move |(stretch, repaired)| {
             let parts = placement.into_iter().flat_map(move |placement| layout.cut(placement, stretch));
@@ -173,7 +197,7 @@ impl<'f> Ranges<'f> {
         let is_wanted = move |piece: &Piece| piece.replicas.iter().any(|host| demands[*host as usize] > piece.repaired);
         pieces.filter(is_wanted).map(move |piece| {
             let has_it = |one: &&Setback| one.ranges.iter().any(|failed| failed.within(piece.range).is_some());
-            Piece { setback: setbacks.iter().filter(|one| one.set == set.id).find(has_it), ..piece }
+            Piece { setback: setbacks.clone().find(has_it), ..piece }
         })
     }
 
@@ -189,8 +213,16 @@ impl<'f> Ranges<'f> {
 
     /// For each host, why it can take part in no segment.
     pub fn hindrances(&self) -> Vec<Option<&'static str>> {
+        let (facts, pending) = (self.facts, &self.facts.ledger.pending);
+        let calls = facts.running().filter(|work| work.kind != WorkKind::Task && !work.kind.is_segments());
+        let tasks = facts.ledger.tasks.iter().filter(|run| run.heavy).flat_map(|run| facts.running_for(run));
+        let busy: BTreeSet<_> = calls.chain(tasks).chain(pending.of(WorkKind::Rebuild)).map(|work| work.host).collect();
+        let is_busy = |known: &Known| {
+            busy.contains(&Some(known.host)) || known.node.is_some_and(|node| node.cleaning || node.maintaining)
+        };
         let own = |known: &Known| match known.pod {
             _ if !known.is_up() => Some("is down"),
+            _ if is_busy(known) => Some("has other work"),
             Some(pod) if pod.launcher.as_ref().is_some_and(|one| is_short_for_repair(known.claims, one)) => {
                 Some("is short of disk")
             }

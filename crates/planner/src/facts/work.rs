@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use ringwright_pod::Grant;
 
-use super::{Facts, Known};
+use super::{Cause, Facts, Known};
 use crate::{
     HostId, Name, Uid,
     ledger::{Attempt, Change, DecommissionPhase, JoinPhase, Work, WorkKind},
@@ -130,11 +130,12 @@ impl<'a> Facts<'a> {
     }
 
     /// Whether a restart or a task may be just what the cluster is waiting for. Some drivers grow a volume only as it is mounted.
-    pub fn may_need_a_cure(&self) -> bool {
+    pub fn may_need_a_cure(&'a self) -> bool {
         let mut claims = self.members.iter().flat_map(|known| known.claims);
         !self.all_up()
             || self.failing().next().is_some()
             || claims.any(|claim| claim.capacity.is_some_and(|has| has < claim.requested))
+            || (self.ledger.pending.has(WorkKind::Repair) && self.is_hindered(Cause::Owed))
     }
 
     /// Whether the change in flight is known to stream nothing, and to stay so until the operator acts.

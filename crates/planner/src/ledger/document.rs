@@ -85,7 +85,7 @@ pub struct Ledger {
     /// The work that is owed or under way.
     pub pending: Queue,
     /// How fresh each range is, and the segments of repair that run.
-    #[serde(default, skip_serializing_if = "Repairs::is_empty")]
+    #[serde(default, skip_serializing_if = "Repairs::is_empty", rename = "repair")]
     pub repairs: Repairs,
     /// The state of roles and their keyspace.
     pub logins: Logins,
@@ -142,6 +142,13 @@ pub struct Member {
     /// It may lack writes from before this time that no hint brings it, until its ranges have been repaired.
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "missedUntil")]
     pub missed_until: Option<Timestamp>,
+    /// The milliseconds of its earlier absences, until what it missed in them has been repaired.
+    #[serde(default, skip_serializing_if = "is_zero", rename = "awayFor")]
+    pub(crate) away_for: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Member {
@@ -156,7 +163,13 @@ impl Member {
             filesystem: None,
             absence: None,
             missed_until: None,
+            away_for: 0,
         }
+    }
+
+    /// While it is away, the time from which its deadline counts. A return with no repair does not start that again.
+    pub(crate) fn away_since(&self) -> Option<Timestamp> {
+        Some(Timestamp(self.absence.as_ref()?.since.0.saturating_sub(self.away_for)))
     }
 
     /// Whether it must not run, since the ring went on without it for too long.
@@ -181,6 +194,10 @@ pub struct Logins {
 }
 
 impl Ledger {
+    pub(crate) fn has_passwords(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.pins.authentication)
+    }
+
     /// The format that this release writes. It also reads every earlier one.
     pub const VERSION: u32 = 2;
 

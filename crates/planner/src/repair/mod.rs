@@ -11,6 +11,7 @@ pub(crate) use self::{
     freshness::Freshness,
     record::{Ending, Setback, TableSet},
     regroup::Asked,
+    tokens::bounds,
 };
 pub use self::{
     layout::{Catalog, Layout, Owner, Table},

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     freshness::Freshness,
     layout::Table,
-    tokens::{Partitioner, Token, TokenRange},
+    tokens::{Partitioner, Token, TokenRange, bounds},
 };
 use crate::{HostId, Name, Replication, Timestamp, Uid, replication::is_system};
 
@@ -16,6 +16,7 @@ const MOST_ENTRIES: usize = 6000;
 const MOST_SETBACKS: usize = 64;
 const MOST_FAILED_RANGES: usize = 1024;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(900);
+const SET_REST: Duration = Duration::from_secs(300);
 /// Repairs within this part of a cycle are recorded at one time, the earlier, so that their ranges make one entry.
 const GRAINS: u32 = 32;
 
@@ -59,7 +60,9 @@ pub(crate) struct TableSet {
     pub since: Timestamp,
     /// The pace allows the next routine segment from this on.
     pub next: Timestamp,
-    /// Segments have timed out, so none is wider than the ring halved this often. Each cycle that ends undoes one.
+    /// More has failed than can be remembered, so no segment begins before this.
+    pub rests_until: Option<Timestamp>,
+    /// Segments have timed out, so the usual width is halved this often. Each cycle that ends undoes one.
     pub halvings: u32,
     pub freshness: Freshness,
 }
@@ -105,12 +108,22 @@ pub(crate) struct Setback {
     pub ranges: Vec<TokenRange>,
     pub failures: u32,
     pub at: Timestamp,
+    pub retry_at: Timestamp,
+    /// They have timed out, so no segment of them is wider than the ring halved this often.
+    pub halvings: u32,
     pub error: String,
 }
 
-impl Setback {
-    pub fn retry_at(&self) -> Timestamp {
-        self.at.after(Duration::from_secs(1 << self.failures.saturating_sub(1).min(16)).min(LONGEST_BACK_OFF))
+impl Segment {
+    pub(crate) fn width(&self) -> u128 {
+        self.ranges.iter().map(|range| range.width()).sum()
+    }
+
+    /// What is to be remembered if it fails now.
+    pub(crate) fn setback(&self, error: String, now: Timestamp) -> Setback {
+        let pause = Duration::from_secs(1 << self.failures.min(16)).min(LONGEST_BACK_OFF);
+        let (set, ranges, failures) = (self.set, self.ranges.clone(), self.failures.saturating_add(1));
+        Setback { set, ranges, failures, at: now, retry_at: now.after(pause), halvings: 0, error }
     }
 }
 
@@ -127,6 +140,11 @@ impl TableSet {
 
     pub fn is_due(&self, ring: TokenRange, now: Timestamp) -> bool {
         self.freshness.oldest(ring) < Some(self.due_before(now))
+    }
+
+    /// Whether some range has gone unrepaired for a whole cycle.
+    pub fn is_late(&self, ring: TokenRange, now: Timestamp) -> bool {
+        now >= self.behind_since(ring).after(self.cycle())
     }
 
     /// When the range that is furthest behind was last repaired, or first known.
@@ -194,7 +212,7 @@ impl Repairs {
 
     /// Counts a segment that has succeeded. Its time is never rounded down past `mark`, from which something is owed.
     pub(crate) fn credit(&mut self, segment: &Segment, mark: Option<Timestamp>) {
-        self.clear_setbacks(segment);
+        self.clear_setbacks(segment.set, &segment.ranges);
         let ring = self.partitioner.ring();
         let Some(set) = self.set_mut(segment.set) else { return };
         let was_due = set.is_due(ring, segment.began);
@@ -205,36 +223,79 @@ impl Repairs {
         self.shrink();
     }
 
+    fn entries(&self) -> usize {
+        self.sets.iter().map(|set| set.freshness.len()).sum()
+    }
+
     pub(super) fn shrink(&mut self) {
-        let entries: usize = self.sets.iter().map(|set| set.freshness.len()).sum();
-        for _ in MOST_ENTRIES..entries {
+        for _ in MOST_ENTRIES..self.entries() {
             let largest = self.sets.iter_mut().map(|set| &mut set.freshness).max_by_key(|one| one.len());
             largest.into_iter().for_each(Freshness::coarsen);
         }
     }
 
-    pub(crate) fn set_back(&mut self, segment: &Segment, error: String, now: Timestamp) {
-        self.clear_setbacks(segment);
-        let (ranges, failures) = (segment.ranges.clone(), segment.failures.saturating_add(1));
-        self.setbacks.extend(self.set(segment.set).map(|set| Setback {
-            set: set.id,
-            ranges,
-            failures,
-            at: now,
-            error,
-        }));
+    /// Whether `set` may soon be coarsened. Scattered repairs would then be forgotten as fast as they are done.
+    pub(crate) fn is_crowded(&self, set: &TableSet) -> bool {
+        let entries = self.entries();
+        entries > MOST_ENTRIES / 3 * 2 && set.freshness.len() * self.sets.len() >= entries
+    }
+
+    pub(crate) fn set_back(&mut self, setback: Setback) {
+        self.clear_setbacks(setback.set, &setback.ranges);
+        let rested = Some(setback.at.after(SET_REST));
+        self.setbacks.extend(self.set(setback.set).is_some().then_some(setback));
         let ranges = |all: &[Setback]| all.iter().map(|one| one.ranges.len()).sum::<usize>();
         while self.setbacks.len() > MOST_SETBACKS || ranges(&self.setbacks) > MOST_FAILED_RANGES {
             // What is forgotten would be tried again at once, so its whole set rests instead.
             let Setback { set, .. } = self.setbacks.remove(0);
-            self.set_mut(set).into_iter().for_each(|set| set.next = set.next.max(now.after(LONGEST_BACK_OFF)));
+            self.set_mut(set).into_iter().for_each(|set| set.rests_until = rested);
         }
     }
 
-    fn clear_setbacks(&mut self, segment: &Segment) {
-        for setback in self.setbacks.iter_mut().filter(|setback| setback.set == segment.set) {
-            setback.ranges.retain(|failed| segment.ranges.iter().all(|range| range.within(*failed).is_none()));
+    fn clear_setbacks(&mut self, set: u64, tried: &[TokenRange]) {
+        let bounds = bounds(tried);
+        for setback in self.setbacks.iter_mut().filter(|setback| setback.set == set) {
+            let parts = setback.ranges.iter().flat_map(|failed| failed.split(&bounds));
+            setback.ranges = parts.filter(|part| tried.iter().all(|range| range.within(*part).is_none())).collect();
         }
         self.setbacks.retain(|setback| !setback.ranges.is_empty());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn range(start: i128, end: i128) -> TokenRange {
+        TokenRange(Token(start), Token(end))
+    }
+
+    fn record() -> Repairs {
+        let set = r#"{"id": 1, "keyspace": "k", "replication": REPLICATION, "tables": ["t"], "routine": true,
+                      "since": 0, "next": 0, "halvings": 0, "freshness": []}"#;
+        let set = set.replace("REPLICATION", &serde_json::json!(Replication::Simple(3)).to_string());
+        Repairs { sets: vec![serde_json::from_str(&set).unwrap()], ..Repairs::default() }
+    }
+
+    fn failure(range: TokenRange) -> Setback {
+        let (at, error) = (Timestamp(0), String::new());
+        Setback { set: 1, ranges: vec![range], failures: 1, at, retry_at: at, halvings: 0, error }
+    }
+
+    #[test]
+    fn a_try_at_a_part_of_a_failed_range_leaves_the_rest_of_it_failed() {
+        let mut record = record();
+        record.set_back(failure(range(0, 30)));
+        record.clear_setbacks(1, &[range(10, 20)]);
+        assert_eq!(record.setbacks[0].ranges, [range(0, 10), range(20, 30)]);
+    }
+
+    #[test]
+    fn a_set_rests_once_a_failure_of_it_is_forgotten() {
+        let mut record = record();
+        (0..MOST_SETBACKS as i128).for_each(|start| record.set_back(failure(range(start, start + 1))));
+        assert_eq!(record.sets[0].rests_until, None);
+        record.set_back(failure(range(-2, -1)));
+        assert_eq!((record.sets[0].rests_until, record.setbacks.len()), (Some(Timestamp(300_000)), MOST_SETBACKS));
     }
 }

@@ -92,6 +92,7 @@ impl Repairs {
                 routine: false,
                 since: origin.map_or(now, |origin| origin.behind_since(self.partitioner.ring())),
                 next: Timestamp(0),
+                rests_until: None,
                 halvings: 0,
                 freshness: Freshness::default(),
             },

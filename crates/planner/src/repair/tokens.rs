@@ -48,11 +48,25 @@ impl TokenRange {
         Some(Self(self.0.max(other.0), self.1.min(other.1))).filter(|both| both.0 < both.1)
     }
 
+    /// Its parts between `bounds`, which are sorted.
+    pub(crate) fn split(self, bounds: &[Token]) -> Vec<Self> {
+        let inner = bounds[bounds.partition_point(|at| *at <= self.0)..].iter().take_while(|at| **at < self.1);
+        let starts = [&self.0].into_iter().chain(inner.clone());
+        starts.zip(inner.chain([&self.1])).filter_map(|(start, end)| Self(*start, *end).within(self)).collect()
+    }
+
     /// The first of as many equal parts as it takes for none to be wider than `widest`.
     pub(crate) fn first_part(self, widest: u128) -> Self {
         let parts = self.width().div_ceil(widest.max(1)).max(1);
         Self(self.0, Token(self.0.0.saturating_add_unsigned(self.width().div_ceil(parts))))
     }
+}
+
+/// Where `ranges` start and end, sorted.
+pub(crate) fn bounds<'a>(ranges: impl IntoIterator<Item = &'a TokenRange>) -> Vec<Token> {
+    let mut all: Vec<_> = ranges.into_iter().flat_map(|range| [range.0, range.1]).collect();
+    all.sort_unstable();
+    all
 }
 
 /// As Cassandra's option `ranges` takes it.

@@ -4,11 +4,11 @@ use std::ops::ControlFlow::Continue;
 
 use crate::{
     BlockReason, HostId, Slot,
-    facts::{Facts, Known},
+    facts::{Cause, Facts, Known},
     ledger::{Work, WorkKind},
     observation::{Mode, NodeStatus, Peer, PeerState, trouble},
     proposal::{Flow, Need, Outcome, halt, propose, wait},
-    task::Chore,
+    task::{Chore, Task},
     workflows::{budget, join, logins, maintenance, volumes},
 };
 
@@ -146,7 +146,9 @@ fn no_calls(facts: &Facts) -> Flow {
 
 /// A task that cannot go on holds up nothing.
 fn no_heavy_task(facts: &Facts, counts: fn(&Chore) -> bool) -> Flow {
-    let mut open = facts.open_tasks().map(|(task, _)| task).filter(|task| counts(&task.chore));
+    let is_paused = |task: &Task, run| task.chore == Chore::Repair && facts.is_hindered(Cause::Task(task, run));
+    let open = facts.open_tasks().filter(|(task, run)| counts(&task.chore) && !is_paused(task, run));
+    let mut open = open.map(|(task, _)| task);
     if let Some(task) = open.find(|task| task.chore.is_heavy() && facts.wrong_moment(task).is_none()) {
         return wait(format!("task {} is running", task.name));
     }

@@ -84,7 +84,7 @@ fn full_volume(ledger: &Ledger, seen: &Observation) -> Option<String> {
 /// A member that is past the deadline, and that could not be held.
 fn overdue(ledger: &Ledger, seen: &Observation) -> Option<String> {
     let away = ledger.members.iter().filter(|(_, member)| !member.is_held() && !ledger.stopped);
-    away.filter_map(|(slot, member)| Some((slot, member.absence.as_ref()?.since))).find_map(|(slot, since)| {
+    away.filter_map(|(slot, member)| Some((slot, member.away_since()?))).find_map(|(slot, since)| {
         let (grace, set) = ledger.repairs.shortest_grace(&slot.rack.datacenter)?;
         (seen.now >= since.after(grace)).then(|| {
             format!(

@@ -84,7 +84,7 @@ pub fn repair_report(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Option
         }
         _ => set.clone(),
     };
-    let sets: Vec<_> = ledger.repairs.sets.iter().map(as_it_is).collect();
+    let sets: Vec<_> = facts.regrouped().unwrap_or(&ledger.repairs).sets.iter().map(as_it_is).collect();
     let (routine, users) = (sets.iter().filter(|set| set.routine), sets.iter().filter(|set| !is_system(&set.keyspace)));
     let count =
         |is_it: &dyn Fn(&TableSet) -> bool| users.clone().filter(|set| is_it(set)).map(|set| set.tables.len()).sum();
@@ -140,7 +140,8 @@ fn standing(facts: &Facts, is_due: bool) -> (RepairState, String) {
         None if is_due => (Cause::Routine, "working through the ranges that are due".to_owned()),
         None => return (RepairState::Fresh, "no range is due".to_owned()),
     };
-    let other_work = || (!facts.is_calm_for_repair()).then(|| "waiting for other work to end".to_owned());
+    let may_go_on = facts.is_calm_for_repair() || facts.is_repair_urgent();
+    let other_work = || (!may_go_on).then(|| "waiting for other work to end".to_owned());
     let pause = facts.repair_obstacle().or_else(other_work).or_else(|| facts.ranges().ok()?.pause(cause));
     pause.map_or((RepairState::Repairing, doing), |why| (RepairState::Paused, why))
 }

@@ -98,10 +98,9 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
             worst_cases.push(down);
         }
     }
-    let quorum = seen
-        .keyspaces
-        .as_ref()
-        .is_some_and(|keyspaces| worst_cases.iter().all(|down| has_local_quorum(keyspaces, &sizes, down)));
+    let quorum = seen.keyspaces.as_ref().is_some_and(|keyspaces| {
+        worst_cases.iter().all(|down| has_local_quorum(keyspaces, ledger.has_passwords(), &sizes, down))
+    });
     let degraded = degraded(ledger, seen, &members, cut_off);
     Report { available: sizes.total() > 0 && quorum, members, degraded }
 }

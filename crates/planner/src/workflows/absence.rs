@@ -14,29 +14,40 @@ use crate::{
 
 /// Cassandra's default, for as long as the nodes have not told theirs.
 const HINT_WINDOW: u64 = 3 * 3600;
-/// A member that is back within this, as after a restart, is no reason to let a held one in.
+/// An absence within this is a restart, or the start of an outage of the whole ring.
 const BRIEF: Duration = Duration::from_secs(300);
 
 fn set(ledger: &mut Ledger, known: &Known, absence: Option<Absence>) {
     ledger.members.entry(known.slot.clone()).and_modify(|member| member.absence = absence);
 }
 
-pub fn note(facts: &Facts) -> Flow {
-    if facts.ledger.stopped {
-        return Continue(());
+fn end(facts: &Facts, reason: String, known: &Known, absence: &Absence) -> Flow {
+    let (now, mut member) = (facts.seen.now, known.member.clone());
+    let window = Duration::from_secs(facts.ledger.repairs.hint_window.unwrap_or(HINT_WINDOW));
+    if now >= absence.since.after(window) && facts.repairs_unasked() {
+        member.missed_until = Some(now);
+        member.away_for = member.away_for.saturating_add(now.0.saturating_sub(absence.since.0));
     }
+    if absence.phase == AbsencePhase::Released {
+        member.away_for = 0;
+    }
+    member.absence = None;
+    record(facts, reason, |ledger| drop(ledger.members.insert(known.slot.clone(), member)))
+}
+
+pub fn note(facts: &Facts) -> Flow {
     let now = facts.seen.now;
     let away = facts.members.iter().filter(|known| !known.member.is_held());
-    let away = away.filter_map(|known| Some((known, known.member.absence.as_ref()?.since)));
-    let mut back =
-        away.filter(|(known, _)| known.is_living() && facts.is_heard(known).unwrap_or(facts.members.len() == 1));
-    if let Some((known, since)) = back.next() {
-        let window = Duration::from_secs(facts.ledger.repairs.hint_window.unwrap_or(HINT_WINDOW));
-        let missed = Some(now).filter(|_| now >= since.after(window) && facts.repairs_unasked());
-        return record(facts, format!("its peers hear from {} again", known.slot), |ledger| {
-            set(ledger, known, None);
-            ledger.members.entry(known.slot.clone()).and_modify(|one| one.missed_until = missed.or(one.missed_until));
-        });
+    for (known, absence) in away.filter_map(|known| Some((known, known.member.absence.as_ref()?))) {
+        if known.is_living() && facts.is_heard(known).unwrap_or(facts.members.len() == 1) {
+            return end(facts, format!("its peers hear from {} again", known.slot), known, absence);
+        }
+        if now < absence.since.after(BRIEF) && (facts.ledger.stopped || !facts.members.iter().any(Known::is_living)) {
+            return end(facts, format!("the ring has gone down with {}", known.slot), known, absence);
+        }
+    }
+    if facts.ledger.stopped {
+        return Continue(());
     }
     let mut unheard: Vec<_> = facts.peers().filter(|peer| peer.owner && !peer.alive).map(|peer| peer.host).collect();
     unheard.sort_unstable();
@@ -77,8 +88,8 @@ pub fn hold(facts: &Facts) -> Flow {
 
 /// The last tenth is for stopping a member that still runs, before any tombstone that it lacks can be purged.
 fn is_left_behind(facts: &Facts, known: &Known) -> bool {
-    let both = known.member.absence.as_ref().zip(facts.ledger.repairs.shortest_grace(&known.slot.rack.datacenter));
-    both.is_some_and(|(absence, (grace, _))| facts.seen.now >= absence.since.after(grace / 10 * 9))
+    let both = known.member.away_since().zip(facts.ledger.repairs.shortest_grace(&known.slot.rack.datacenter));
+    both.is_some_and(|(since, (grace, _))| facts.seen.now >= since.after(grace / 10 * 9))
         && !facts.is_lost(known)
         && !facts.ledger.has_left(known.slot)
         && facts.is_heard(known) == Some(false)

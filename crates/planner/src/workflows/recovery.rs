@@ -6,7 +6,8 @@ use ringwright_pod::{Identity, Marker, Role, Volume};
 
 use crate::{
     Block, BlockReason, Decision, Encryption, EncryptionChoice, Goal, Ledger, Next, Observation, RackId, Slot, Step,
-    ledger::{Change, Decommission, DecommissionPhase, Join, JoinPhase, Member, WorkKind},
+    Timestamp,
+    ledger::{Absence, AbsencePhase, Change, Decommission, DecommissionPhase, Join, JoinPhase, Member, WorkKind},
     observation::trouble,
     step::Action,
 };
@@ -115,7 +116,9 @@ fn rebuild(goal: &Goal, ledger: &Ledger, seen: &Observation, marked: &[(&Slot, &
             return Err(foreign(slot));
         }
         if let Some(host) = marker.role.host() {
-            rebuilt.members.insert(slot.clone(), Member::new(host));
+            let is_held = seen.roster.as_ref().is_some_and(|roster| roster.held.contains(&host));
+            let absence = is_held.then_some(Absence { since: Timestamp(0), phase: AbsencePhase::Held(None) });
+            rebuilt.members.insert(slot.clone(), Member { absence, ..Member::new(host) });
             // What was owed is not on the volumes, and a needless cleanup does no harm.
             rebuilt.pending.owe(WorkKind::Cleanup, [host]);
         }

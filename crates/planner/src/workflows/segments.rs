@@ -44,7 +44,7 @@ pub fn start<'f>(ranges: &Ranges<'f>, cause: Cause<'f>) -> Flow {
     let paces: Vec<_> = sets.into_iter().map(|set| (set.id, round.cut(set))).collect();
     let Some((_, set, first)) = round.chosen.first() else { return Continue(()) };
 
-    let share = round.chosen.iter().flat_map(|(.., one)| &one.ranges).map(|one| round.share(one.width())).sum::<f64>();
+    let share = round.chosen.iter().map(|(.., one)| round.share(one.width())).sum::<f64>();
     let others = if round.chosen.len() > 1 { format!(" and {} more", round.chosen.len() - 1) } else { String::new() };
     let reason = format!(
         "a segment of {} runs on {}{others}, over {:.2}% of the ring",
@@ -99,7 +99,7 @@ impl<'r, 'f> Round<'r, 'f> {
         let rests = |setback: &Setback| match self.cause {
             // A task gets its own first try at once.
             Cause::Task(_, run) if setback.at < run.began => false,
-            cause => is_spent(cause, setback) || facts.seen.now < setback.retry_at(),
+            cause => is_spent(cause, setback) || facts.seen.now < setback.retry_at,
         };
         let mut running =
             facts.ledger.repairs.segments.iter().filter(|one| one.set == set.id).flat_map(|one| &one.ranges);
@@ -122,7 +122,7 @@ impl<'r, 'f> Round<'r, 'f> {
         let (now, is_routine) = (facts.seen.now, matches!(self.cause, Cause::Routine));
         // What has outlasted its cycle goes as fast as it can.
         let must_wait = |next, since: Timestamp| is_routine && now < next && now < since.after(set.cycle());
-        if must_wait(next, set.behind_since(self.ranges.ring())) {
+        if must_wait(next, set.behind_since(self.ranges.ring())) || set.rests_until > Some(now) {
             return next;
         }
         let wanted = self.ranges.wanted(self.cause, set).filter(|piece| self.may_run(set, piece));
@@ -136,7 +136,7 @@ impl<'r, 'f> Round<'r, 'f> {
             }
             if self.is_free(piece) {
                 let Some((to, mut segment)) = self.gather(set, &window[index..]) else { continue };
-                let share = self.share(segment.ranges.iter().map(|range| range.width()).sum());
+                let share = self.share(segment.width());
                 if is_routine && share * self.bytes(set) > SMALL_BYTES {
                     // A whole ring takes three fifths of the cycle. Time that was lost between looks is made up for.
                     let from = next.max(now.before(set.cycle() / 20));
@@ -158,7 +158,9 @@ impl<'r, 'f> Round<'r, 'f> {
         let (index, to) = first.replicas.iter().find_map(|at| Some((at, ranges.members[*at as usize]?)))?;
         let run = ranges.facts.launcher(to.slot)?.1.run.clone();
         let ring = ranges.ring().width();
-        let widest = ((ring as f64 * SEGMENT_BYTES / bytes.max(1.0)) as u128).min(ring >> set.halvings.min(63));
+        let usual = ((ring as f64 * SEGMENT_BYTES / bytes.max(1.0)) as u128).min(ring);
+        let halved = |width: u128, times: u32| width.checked_shr(times).unwrap_or(0);
+        let widest = halved(usual, set.halvings).min(halved(ring, first.setback.map_or(0, |one| one.halvings)));
         // Ranges that have failed together twice are tried in halves, so that a bad one ends up alone.
         let failed = first.setback.filter(|setback| setback.failures > 1);
         let most = failed.map_or(WINDOW, |setback| setback.ranges.len().div_ceil(2));

@@ -68,8 +68,10 @@ impl Nodes {
                     Err(refusal) => Some(Err(refusal)),
                 }
             }
-            (Call::Run { .. } | Call::RunEach(_), _) => {
-                self.enter(slot, phase, Some(u32::from(self.move_ticks.is_none())));
+            (Call::Run { .. } | Call::RunEach(_), first) => {
+                // One chore outlasts a few looks, so that calls on several nodes can overlap.
+                let ticks = if matches!(first, Some(Operation::Scrub(_))) { 4 } else { 1 };
+                self.enter(slot, phase, Some(if self.move_ticks.is_none() { ticks } else { 0 }));
                 None
             }
             (Call::Check, _) => Some(Ok(())),

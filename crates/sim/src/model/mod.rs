@@ -10,11 +10,9 @@ mod dead_joiners;
 mod dead_members;
 mod launcher;
 mod nodes;
-mod repair;
 mod ring;
 mod shortcuts;
 
-pub use nodes::{Disk, Job, Nodes, Phase, Process, Removal, Site};
-pub use repair::{DEFAULT_TABLE, Repairs, Session};
+pub use nodes::{DEFAULT_TABLE, Disk, Job, Nodes, Phase, Process, Removal, Repairs, Session, Site};
 pub use ring::{Entry, TokenRing};
 pub(crate) use ring::{Placement, is_users, probes};

@@ -83,6 +83,27 @@ fn one_that_was_away_for_the_grace_is_held_and_replaced_on_request() -> Test {
 }
 
 #[test]
+fn it_stays_held_if_the_ledger_is_lost() -> Test {
+    let mut sim = held(2 * DAY)?;
+    sim.delete_ledger();
+    sim.pass_time(HOUR, MINUTE)?;
+    assert!(!sim.world().serves(&away()) && reasons(sim.outcome()).contains(&BlockReason::LeftBehind));
+    Ok(())
+}
+
+#[test]
+fn a_return_starts_the_deadline_again_only_if_the_member_is_repaired() -> Test {
+    for (compactions, is_held) in [(0, false), (100, true)] {
+        let mut sim = fresh(zones(3), 2 * DAY)?;
+        sim.set_pending_compactions(&slot("b", 0), compactions);
+        keep_away(&mut sim, &away(), DAY)?;
+        keep_away(&mut sim, &away(), DAY)?;
+        assert_eq!(sim.world().serves(&away()), !is_held);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_task_releases_it_with_its_data_and_releases_no_other() -> Test {
     let mut sim = held(2 * DAY)?;
     let hosts = sim.world().members();
@@ -142,9 +163,10 @@ fn a_ring_that_stopped_as_a_whole_is_not_held() -> Test {
     for one in &all {
         sim.set_schedulable(one, false);
         sim.evict(one);
+        sim.pass_time(MINUTE, Duration::from_secs(1))?;
     }
     sim.pass_time(5 * DAY, HOUR)?;
-    for one in &all {
+    for one in all.iter().rev() {
         sim.set_schedulable(one, true);
         sim.pass_time(10 * MINUTE, Duration::from_secs(5))?;
     }

@@ -125,9 +125,31 @@ fn a_task_fails_on_such_a_range_after_it_has_repaired_the_others() -> Test {
 #[test]
 fn a_segment_that_always_times_out_is_split() -> Test {
     let mut sim = repairing(zones(3), [table("rows", 10 * DAY, 1)]);
-    sim.repairs_mut().hangs_above = Some(0.02);
+    sim.repairs_mut().hangs_above = Some(0.05);
     sim.pass_time(3 * DAY, MINUTE)?;
     assert_eq!((repair_state(&sim).0, rings_repaired(&sim, 0)), (Some(RepairState::Fresh), 1.0));
+    Ok(())
+}
+
+#[test]
+fn a_token_that_always_hangs_is_cut_out_and_leaves_the_other_segments_wide() -> Test {
+    let mut sim = repairing(zones(3), [table("rows", 10 * DAY, 1)]);
+    sim.repairs_mut().hangs_at = Some(Token(7));
+    sim.pass_time(4 * DAY, 2 * MINUTE)?;
+    assert_eq!(repair_state(&sim).0, Some(RepairState::Failing));
+    assert!(rings_repaired(&sim, 0) > 0.98 && segments(&sim).len() < 50, "{}", rings_repaired(&sim, 0));
+    Ok(())
+}
+
+#[test]
+fn one_that_ended_while_no_operator_ran_counts_however_long_ago() -> Test {
+    let mut sim = midway()?;
+    until_a_segment_runs(&mut sim)?;
+    pass(&mut sim, 2)?;
+    sim.inject(Fault::Crash, 0);
+    sim.pass_time(HOUR, HOUR)?;
+    finishes(&mut sim)?;
+    assert!(sim.world().repairs().aborted_on.is_empty());
     Ok(())
 }
 

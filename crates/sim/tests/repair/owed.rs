@@ -107,3 +107,21 @@ fn a_new_datacenter_is_repaired_after_its_rebuild_and_before_it_is_ready() -> Te
     assert!(rings_repaired(&sim, 0) == 1.0 && segments(&sim).iter().all(|one| one.replicas.len() == 5));
     Ok(())
 }
+
+#[test]
+fn a_repair_that_is_paused_does_not_hold_up_the_rollout_that_may_cure_it() -> Test {
+    for is_owed in [true, false] {
+        let mut sim = running(zones(3)).start();
+        sim.set_pending_compactions(&slot("b", 0), 100);
+        if is_owed {
+            sim.wipe(&slot("a", 0))
+        } else {
+            sim.submit(repair_task(|_| {}))
+        }
+        sim.pass_time(HOUR, MINUTE)?;
+        sim.submit(Task::new("restart", Chore::Restart));
+        sim.pass_time(HOUR, MINUTE)?;
+        assert_eq!(succeeded(&sim, "restart"), Some(true), "owed: {is_owed}");
+    }
+    Ok(())
+}

@@ -199,3 +199,14 @@ fn no_fault_makes_a_range_look_fresher_than_it_is_or_keeps_it_from_its_repair() 
     }
     Ok(())
 }
+
+#[test]
+fn a_range_that_has_outlasted_its_cycle_is_repaired_beside_cleanups_that_do_not_end() -> Test {
+    let mut sim = repairing(zones(6), [table("rows", 10 * DAY, 1)]);
+    sim.run_until(is_fresh)?;
+    sim.fail_cleanups(u32::MAX);
+    sim.edit(zones(7));
+    sim.pass_time(6 * DAY, 10 * MINUTE)?;
+    assert_eq!((rings_repaired(&sim, 0), is_fresh(&sim)), (2.0, true));
+    Ok(())
+}

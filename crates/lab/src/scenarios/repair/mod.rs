@@ -74,8 +74,9 @@ async fn left_behind(cluster: &mut Handle) -> Result<()> {
     // A tenth of this has to be enough for a look at a frozen node, and for the kubelet.
     let grace = Duration::from_secs(150);
     cluster.manifest["spec"]["repair"] = json!({"graceFloorSeconds": grace.as_secs()});
-    cluster.apply().await?;
     let old = cluster.hosts().await?[AWAY].clone();
+    cluster.apply().await?;
+    cluster.ready().await?;
     let (deletes, frozen) = Deletes::missed_while_frozen(cluster, "held", grace).await?;
     cluster.blocked("LeftBehind").await?;
     let is_gone = async || Ok(rustix::process::test_kill_process(frozen.process()).is_err().then_some(()));

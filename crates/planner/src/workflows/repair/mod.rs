@@ -70,17 +70,26 @@ fn pay(facts: &Facts) -> Flow {
 }
 
 pub fn keep_fresh(facts: &Facts) -> Flow {
+    if facts.is_calm_for_repair() { repair_unasked(facts) } else { Continue(()) }
+}
+
+/// Cleanups or a heavy task can take longer than a grace.
+pub fn catch_up(facts: &Facts) -> Flow {
+    if facts.is_repair_urgent() { repair_unasked(facts) } else { Continue(()) }
+}
+
+fn repair_unasked(facts: &Facts) -> Flow {
     let repairs = &facts.ledger.repairs;
     let has_missed = facts.members.iter().any(|known| known.member.missed_until.is_some());
     let is_due =
         || repairs.sets.iter().any(|set| set.routine && set.is_due(repairs.partitioner.ring(), facts.seen.now));
-    if !facts.repairs_unasked() || !(has_missed || is_due()) || !facts.is_calm_for_repair() {
+    if !facts.repairs_unasked() || !(has_missed || is_due()) {
         return Continue(());
     }
     let Some(ranges) = facts.ranges().ok().filter(|_| facts.repair_obstacle().is_none()) else { return Continue(()) };
     if has_missed && ranges.all_wanted(Cause::Missed).next().is_none() {
         return in_the_background(record(facts, "what members had missed has been repaired", |ledger| {
-            ledger.members.values_mut().for_each(|member| member.missed_until = None);
+            ledger.members.values_mut().for_each(|member| (member.missed_until, member.away_for) = (None, 0));
         }));
     }
     if has_missed {

@@ -3,19 +3,23 @@
 use std::{ops::ControlFlow::Continue, time::Duration};
 
 use crate::{
-    Ledger,
+    Ledger, Timestamp,
     facts::{Facts, Known},
     ledger::{Attempt, WorkKind},
     observation::CallState,
     proposal::{Flow, Propose, Request, call, call_all, record},
-    repair::{Ending, Segment},
+    repair::{Ending, Repairs, Segment},
     step::Call,
     workflows::shared::shortened,
 };
 
 /// A segment is sized for a small part of this. One that has failed before gets up to eight times as long.
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
+/// A segment may have ended while no operator looked, so its coordinator is asked for this long before an abort.
+const LAST_LOOK: Duration = Duration::from_secs(30);
 const ABORT_TRIES: u32 = 3;
+const SET_HALVINGS: u32 = 4;
+const RANGE_HALVINGS: u32 = 40;
 
 /// How a segment has ended.
 enum End {
@@ -99,15 +103,24 @@ fn note(facts: &Facts, ledger: &mut Ledger, segment: &Segment, end: End) {
             ledger.repairs.credit(segment, mark);
         }
         End::Unknown => {}
-        End::Failed(error) => ledger.repairs.set_back(segment, error, now),
-        End::TimedOut => {
-            let width = segment.ranges.iter().map(|range| range.width()).sum::<u128>();
-            let halvings = (ledger.repairs.partitioner.ring().width() / width.max(1)).max(1).ilog2();
-            ledger.repairs.set_mut(segment.set).into_iter().for_each(|set| set.halvings = halvings + 1);
-            let error = format!("it had not ended after {} minutes", time_limit(segment).as_secs() / 60);
-            ledger.repairs.set_back(segment, error, now);
-        }
+        End::Failed(error) => ledger.repairs.set_back(segment.setback(error, now)),
+        End::TimedOut => narrow(&mut ledger.repairs, segment, now),
     }
+}
+
+/// At first the tables are taken to be slower than their size says. After that, only these ranges are.
+fn narrow(repairs: &mut Repairs, segment: &Segment, now: Timestamp) {
+    if let Some(set) = repairs.set_mut(segment.set).filter(|set| segment.failures == 0 && set.halvings < SET_HALVINGS) {
+        set.halvings += 1;
+        return;
+    }
+    let limit = time_limit(segment);
+    let mut setback = segment.setback(format!("it had not ended after {} minutes", limit.as_secs() / 60), now);
+    let halvings = (repairs.partitioner.ring().width() / segment.width().max(1)).max(1).ilog2();
+    setback.halvings = RANGE_HALVINGS.min(halvings + 1);
+    // A range that always hangs must leave its replicas time for the others.
+    setback.retry_at = setback.retry_at.max(now.after(TIME_LIMIT * segment.failures.min(8)));
+    repairs.set_back(setback);
 }
 
 fn time_limit(segment: &Segment) -> Duration {
@@ -120,10 +133,11 @@ fn pursue(facts: &Facts, index: usize, segment: &Segment) -> Flow {
     if segment.ending == Some(Ending::Aborted) {
         return abort(facts, segment);
     }
-    if facts.seen.now >= segment.began.after(time_limit(segment)) {
+    let (work, last) = (WorkKind::Segment.on(known.host), attempt(facts, WorkKind::Segment, known));
+    let has_looked = last.is_some_and(|(last, state)| state.is_some() && facts.seen.now >= last.at.after(LAST_LOOK));
+    if facts.seen.now >= segment.began.after(time_limit(segment)) && (has_looked || known.node.is_none()) {
         return record(facts, format!("the segment on {slot} has run out of time"), ending(Ending::Aborted));
     }
-    let (work, last) = (WorkKind::Segment.on(known.host), attempt(facts, WorkKind::Segment, known));
     let job = last.and_then(|(attempt, _)| attempt.job.clone());
     let keep = |job| {
         let work = &work;

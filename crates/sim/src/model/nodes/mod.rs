@@ -1,5 +1,7 @@
 //! Volumes, and the containers on them.
 
+mod repair;
+
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     net::IpAddr,
@@ -15,7 +17,8 @@ use ringwright_planner::{
 };
 use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume};
 
-use super::{Repairs, TokenRing};
+pub use self::repair::{DEFAULT_TABLE, Repairs, Session};
+use super::TokenRing;
 use crate::Invariant;
 
 /// How many ticks a lagging view of the ring can be behind.

@@ -11,8 +11,8 @@ use ringwright_planner::{
     repair::{Catalog, Partitioner, Table, Token, TokenRange},
 };
 
-use super::{Job, Nodes, ring::probes};
-use crate::Invariant;
+use super::{Job, Nodes};
+use crate::{Invariant, model::probes};
 
 /// The table that a keyspace has until a test defines others.
 pub const DEFAULT_TABLE: &str = "rows";
@@ -44,9 +44,11 @@ pub struct Repairs {
     pub scheduler: bool,
     /// A repair of one of these tokens fails.
     pub bad_tokens: Vec<Token>,
+    /// A repair of this token hangs.
+    pub hangs_at: Option<Token>,
     /// A repair of more than this share of the ring hangs.
     pub hangs_above: Option<f64>,
-    pub(super) tables: BTreeMap<Name, Vec<Table>>,
+    pub(in crate::model) tables: BTreeMap<Name, Vec<Table>>,
     /// When the last repair began that covered each probe, by keyspace and table.
     pub(crate) synced: BTreeMap<(Name, Name), BTreeMap<usize, Timestamp>>,
     /// The calls that wait until a host coordinates no repair.
@@ -73,7 +75,7 @@ impl Nodes {
         catalog
     }
 
-    pub(super) fn begin_repair(&mut self, slot: &Slot, job: Job, scope: &Scope) -> Result<(), String> {
+    pub(in crate::model) fn begin_repair(&mut self, slot: &Slot, job: Job, scope: &Scope) -> Result<(), String> {
         let coordinator = self.sites.get(slot).and_then(|site| site.disk.host).ok_or("connection reset")?;
         let (mut replicas, tables) = (BTreeSet::new(), self.tables(&scope.keyspace));
         for range in &scope.ranges {
@@ -101,18 +103,20 @@ impl Nodes {
         let validation = share * on_a_node * self.ring.size() as f64 / copies as f64 / VALIDATION_RATE;
         let end =
             self.in_ticks(if self.move_ticks.is_some() { 0 } else { 2 }).after(Duration::from_secs_f64(validation));
-        let due = self.repairs.hangs_above.is_none_or(|most| share <= most).then_some(end);
+        let hangs = self.repairs.hangs_above.is_some_and(|most| share > most)
+            || self.repairs.hangs_at.is_some_and(|token| scope.ranges.iter().any(|range| range.contains(token)));
+        let due = (!hangs).then_some(end);
         let (scope, began, late) = (scope.clone(), self.now, self.sends_late);
         self.repairs.running.push(Session { job, coordinator, replicas, scope, began, due, late });
         Ok(())
     }
 
-    pub(super) fn await_repairs(&mut self, slot: &Slot, job: Job) {
+    pub(in crate::model) fn await_repairs(&mut self, slot: &Slot, job: Job) {
         self.repairs.awaited.extend(self.sites.get(slot).and_then(|site| site.disk.host).map(|host| (job, host)));
     }
 
     /// Fails every repair that the node in `slot` takes part in.
-    pub(super) fn fail_repairs(&mut self, slot: &Slot, error: &str) -> Option<HostId> {
+    pub(in crate::model) fn fail_repairs(&mut self, slot: &Slot, error: &str) -> Option<HostId> {
         let host = self.sites.get(slot)?.disk.host?;
         let failed = self.repairs.running.extract_if(.., |session| session.replicas.contains(&host));
         self.results.extend(failed.map(|session| (session.job, Err(error.to_owned()))));
@@ -120,7 +124,7 @@ impl Nodes {
     }
 
     /// Returns whether one is still running.
-    pub(super) fn end_repairs(&mut self) -> bool {
+    pub(in crate::model) fn end_repairs(&mut self) -> bool {
         let (now, was_busy) = (self.now, !self.repairs.running.is_empty() || !self.repairs.awaited.is_empty());
         let ended: Vec<_> = self.repairs.running.extract_if(.., |one| one.due.is_some_and(|due| due <= now)).collect();
         for session in ended {
