@@ -249,7 +249,8 @@ impl Sim {
         let view_is_stopped = view.goal.stopped;
         self.outcome.blocked = decision.blocked;
         self.waiting_for = None;
-        let is_aside = matches!(&decision.next, Next::Act(step) if step.for_task && view.goal.tasks.is_empty());
+        let is_aside = matches!(&decision.next, Next::Act(step) if step.for_task && view.goal.tasks.is_empty())
+            || self.ledger().is_some_and(|ledger| !ledger.repairs.segments.is_empty());
         let acted = match decision.next {
             Next::Act(step) => {
                 let kept = (!self.hurried && seen.refused.is_empty() && seen.follow(&step)).then(|| view.clone());

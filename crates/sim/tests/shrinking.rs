@@ -180,14 +180,16 @@ fn force_is_used_only_where_system_keyspaces_alone_object() -> Test {
 
 #[test]
 fn a_broken_decommission_is_reported_and_retried_with_back_off() -> Test {
-    let mut sim = resize(4, 3).start();
+    let mut sim = resize(4, 4).start();
+    settles_at(&mut sim, 4)?;
+    sim.edit(sized(3));
     let mut sent = Vec::new();
     for count in 1..=6 {
         sim.run_until(|sim| steps(sim.outcome()).len() == count)?;
         sent.push(sim.world().now().0);
         sim.inject(Fault::BrokenStream, 0);
     }
-    pass(&mut sim, 4)?;
+    pass(&mut sim, 3)?;
     let blocked = &sim.outcome().blocked;
     assert!(
         blocked[0].reason == BlockReason::OperationFailing && blocked[0].message.contains("Stream failed"),

@@ -105,7 +105,7 @@ fn after_a_crash_work_that_has_no_name_is_run_again() -> Test {
 fn deleting_a_task_cancels_it_and_the_next_one_runs() -> Test {
     let mut sim =
         running(sized(3).with_task(task("scrub", Chore::Scrub)).with_task(task("flush", Chore::Flush))).start();
-    sim.run_until(|sim| sim.world().work_done().len() == 1)?;
+    sim.run_until(|sim| !sim.world().work_done().is_empty())?;
     sim.cancel("scrub");
     settles_at(&mut sim, 3)?;
     assert_eq!(work(&sim), ["scrub dc1-a-0", "flush dc1-a-0", "flush dc1-a-1", "flush dc1-a-2"]);

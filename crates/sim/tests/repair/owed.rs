@@ -119,9 +119,10 @@ fn a_repair_that_is_paused_does_not_hold_up_the_rollout_that_may_cure_it() -> Te
             sim.submit(repair_task(|_| {}))
         }
         sim.pass_time(HOUR, MINUTE)?;
-        sim.submit(Task::new("restart", Chore::Restart));
+        let before = count(sim.outcome(), "restart");
+        sim.edit(zones(3).with_revision("new"));
         sim.pass_time(HOUR, MINUTE)?;
-        assert_eq!(succeeded(&sim, "restart"), Some(true), "owed: {is_owed}");
+        assert_eq!(count(sim.outcome(), "restart"), before + 3, "owed: {is_owed}");
     }
     Ok(())
 }
