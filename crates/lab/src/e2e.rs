@@ -233,12 +233,6 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::volumes::run()),
     },
     Scenario {
-        name: "delete-and-restore",
-        place: Place::Lab,
-        about: "the resource is deleted and applied again, with and without its claims",
-        run: |_| Box::pin(scenarios::delete_and_restore::run()),
-    },
-    Scenario {
         name: "chaos",
         place: Place::Lab,
         about: "random edits meet random faults, while clients write and delete; takes --seed and --minutes",

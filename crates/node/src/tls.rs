@@ -38,7 +38,10 @@ fn unusable(what: &str, cause: impl fmt::Display) -> NodeError {
 
 /// Ours, so that it does not matter which provider the program has installed, if any.
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(aws_lc_rs::default_provider())
+    let mut provider = aws_lc_rs::default_provider();
+    // Most connections are little more than their handshake, and processors have instructions for SHA-256.
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
 }
 
 fn certificates(what: &str, pem: &str) -> Result<Vec<CertificateDer<'static>>, NodeError> {

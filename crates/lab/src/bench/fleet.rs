@@ -45,6 +45,9 @@ pub async fn measure(figures: &mut Figures) -> Result<()> {
     let mut fleet: Vec<_> =
         stream::iter(0..CLUSTERS).map(create).buffer_unordered(CREATED_AT_ONCE).try_collect().await?;
     figures.record("fleet_create_s", start.elapsed().as_secs_f64());
+    for ours in &fleet {
+        ours.until_fresh().await?;
+    }
     tokio::time::sleep(SETTLING).await;
     at_rest(&client, &operator, figures).await?;
 

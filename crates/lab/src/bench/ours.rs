@@ -28,6 +28,16 @@ impl Ours {
         self.until_ready(true).await
     }
 
+    /// Waits until the keyspace that was added has had its first repair.
+    pub async fn until_fresh(&self) -> Result<()> {
+        let is_fresh = |cluster: Option<&CassandraCluster>| {
+            let repair = cluster.and_then(|cluster| cluster.status.as_ref()?.repair.as_ref());
+            repair.is_some_and(|repair| repair.state == "Fresh" && repair.tables.fresh > 0)
+        };
+        tokio::time::timeout(PATIENCE, await_condition(self.cluster.api(), self.cluster.name(), is_fresh)).await??;
+        Ok(())
+    }
+
     /// Watches, since polling would load the API server and blur the time.
     pub async fn until_ready(&mut self, wanted: bool) -> Result<()> {
         let is_so = |cluster: Option<&CassandraCluster>| {

@@ -35,6 +35,8 @@ pub async fn measure(figures: &mut Figures) -> Result<()> {
     let rig = Rig::start("bench-pass-cost").await?;
     let mut ours = Ours::new(&rig.plane.client()).await?;
     let founder = Process::start(&rig, "founder")?;
+    // A first repair of 1,000 nodes would outlast the run. The tables and tokens are read all the same.
+    ours.cluster.edit(&json!({"repair": {"enabled": false}}));
     ours.resize(3).await?;
     add_keyspace(&ours.kubelet);
     drop(founder);

@@ -1,7 +1,7 @@
 //! What happens to a cluster apart from changes of size.
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim};
 use kube::{ResourceExt, api::DeleteParams};
 use ringwright_api::CassandraClusterStatus;
 use serde_json::json;
@@ -10,7 +10,7 @@ use super::{
     hands, operator,
     workload::{self, Workload},
 };
-use crate::handle::Handle;
+use crate::handle::{Handle, until};
 
 fn hosts(status: &CassandraClusterStatus) -> Vec<Option<String>> {
     status.members.iter().map(|member| member.host_id.clone()).collect()
@@ -32,14 +32,42 @@ pub async fn run() -> Result<()> {
 
     bad_edit(&mut cluster).await?;
 
-    println!("   deleting the resource and its ledger, and applying it again");
-    hands::delete_resource(&cluster).await?;
-    cluster.api::<ConfigMap>().delete("shop-ledger", &DeleteParams::default()).await?;
-    cluster.apply().await?;
-    let returned = cluster.ready().await?;
-    ensure!(hosts(&returned) == hosts(&created) && cluster.claims().await? == claims, "another cluster came back");
-    tally.ensure_intact(&cluster).await?;
+    let login = cluster.superuser().await?;
+    for keeps_ledger in [true, false] {
+        println!(
+            "   deleting the resource{}, and applying it again",
+            if keeps_ledger { "" } else { " and its ledger" }
+        );
+        hands::delete_resource(&cluster).await?;
+        if !keeps_ledger {
+            delete_ledger(&cluster).await?;
+        }
+        cluster.apply().await?;
+        let returned = cluster.ready().await?;
+        ensure!(hosts(&returned) == hosts(&created) && cluster.claims().await? == claims, "another cluster came back");
+        ensure!(cluster.superuser().await?.expose_password() == login.expose_password(), "the password changed");
+        hands::ensure_whole_ring(&cluster).await?;
+        tally.ensure_intact(&cluster).await?;
+    }
+    reset(&mut cluster).await?;
     operator::remove(&cluster)
+}
+
+async fn delete_ledger(cluster: &Handle) -> Result<()> {
+    Ok(cluster.api::<ConfigMap>().delete("shop-ledger", &DeleteParams::default()).await.map(drop)?)
+}
+
+async fn reset(cluster: &mut Handle) -> Result<()> {
+    println!("   deleting the resource and its claims, and then the reset that the message names");
+    hands::delete_resource(cluster).await?;
+    cluster.api::<PersistentVolumeClaim>().delete_collection(&Default::default(), &Default::default()).await?;
+    until("the claims to go", cluster.patience, async || Ok(cluster.claims().await?.is_empty().then_some(()))).await?;
+    cluster.manifest["spec"]["datacenters"] = json!([{"name": "Zürich 2", "size": 1}]);
+    cluster.apply().await?;
+    ensure!(cluster.blocked("DataLost").await?.contains("delete configmap shop-ledger"), "the message lacks the reset");
+    delete_ledger(cluster).await?;
+    ensure!(cluster.ready().await?.size == Some(1), "no new cluster was founded");
+    Ok(())
 }
 
 async fn check_names(cluster: &Handle, status: &CassandraClusterStatus) -> Result<()> {

@@ -7,7 +7,6 @@ pub mod copy;
 pub mod datacenters;
 pub mod dead_joiner;
 pub mod defaults;
-pub mod delete_and_restore;
 pub mod demo;
 mod door;
 pub mod down_to_one;
