@@ -27,6 +27,9 @@ pub async fn run() -> Result<()> {
     let chosen = crate::choice::chosen(CHOICE, &choice, all.iter(), |(series, _)| series)?;
     for (_, version) in chosen.unwrap_or_else(|| all.iter().collect()) {
         println!("   on {version}");
+        if *version == lab::OLD_CASSANDRA_VERSION {
+            lab::load_cassandra(version)?;
+        }
         on(version).await?;
     }
     Ok(())
