@@ -35,7 +35,8 @@ pub async fn start(options: Options<'_>, daemons: &mut Daemons) -> Result<Client
     let bin = tools::kubernetes()?;
     let program = |name: &str| {
         let mut command = Command::new(bin.join(name));
-        command.current_dir(dir);
+        // The runs are short of processor time, and not of memory.
+        command.current_dir(dir).env("GOGC", "300");
         command
     };
     let log = |name: &str| dir.join(format!("log/{name}.log"));

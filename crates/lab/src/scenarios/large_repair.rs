@@ -50,6 +50,9 @@ pub fn run() -> Result<()> {
         let nearest = sim.repair_report().and_then(|report| report.nearest).context("no table has a deadline")?;
         let left = Duration::from_millis(nearest.at.0.saturating_sub(sim.world().now().0));
         oldest = oldest.max(Duration::from_secs(nearest.grace.into()) - left);
+        if hour % 24 == 23 {
+            println!("     day {}: {} segments so far", hour / 24 + 1, sim.world().repairs().done.len());
+        }
         largest = largest.max(serde_json::to_vec(&sim.ledger().context("there is no ledger")?.repairs)?.len());
     }
     let (report, segments) = (sim.repair_report().context("there is no report")?, sim.world().repairs().done.len());

@@ -84,6 +84,8 @@ pub struct Segment {
     pub began: Timestamp,
     /// How often these ranges had failed before.
     pub(crate) failures: u32,
+    /// Whether it would be narrower if its set's segments were halved.
+    pub(crate) wide: bool,
     /// By how many milliseconds it has put off its set's next segment. That is taken back unless it succeeds.
     pub(crate) paced: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]

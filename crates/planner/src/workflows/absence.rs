@@ -28,7 +28,8 @@ fn end(facts: &Facts, reason: String, known: &Known, absence: &Absence) -> Flow 
         member.missed_until = Some(now);
         member.away_for = member.away_for.saturating_add(now.0.saturating_sub(absence.since.0));
     }
-    if absence.phase == AbsencePhase::Released {
+    // Past the deadline its rows are back, and to hold it at its next restart would mend nothing.
+    if is_past_deadline(facts, known) {
         member.away_for = 0;
     }
     member.absence = None;
@@ -48,6 +49,11 @@ pub fn note(facts: &Facts) -> Flow {
     }
     if facts.ledger.stopped {
         return Continue(());
+    }
+    if facts.members.iter().any(|known| known.member.away_for > 0) && !facts.repairs_unasked() {
+        return record(facts, "earlier absences no longer count, since their repair is left to others", |ledger| {
+            ledger.members.values_mut().for_each(|member| member.away_for = 0);
+        });
     }
     let mut unheard: Vec<_> = facts.peers().filter(|peer| peer.owner && !peer.alive).map(|peer| peer.host).collect();
     unheard.sort_unstable();
@@ -87,9 +93,13 @@ pub fn hold(facts: &Facts) -> Flow {
 }
 
 /// The last tenth is for stopping a member that still runs, before any tombstone that it lacks can be purged.
-fn is_left_behind(facts: &Facts, known: &Known) -> bool {
+fn is_past_deadline(facts: &Facts, known: &Known) -> bool {
     let both = known.member.away_since().zip(facts.ledger.repairs.shortest_grace(&known.slot.rack.datacenter));
     both.is_some_and(|(since, (grace, _))| facts.seen.now >= since.after(grace / 10 * 9))
+}
+
+fn is_left_behind(facts: &Facts, known: &Known) -> bool {
+    is_past_deadline(facts, known)
         && !facts.is_lost(known)
         && !facts.ledger.has_left(known.slot)
         && facts.is_heard(known) == Some(false)

@@ -187,6 +187,7 @@ impl<'r, 'f> Round<'r, 'f> {
             replicas: replicas.into_iter().collect(),
             began: ranges.facts.seen.now,
             failures: first.setback.map_or(0, |setback| setback.failures),
+            wide: width > widest / 2,
             paced: 0,
             ending: None,
         };

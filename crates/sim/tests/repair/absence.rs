@@ -104,6 +104,22 @@ fn a_return_starts_the_deadline_again_only_if_the_member_is_repaired() -> Test {
 }
 
 #[test]
+fn an_earlier_absence_does_not_count_once_the_member_was_let_in_or_repair_is_off() -> Test {
+    for is_off in [false, true] {
+        let mut sim = fresh(zones(3), 2 * DAY)?;
+        sim.set_pending_compactions(&slot("c", 0), 100);
+        keep_away(&mut sim, &away(), if is_off { DAY } else { 2 * DAY })?;
+        keep_away(&mut sim, &slot("b", 0), 10 * MINUTE)?;
+        let mut next = zones(3);
+        next.repair.enabled = Some(!is_off);
+        sim.edit(next);
+        keep_away(&mut sim, &away(), DAY)?;
+        assert!(sim.world().serves(&away()), "off: {is_off}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_task_releases_it_with_its_data_and_releases_no_other() -> Test {
     let mut sim = held(2 * DAY)?;
     let hosts = sim.world().members();

@@ -142,6 +142,22 @@ fn a_token_that_always_hangs_is_cut_out_and_leaves_the_other_segments_wide() -> 
 }
 
 #[test]
+fn a_narrow_segment_that_times_out_is_not_sent_again_as_it_was() -> Test {
+    let mut sim = running(zones(12)).with_tokens(16).start();
+    sim.set_tables("assumed", [table("rows", 10 * DAY, 200)]);
+    sim.submit(Task::new("repair", Chore::Repair));
+    sim.repairs_mut().hangs_at = Some(Token(7));
+    let mut sent = std::collections::BTreeMap::new();
+    for _ in 0..180 {
+        sim.pass_time(MINUTE, MINUTE / 4)?;
+        let hung = sim.world().repairs().running.iter().filter(|one| one.due.is_none());
+        sent.extend(hung.map(|one| (one.began, (one.scope.keyspace.clone(), one.scope.ranges.clone()))));
+    }
+    assert!(sent.len() > 2 && sent.values().collect::<std::collections::BTreeSet<_>>().len() == sent.len(), "{sent:?}");
+    Ok(())
+}
+
+#[test]
 fn one_that_ended_while_no_operator_ran_counts_however_long_ago() -> Test {
     let mut sim = midway()?;
     until_a_segment_runs(&mut sim)?;

@@ -12,6 +12,7 @@ use crate::{
     ledger::WorkKind,
     operation::OperationKind,
     proposal::{Flow, Propose, halt, record, wait},
+    task::Chore,
 };
 
 /// Nothing here is a step towards the spec, so the cluster stays Ready.
@@ -75,7 +76,14 @@ pub fn keep_fresh(facts: &Facts) -> Flow {
 
 /// Cleanups or a heavy task can take longer than a grace.
 pub fn catch_up(facts: &Facts) -> Flow {
-    if facts.is_repair_urgent() { repair_unasked(facts) } else { Continue(()) }
+    // It would take the replicas that those are waiting for.
+    let tasks = facts.open_tasks().filter(|(task, _)| task.chore == Chore::Repair);
+    let owed = facts.ledger.repairs.owed_since.map(|_| Cause::Owed);
+    let mut asked = tasks.map(|(task, run)| Cause::Task(task, run)).chain(owed);
+    if !facts.is_repair_urgent() || asked.any(|cause| !facts.is_hindered(cause)) {
+        return Continue(());
+    }
+    repair_unasked(facts)
 }
 
 fn repair_unasked(facts: &Facts) -> Flow {

@@ -110,7 +110,8 @@ fn note(facts: &Facts, ledger: &mut Ledger, segment: &Segment, end: End) {
 
 /// At first the tables are taken to be slower than their size says. After that, only these ranges are.
 fn narrow(repairs: &mut Repairs, segment: &Segment, now: Timestamp) {
-    if let Some(set) = repairs.set_mut(segment.set).filter(|set| segment.failures == 0 && set.halvings < SET_HALVINGS) {
+    let is_usual = segment.wide && segment.failures == 0;
+    if let Some(set) = repairs.set_mut(segment.set).filter(|set| is_usual && set.halvings < SET_HALVINGS) {
         set.halvings += 1;
         return;
     }
