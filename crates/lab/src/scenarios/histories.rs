@@ -55,6 +55,7 @@ pub fn run(sample: bool) -> Result<()> {
     }
     if !all.violations.is_empty() {
         all.violations.sort_by_key(|(_, story)| story.matches("Fault::").count());
+        println!("the seeds: {:?}", all.violations.iter().take(200).map(|(seed, _)| seed).collect::<Vec<_>>());
         all.violations.iter().take(8).for_each(|(seed, story)| println!("\nHistory::random({seed}): {story}"));
         bail!("{violated} histories broke an invariant");
     }

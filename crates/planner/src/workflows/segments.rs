@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, ops::ControlFlow::Continue};
 
 use crate::{
-    Timestamp,
+    SYSTEM_AUTH, Timestamp,
     facts::{Cause, Facts, Known, Piece, Ranges},
     ledger::WorkKind,
     operation::{Operation, Scope},
@@ -40,6 +40,7 @@ pub fn start<'f>(ranges: &Ranges<'f>, cause: Cause<'f>) -> Flow {
     let (facts, repairs) = (ranges.facts, &ranges.facts.ledger.repairs);
     let mut round = Round::new(ranges, cause);
     let mut sets: Vec<_> = repairs.sets.iter().collect();
+    sets.retain(|set| !matches!(cause, Cause::Routine | Cause::Missed) || !awaits_roles(facts, set));
     sets.sort_by_cached_key(|set| set.behind_since(ranges.ring()).after(set.cycle()));
     let paces: Vec<_> = sets.into_iter().map(|set| (set.id, round.cut(set))).collect();
     let Some((_, set, first)) = round.chosen.first() else { return Continue(()) };
@@ -62,6 +63,14 @@ pub fn start<'f>(ranges: &Ranges<'f>, cause: Cause<'f>) -> Flow {
         ledger.repairs.segments.extend(round.chosen.iter().map(|(.., segment)| segment.clone()));
         paces.into_iter().for_each(|(id, next)| ledger.repairs.set_mut(id).into_iter().for_each(|set| set.next = next));
     })
+}
+
+/// A change of the roles' replication is followed by a repair of its own.
+fn awaits_roles(facts: &Facts, set: &TableSet) -> bool {
+    let ledger = facts.ledger;
+    &*set.keyspace == SYSTEM_AUTH
+        && ledger.has_passwords()
+        && (ledger.pending.has(WorkKind::RepairRoles) || ledger.logins.replication.as_ref() != Some(&set.replication))
 }
 
 struct Round<'r, 'f> {

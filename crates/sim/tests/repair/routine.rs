@@ -105,6 +105,11 @@ fn a_new_replica_ends_the_freshness_of_its_keyspace_and_losing_one_does_not() ->
 }
 
 #[test]
+fn the_roles_are_neither_fresh_with_a_replica_that_came_back_nor_repaired_ahead_of_their_own_repair() -> Test {
+    [88_422, 36_261].into_iter().try_for_each(|seed| ringwright_sim::History::random(seed).run().map(drop))
+}
+
+#[test]
 fn it_yields_to_a_resize_a_rollout_and_an_upgrade_between_segments() -> Test {
     let old = on_4_1(zones(6));
     for next in [on_4_1(zones(7)), on_4_1(zones(5)), old.clone().with_revision("new"), zones(6)] {

@@ -12,6 +12,7 @@ use crate::{
     ledger::WorkKind,
     operation::OperationKind,
     proposal::{Flow, Propose, halt, record, wait},
+    repair::TableSet,
     task::Chore,
 };
 
@@ -21,6 +22,18 @@ fn in_the_background(flow: Flow) -> Flow {
 }
 
 pub fn follow_tables(facts: &Facts) -> Flow {
+    // The tables are not read while the ring changes, and a replica that goes and comes back meanwhile is a new one.
+    let lowered = |set: &TableSet| {
+        let now = facts.seen.keyspaces.as_deref()?.get(&set.keyspace)?;
+        (*now != set.replication && set.holds_under(now)).then(|| now.clone())
+    };
+    if let Some(set) = facts.ledger.repairs.sets.iter().find(|set| lowered(set).is_some()) {
+        return in_the_background(record(facts, format!("{} has fewer replicas", set.keyspace), |ledger| {
+            for set in &mut ledger.repairs.sets {
+                set.replication = lowered(set).unwrap_or_else(|| set.replication.clone());
+            }
+        }));
+    }
     let Some(next) = facts.regrouped() else { return Continue(()) };
     in_the_background(record(facts, "recording the tables to repair", |ledger| ledger.repairs = next.clone()))
 }
