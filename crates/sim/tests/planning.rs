@@ -88,6 +88,18 @@ fn seeded_histories_keep_every_invariant_and_mostly_settle() -> Test {
 }
 
 #[test]
+fn a_joiner_that_was_held_back_can_be_replaced() -> Test {
+    assert_eq!(count(&History::random(70_091).run()?, "replace"), 2);
+    Ok(())
+}
+
+#[test]
+fn a_removal_is_not_taken_as_done_from_views_that_never_knew_the_host() -> Test {
+    assert_eq!(count(&History::random(20_853).run()?, "removeNode"), 1);
+    Ok(())
+}
+
+#[test]
 fn a_deposed_leaders_ticket_starts_no_join_during_a_replacement() -> Test {
     let outcome = History::random(35_994).run()?;
     assert_eq!((count(&outcome, "replace"), outcome.blocked.len()), (1, 0));

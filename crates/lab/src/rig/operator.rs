@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, api::PostParams};
-use ringwright_api::CassandraSchedule;
+use ringwright_api::{CassandraCluster, CassandraSchedule};
 use tempfile::TempDir;
 
 use super::ControlPlane;
@@ -49,6 +49,10 @@ impl Rig {
             .await?;
         let last = Api::<CassandraSchedule>::all(plane.client());
         until("the CRDs", Duration::from_secs(30), async || Ok(last.list(&Default::default()).await.ok())).await?;
+        // A watch is refused for a little longer, until the API server has filled its cache of that kind.
+        let clusters = Api::<CassandraCluster>::all(plane.client());
+        let can_watch = async || Ok(clusters.watch(&Default::default(), "0").await.ok().map(drop));
+        until("a watch of clusters", Duration::from_secs(30), can_watch).await?;
         Ok(Self { plane, logs, _data: data })
     }
 

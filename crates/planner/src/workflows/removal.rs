@@ -57,7 +57,17 @@ pub fn go_on(facts: &Facts) -> Flow {
 fn remove(facts: &Facts, host: HostId) -> Flow {
     let (name, views) = (facts.name(host), facts.living_views());
     if views.iter().all(|ring| !ring.has_owner(host)) {
-        return confirm(facts, host);
+        // Views that still show the node which it replaced have yet to hear of it.
+        let mut peers = views.iter().flat_map(|ring| &ring.peers);
+        let is_unheard_of = facts.ledger.dead_member.is_none()
+            && facts.member(host).is_some()
+            && peers.clone().all(|peer| peer.host != host)
+            && peers.any(|peer| peer.owner && facts.ledger.retired.contains(&peer.host));
+        return if is_unheard_of {
+            wait(format!("waiting for the members to hear of {name}"))
+        } else {
+            confirm(facts, host)
+        };
     }
     if let Some(leader) =
         facts.members.iter().find(|known| known.node.is_some_and(|node| !node.removal_awaits.is_empty()))

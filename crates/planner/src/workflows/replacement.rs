@@ -160,7 +160,7 @@ fn prepare(facts: &Facts, replacement @ Replacement { slot, host, address, reser
         return follow(facts, slot, pod, *host);
     }
     await_own_claims(facts, slot, pod)?;
-    if facts.grant(slot).is_some() {
+    if facts.grant(slot).is_some_and(|grant| !matches!(grant, Grant::Hold { .. })) {
         return wait(format!("{slot} is starting"));
     }
     if let Some(new) = pod.address.filter(|address| !reserved.contains(address)) {
