@@ -13,7 +13,7 @@ use crate::{
     precondition::Precondition,
     proposal::{Flow, Need, Propose, Request, call, call_all, halt, record, several, wait},
     replication::user_keyspaces,
-    task::Chore,
+    task::{Chore, Task, TaskRun},
 };
 
 /// Word from a member that is where it was can only have been lost if nothing streams for this long after the start.
@@ -57,12 +57,14 @@ pub fn go_on(facts: &Facts) -> Flow {
 fn remove(facts: &Facts, host: HostId) -> Flow {
     let (name, views) = (facts.name(host), facts.living_views());
     if views.iter().all(|ring| !ring.has_owner(host)) {
-        // Views that still show the node which it replaced have yet to hear of it.
-        let mut peers = views.iter().flat_map(|ring| &ring.peers);
-        let is_unheard_of = facts.ledger.dead_member.is_none()
-            && facts.member(host).is_some()
-            && peers.clone().all(|peer| peer.host != host)
-            && peers.any(|peer| peer.owner && facts.ledger.retired.contains(&peer.host));
+        // Views that have not seen a member go may be from before it had joined.
+        let is_new = |(task, run): (&Task, &TaskRun)| {
+            task.chore == Chore::RemoveNode { host } && facts.seen.now < run.began.after(RING_DELAY)
+        };
+        let is_unheard_of = facts.member(host).is_some()
+            && views.iter().all(|ring| !ring.shows(host, PeerState::Removed) && !ring.shows(host, PeerState::Left))
+            && !facts.ledger.pending.contains(&WorkKind::RemoveNode.on(host))
+            && facts.open_tasks().any(is_new);
         return if is_unheard_of {
             wait(format!("waiting for the members to hear of {name}"))
         } else {
