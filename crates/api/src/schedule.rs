@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use chrono::{DateTime, Utc};
-use chrono_tz::Tz;
 use croner::Cron;
+use jiff::tz::TimeZone;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{CustomResource, Resource, ResourceExt};
 use schemars::JsonSchema;
@@ -91,20 +90,20 @@ impl CassandraScheduleSpec {
         text.parse().map_err(|error: croner::errors::CronError| format!("{}; correct it", excerpt(&error.to_string())))
     }
 
-    fn zone(&self) -> Option<Tz> {
-        self.time_zone.as_ref().map_or(Some(Tz::UTC), |name| name.parse().ok())
+    fn zone(&self) -> Option<TimeZone> {
+        self.time_zone.as_ref().map_or(Some(TimeZone::UTC), |name| TimeZone::get(name).ok())
     }
 
     /// The nearest of its times at or before `moment`, or after it.
     fn nearest(&self, moment: Timestamp, after: bool) -> Option<Timestamp> {
-        let (cron, moment) = (self.cron().ok()?, DateTime::<Utc>::from_timestamp(moment.as_second(), 0)?);
-        let moment = moment.with_timezone(&self.zone()?);
+        let (cron, moment) = (self.cron().ok()?, jiff::Timestamp::from_second(moment.as_second()).ok()?);
+        let moment = moment.to_zoned_datetime(self.zone()?);
         let found = if after {
             cron.find_next_occurrence(&moment, false)
         } else {
             cron.find_previous_occurrence(&moment, true)
         };
-        Timestamp::from_second(found.ok()?.timestamp()).ok()
+        Timestamp::from_second(found.ok()?.timestamp().as_second()).ok()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use ringwright_planner::{BlockReason, Ledger};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Error, cluster::Cluster, objects::Kube, render};
 
@@ -51,7 +51,9 @@ pub(crate) async fn write(
     previous: Option<&Stored>,
     ledger: &Ledger,
 ) -> Result<Stored, Error> {
-    let data = Some(BTreeMap::from([(KEY.to_owned(), json!(ledger).to_string())]));
+    let text =
+        serde_json::to_string(ledger).map_err(|error| Error::Internal(format!("cannot write the ledger: {error}")))?;
+    let data = Some(BTreeMap::from([(KEY.to_owned(), text.clone())]));
     let object = match previous {
         Some(previous) => kube.replace(&ConfigMap { data, ..previous.object.clone() }).await?,
         None => {
@@ -61,12 +63,12 @@ pub(crate) async fn write(
         }
     };
     // An admission webhook can alter a write. Only what came back as stored may be acted on.
-    let stored = open(kube, object)?;
-    if stored.ledger != *ledger {
+    kube.check_ours(&object)?;
+    if object.data.as_ref().and_then(|data| data.get(KEY)) != Some(&text) {
         return Err(Error::blocked(
             BlockReason::WriteRefused,
             "something alters the ledger as it is written; exempt it".to_owned(),
         ));
     }
-    Ok(stored)
+    Ok(Stored { ledger: ledger.clone(), object })
 }

@@ -50,6 +50,8 @@ pub mod jolokia;
 mod launcher;
 #[cfg(feature = "management_api")]
 pub mod management_api;
+#[cfg(feature = "http")]
+mod pool;
 #[cfg(feature = "sidecar")]
 pub mod sidecar;
 mod stream;

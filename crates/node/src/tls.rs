@@ -41,6 +41,8 @@ fn provider() -> Arc<CryptoProvider> {
     let mut provider = aws_lc_rs::default_provider();
     // Most connections are little more than their handshake, and processors have instructions for SHA-256.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    // A key is made for the first hybrid group and for the first plain one. With X25519 in both, one key serves.
+    provider.kx_groups.sort_by_key(|group| group.name() == rustls::NamedGroup::secp384r1);
     Arc::new(provider)
 }
 

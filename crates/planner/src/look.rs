@@ -6,7 +6,7 @@ use crate::{
     Block, Decision, Goal, Ledger, Next, Observation, Slot, Step, Timestamp,
     ledger::WorkKind,
     observation::{BudgetView, Mode, NodeStatus, PodView},
-    repair::{Catalog, Layout, TableSet},
+    repair::{Catalog, Layout},
     step::Action,
     task::Chore,
 };
@@ -39,12 +39,9 @@ pub fn is_survey(viewers: &[Slot], seen: &Observation) -> bool {
 
 /// Whether a look asks each node for its pending compactions, which only the start of a segment depends on.
 pub fn wants_compactions(goal: &Goal, ledger: &Ledger, now: Timestamp) -> bool {
-    let (repairs, is_routine) = (&ledger.repairs, goal.repair.enabled != Some(false) && !ledger.repairs.scheduler);
-    let is_due = |set: &TableSet| set.routine && set.is_due(repairs.partitioner.ring(), now);
     ledger.pending.has(WorkKind::Repair)
         || goal.tasks.iter().any(|task| task.chore == Chore::Repair)
-        || (is_routine
-            && (repairs.sets.iter().any(is_due) || ledger.members.values().any(|one| one.missed_until.is_some())))
+        || (goal.repair.enabled != Some(false) && !ledger.repairs.scheduler && ledger.wants_repair(now))
 }
 
 /// Whether to read the tables and tokens, and decide again. A change of the ring is not held up for that.

@@ -27,7 +27,7 @@ use tokio_rustls::{
 const PLACES: usize = 256;
 const BODY_BYTES: usize = 1 << 20;
 /// Longer than the operator keeps an idle connection.
-const IDLE: Duration = Duration::from_secs(30);
+const IDLE: Duration = Duration::from_secs(60);
 
 /// A door's certificate, and the CAs of those that it lets in.
 pub struct Keys(ServerConfig);

@@ -21,7 +21,7 @@ const TARGETS: [(&str, RangeInclusive<f64>); 13] = [
     ("restart_peer_over_ours", at_least(1.0)),
     ("reaction_p99_ms", at_most(250.0)),
     ("fleet_rss_mib", at_most(64.0)),
-    ("fleet_cpu_percent", at_most(5.0)),
+    ("fleet_cpu_percent", at_most(3.0)),
     ("idle_writes", at_most(0.0)),
     ("neighbour_slowdown", at_most(1.1)),
     ("pass_cost_ratio", at_most(12.0)),

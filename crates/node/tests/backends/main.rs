@@ -5,6 +5,7 @@ mod door;
 mod jolokia;
 mod management_api;
 mod overview;
+mod pool;
 mod recordings;
 mod sidecar;
 mod stage;

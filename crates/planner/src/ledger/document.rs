@@ -254,6 +254,12 @@ impl Ledger {
         self.change.is_some() || self.dead_member.is_some() || !self.restarts.is_empty()
     }
 
+    /// Whether routine repair has work: a range is due, or a member has missed writes.
+    pub(crate) fn wants_repair(&self, now: Timestamp) -> bool {
+        self.members.values().any(|member| member.missed_until.is_some())
+            || self.repairs.sets.iter().any(|set| set.routine && set.is_due(self.repairs.partitioner.ring(), now))
+    }
+
     /// How many members each rack has. One that is being replaced still counts.
     pub fn rack_sizes(&self) -> RackSizes {
         self.members.keys().chain(self.replacement_slot()).collect()

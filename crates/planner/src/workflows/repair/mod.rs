@@ -102,9 +102,7 @@ pub fn catch_up(facts: &Facts) -> Flow {
 fn repair_unasked(facts: &Facts) -> Flow {
     let repairs = &facts.ledger.repairs;
     let has_missed = facts.members.iter().any(|known| known.member.missed_until.is_some());
-    let is_due =
-        || repairs.sets.iter().any(|set| set.routine && set.is_due(repairs.partitioner.ring(), facts.seen.now));
-    if !facts.repairs_unasked() || !(has_missed || is_due()) {
+    if !facts.repairs_unasked() || !facts.ledger.wants_repair(facts.seen.now) {
         return Continue(());
     }
     let Some(ranges) = facts.ranges().ok().filter(|_| facts.repair_obstacle().is_none()) else { return Continue(()) };
