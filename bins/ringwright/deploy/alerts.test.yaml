@@ -127,3 +127,25 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="RingwrightRepairDeadlineNear",cassandra_cluster="near"}'}
           - {value: 1, labels: '{alertname="RingwrightRepairFailing",cassandra_cluster="half"}'}
+
+  - name: a backup that has failed or is long overdue is told of, unless the cluster is stopped
+    interval: 1m
+    input_series:
+      - series: 'ringwright_leader{pod="a"}'
+        values: 1x70
+      - series: 'ringwright_backup_state{cassandra_namespace="n",cassandra_cluster="failed",state="Failed"}'
+        values: 1x70
+      - series: 'ringwright_backup_due_timestamp_seconds{cassandra_namespace="n",cassandra_cluster="failed"}'
+        values: -3600x70
+      - series: 'ringwright_backup_due_timestamp_seconds{cassandra_namespace="n",cassandra_cluster="old"}'
+        values: -50000x70
+      - series: 'ringwright_backup_due_timestamp_seconds{cassandra_namespace="n",cassandra_cluster="stopped"}'
+        values: -50000x70
+      - series: 'ringwright_cluster_members{cassandra_namespace="n",cassandra_cluster="stopped",state="Stopped"}'
+        values: 3x70
+    promql_expr_test:
+      - expr: count by (alertname, cassandra_cluster) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {value: 1, labels: '{alertname="RingwrightBackupFailed",cassandra_cluster="failed"}'}
+          - {value: 1, labels: '{alertname="RingwrightBackupOld",cassandra_cluster="old"}'}

@@ -1,5 +1,6 @@
 //! The `ringwright` command: arguments, wiring and printing.
 
+mod backups;
 mod change;
 mod completions;
 mod connection;
@@ -48,6 +49,9 @@ enum Command {
     Status(status::Args),
     /// Create a maintenance task.
     Task(task::Args),
+    /// List or verify the backups in a store.
+    #[command(subcommand)]
+    Backups(backups::Command),
     /// Turn the manifests of cass-operator, CassKop or Instaclustr's operator into ours.
     Convert(convert::Args),
     /// Print a shell's completion script.
@@ -73,6 +77,7 @@ async fn main() -> ExitCode {
         Command::Manifests(args) => {
             manifests::render(&args).map_err(Stop::Unknown).and_then(|text| exit::print(&text)).map(|()| Outcome::Fine)
         }
+        Command::Backups(command) => backups::run(command).await,
         Command::Convert(args) => convert::run(&args),
         Command::Validate(args) => validate::run(&args),
         Command::Plan(args) => plan::run(&args).await,

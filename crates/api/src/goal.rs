@@ -9,7 +9,9 @@ use ringwright_planner::{
 };
 use serde_json::Value;
 
-use crate::{CassandraCluster, Datacenter, Parallelism, Repair, names::Names, rack::PINNED_KEYS};
+use crate::{
+    Backup, CassandraCluster, Datacenter, Parallelism, Repair, names::Names, problem::Problems, rack::PINNED_KEYS,
+};
 
 pub(crate) fn count(size: i32) -> u32 {
     u32::try_from(size).unwrap_or(0)
@@ -34,12 +36,17 @@ impl CassandraCluster {
         goal.source = self.source();
         // Repair goes on under a spec that is refused, and must not begin where it was turned off.
         goal.repair = self.spec.repair.as_ref().map(Repair::policy).unwrap_or_default();
+        // So do backups, unless the fault is in their own part.
+        let mut own = Problems::default();
+        self.spec.backup.iter().for_each(|backup| backup.check(&mut own));
+        goal.backup = self.spec.backup.as_ref().filter(|_| own.0.is_empty()).and_then(Backup::policy);
         let problems: Vec<_> = self.validate().iter().map(ToString::to_string).collect();
         if !problems.is_empty() {
             goal.refusal = Some(Block::new(BlockReason::InvalidSpec, problems.join("\n")));
             return goal;
         }
         goal.pins = self.pins();
+        goal.restore_from = self.restore_request();
         goal.default_settings = self.default_settings(&goal.pins);
         goal.cool_down = Duration::from_secs(count(self.spec.cool_down_seconds.unwrap_or(0)).into());
         let rollout = self.spec.rollout.clone().unwrap_or_default();

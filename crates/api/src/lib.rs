@@ -17,7 +17,9 @@
 //! # Ok::<(), ringwright_api::LoadError>(())
 //! ```
 
+mod backup;
 mod crds;
+mod cron;
 mod fragments;
 mod goal;
 mod load;
@@ -44,16 +46,18 @@ pub use load::{LoadError, MAX_FILE_BYTES, Manifests, load_file, load_str};
 pub use merge::merge;
 pub use problem::{Problem, Remedy};
 pub use quantity::Quantity;
-pub use rack::RackSettings;
+pub use rack::{RackSettings, StoreMounts};
 pub use ringwright_planner::{Backend, operation::TaskOperation};
 pub use ringwright_pod::COMMIT_LOG_VOLUME;
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
-    Authentication, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER, Datacenter,
-    Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Repair, Resources, Rollout,
-    Sidecar, Storage, Tls, Upgrade, Volume, WhenDeleted,
+    Authentication, Backup, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER,
+    Datacenter, Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Repair,
+    Resources, RestoreFrom, Rollout, Sidecar, Storage, Store, Tls, Upgrade, Volume, WhenDeleted,
 };
-pub use status::{CassandraClusterStatus, MemberStatus, RepairDeadline, RepairStatus, RepairTables};
+pub use status::{
+    BackupStatus, CassandraClusterStatus, LastBackup, MemberStatus, RepairDeadline, RepairStatus, RepairTables,
+};
 pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskPhase, resolve_member};
 pub use validate::MAX_LIVE_NODES;
 pub use yaml::decode;

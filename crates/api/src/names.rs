@@ -33,6 +33,9 @@ pub const CLIENT_TLS: &str = "ringwright.dev/client-tls";
 /// The annotation of a pod whose launcher has a door, with a hash of the launcher's part of the template. Pods of the
 /// first release have none.
 pub const DOOR: &str = "ringwright.dev/door";
+/// The annotations of a pod that can reach the stores of `spec.backup` and `spec.restoreFrom`, with a hash of what it
+/// has mounted for each.
+pub const STORES: [&str; 2] = ["ringwright.dev/backup-store", "ringwright.dev/restore-store"];
 /// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
 pub const OPERATOR: &str = "ringwright.dev/operator";
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use ringwright_planner::{Name, RackId};
-use ringwright_pod::DATA_VOLUME;
+use ringwright_pod::{DATA_VOLUME, backup::Side};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Backend, CassandraClusterSpec, Config, Image, Overrides, Resources, Sidecar, Storage, merge, names::digest,
+    Backend, CassandraClusterSpec, Config, Image, Overrides, Resources, Sidecar, Storage, Store, merge, names::digest,
 };
 
 /// The entries of `cassandra.yaml` that are fixed at creation. They reach a node through its marker.
@@ -41,6 +41,10 @@ pub struct RackSettings {
     pub prometheus: bool,
     /// Whether the worker's kernel is tuned.
     pub tune_kernel: bool,
+    /// What the store of `spec.backup` needs mounted.
+    pub backup: Option<StoreMounts>,
+    /// The same for `spec.restoreFrom`.
+    pub restore_from: Option<StoreMounts>,
     /// The container's resources.
     pub resources: Resources,
     /// The configuration, without the values that are fixed at creation.
@@ -50,6 +54,18 @@ pub struct RackSettings {
     /// The volumes. A running pod cannot follow a change of them, so they are no part of its revision.
     #[serde(skip)]
     pub storage: Storage,
+}
+
+/// The Secrets and the claim of a store. Its other settings reach a pod with each order, and restart nothing.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct StoreMounts {
+    /// The Secret with the credentials.
+    pub credentials: Option<String>,
+    /// That with the encryption key.
+    pub key: Option<String>,
+    /// The claim.
+    pub claim: Option<String>,
 }
 
 /// A hash of a value, in which a field at the top that is null, false or an empty map counts as absent.
@@ -101,6 +117,8 @@ impl CassandraClusterSpec {
                 && self.tls.as_ref().is_some_and(|tls| tls.allow_plain_clients == Some(true)),
             prometheus: self.prometheus.as_ref().and_then(|prometheus| prometheus.enabled).unwrap_or(false),
             tune_kernel: self.tune_kernel.unwrap_or(false),
+            backup: self.store(Side::Backup).map(Store::mounts),
+            restore_from: self.store(Side::Restore).map(Store::mounts),
             resources: merged.resources.unwrap_or_default(),
             config,
             pod_template: merged.pod_template.unwrap_or_default(),

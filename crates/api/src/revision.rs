@@ -8,8 +8,8 @@ use ringwright_planner::Name;
 use serde_json::{Value, json};
 
 use crate::{
-    Backend, ClaimSettings, Config, Image, Jvm, PullPolicy, RackSettings, Resources, Sidecar, Storage, Volume,
-    rack::fingerprint,
+    Backend, ClaimSettings, Config, Image, Jvm, PullPolicy, RackSettings, Resources, Sidecar, Storage, StoreMounts,
+    Volume, rack::fingerprint,
 };
 
 impl RackSettings {
@@ -27,6 +27,8 @@ impl RackSettings {
             allow_plain_clients,
             prometheus,
             tune_kernel,
+            backup,
+            restore_from,
             resources,
             config,
             pod_template,
@@ -44,6 +46,8 @@ impl RackSettings {
             "allowPlainClients": allow_plain_clients,
             "prometheus": prometheus,
             "tuneKernel": tune_kernel,
+            "backup": backup.as_ref().map(of_store),
+            "restoreFrom": restore_from.as_ref().map(of_store),
             "resources": of_resources(resources),
             "config": of_config(config),
             "podTemplate": pod_template,
@@ -107,6 +111,11 @@ fn of_sidecar(
         "backupSecretName": backup_secret_name,
         "backupSecretKey": backup_secret_key,
     }))
+}
+
+/// A list, since an empty map would count as absent.
+fn of_store(StoreMounts { credentials, key, claim }: &StoreMounts) -> Value {
+    json!([credentials, key, claim])
 }
 
 fn of_resources(Resources { requests, limits }: &Resources) -> Value {

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use croner::Cron;
-use jiff::tz::TimeZone;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{CustomResource, Resource, ResourceExt};
 use schemars::JsonSchema;
@@ -13,8 +11,9 @@ use serde_json::json;
 
 use crate::{
     CassandraTask, CassandraTaskSpec, Problem, TaskOperation,
+    cron::Times,
     names::{self, is_object_name},
-    problem::{Path, Problems, excerpt},
+    problem::{Path, Problems},
     schema,
 };
 
@@ -81,29 +80,8 @@ impl CassandraScheduleSpec {
         Self { schedule: schedule.to_owned(), time_zone: None, suspend: None, history_limit: None, task }
     }
 
-    fn cron(&self) -> Result<Cron, String> {
-        let text = self.schedule.trim();
-        // A sixth field would be taken for seconds.
-        if !text.starts_with('@') && text.split_whitespace().count() != 5 {
-            return Err("write five fields: minute, hour, day of the month, month and day of the week".to_owned());
-        }
-        text.parse().map_err(|error: croner::errors::CronError| format!("{}; correct it", excerpt(&error.to_string())))
-    }
-
-    fn zone(&self) -> Option<TimeZone> {
-        self.time_zone.as_ref().map_or(Some(TimeZone::UTC), |name| TimeZone::get(name).ok())
-    }
-
-    /// The nearest of its times at or before `moment`, or after it.
-    fn nearest(&self, moment: Timestamp, after: bool) -> Option<Timestamp> {
-        let (cron, moment) = (self.cron().ok()?, jiff::Timestamp::from_second(moment.as_second()).ok()?);
-        let moment = moment.to_zoned_datetime(self.zone()?);
-        let found = if after {
-            cron.find_next_occurrence(&moment, false)
-        } else {
-            cron.find_previous_occurrence(&moment, true)
-        };
-        Timestamp::from_second(found.ok()?.timestamp().as_second()).ok()
+    fn times(&self) -> Times<'_> {
+        Times { line: &self.schedule, zone: self.time_zone.as_deref() }
     }
 }
 
@@ -127,28 +105,22 @@ impl CassandraSchedule {
         if matches!(spec.task.operation, TaskOperation::RemoveNode | TaskOperation::Replace) {
             problems.add(path.at("task.operation"), "a member is given up only once; create a CassandraTask");
         }
+        if spec.task.operation == TaskOperation::Restore {
+            problems.add(path.at("task.operation"), "a restore is asked for each time; create a CassandraTask");
+        }
         if spec.task.operation == TaskOperation::Snapshot && spec.task.snapshot_name.is_some() {
             problems.add(
                 path.at("task.snapshotName"),
                 "each snapshot needs a name of its own, and gets its task's; remove this",
             );
         }
-        match spec.cron() {
-            Err(problem) => problems.add(path.field("schedule"), problem),
-            Ok(_) if spec.zone().is_none() => {
-                problems.add(path.field("timeZone"), "write a name from the tz database, such as Europe/Paris");
-            }
-            Ok(_) if spec.nearest(Timestamp::UNIX_EPOCH, true).is_none() => {
-                problems.add(path.field("schedule"), "this time never comes; correct the day or the month");
-            }
-            Ok(_) => {}
-        }
+        spec.times().check(&path, &mut problems);
         problems.0
     }
 
     /// The first of its times after `now`.
     pub fn next_time(&self, now: Timestamp) -> Option<Timestamp> {
-        self.spec.nearest(now, true)
+        self.spec.times().nearest(now, true)
     }
 
     /// The latest of its times that has come and has had no task, and the task for it. Earlier ones are skipped.
@@ -157,7 +129,8 @@ impl CassandraSchedule {
     pub fn due(&self, now: Timestamp) -> Option<(Timestamp, CassandraTask)> {
         let last = self.status.as_ref().and_then(|status| status.last_schedule_time.as_ref());
         let since = last.max(self.metadata.creation_timestamp.as_ref())?.0;
-        let time = self.spec.nearest(now, false).filter(|time| *time > since && self.spec.suspend != Some(true))?;
+        let time =
+            self.spec.times().nearest(now, false).filter(|time| *time > since && self.spec.suspend != Some(true))?;
         let mut task = CassandraTask::new(
             &format!("{}-{}", self.name_any(), time.strftime("%Y%m%d-%H%M")),
             self.spec.task.clone(),

@@ -28,6 +28,9 @@ pub struct CassandraClusterStatus {
     /// How the repair that runs by itself is doing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repair: Option<RepairStatus>,
+    /// How backups are doing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupStatus>,
     /// The members, and a node that is joining.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberStatus>,
@@ -87,6 +90,35 @@ impl RepairDeadline {
     pub fn new(table: String, gc_grace_seconds: i64, repaired_at: Option<Time>, deadline: Time) -> Self {
         Self { table, gc_grace_seconds, repaired_at, deadline }
     }
+}
+
+/// How backups are doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BackupStatus {
+    /// Current, Waiting, Running, Failed, Restoring or NotConfigured.
+    pub state: String,
+    /// The same, for people.
+    pub message: String,
+    /// The last good backup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<LastBackup>,
+    /// The schedule's first time after that backup. With none, it is when the resource was created.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due_at: Option<Time>,
+}
+
+/// A backup that is whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LastBackup {
+    /// Its ID.
+    pub id: String,
+    /// It has every write that was acknowledged by then.
+    pub started_at: Time,
+    /// The size of all its nodes' files.
+    pub bytes: i64,
 }
 
 /// One node.

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use ringwright_node::NodeError;
-use ringwright_planner::{Ledger, observation::CallState};
+use ringwright_planner::{Ledger, backup::CallReport, observation::CallState};
 use tokio::{sync::Notify, task::AbortHandle};
 
 use crate::error::one_line;
@@ -19,14 +19,20 @@ struct Started {
     task: AbortHandle,
 }
 
-/// What the node calls the work, once it has said.
+/// What the node calls the work, once it has said, and how far it has come.
 #[derive(Clone, Default)]
 pub(crate) struct JobName {
     name: Arc<Mutex<Option<String>>>,
+    report: Arc<Mutex<Option<CallReport>>>,
     news: Arc<Notify>,
 }
 
 impl JobName {
+    /// The next look finds it.
+    pub fn report(&self, change: impl FnOnce(&mut CallReport)) {
+        change(self.report.lock().get_or_insert_default());
+    }
+
     /// Wakes the cluster's loop, so that the name is in the ledger if this process dies.
     pub fn set(&self, name: String) {
         *self.name.lock() = Some(name);
@@ -48,7 +54,7 @@ pub(crate) struct Calls {
 
 impl Calls {
     pub fn unnamed_job(&self) -> JobName {
-        JobName { name: Arc::default(), news: Arc::clone(&self.news) }
+        JobName { name: Arc::default(), report: Arc::default(), news: Arc::clone(&self.news) }
     }
 
     pub fn start(&self, serial: u64, job: JobName, call: impl Future<Output = Result<(), NodeError>> + Send + 'static) {
@@ -70,6 +76,15 @@ impl Calls {
             (false, None) => call.job.name.lock().clone().map_or(CallState::Running, CallState::Following),
         };
         self.started.lock().iter().map(|(serial, call)| (*serial, state(call))).collect()
+    }
+
+    /// To be read after the [states](Self::states), so that a call which has ended has told all.
+    pub fn reports(&self) -> BTreeMap<u64, CallReport> {
+        self.started
+            .lock()
+            .iter()
+            .filter_map(|(serial, call)| Some((*serial, call.job.report.lock().clone()?)))
+            .collect()
     }
 
     /// Forgets the calls that `ledger`, which has just been stored, no longer asks about.

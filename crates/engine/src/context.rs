@@ -3,7 +3,7 @@
 use std::sync::{Arc, atomic::AtomicUsize};
 
 use kube::Client;
-use ringwright_node::{CqlAdmin, Launchers};
+use ringwright_node::{BackupClient, CqlAdmin, Launchers};
 
 use crate::{backends::Backends, cluster::PodHook, status::metrics::Metrics};
 
@@ -13,6 +13,7 @@ pub(crate) struct Context {
     pub backends: Backends,
     pub admin: Arc<dyn CqlAdmin>,
     pub launchers: Arc<dyn Launchers>,
+    pub backups: Arc<BackupClient>,
     pub metrics: Metrics,
     pub pod_hook: Option<Box<PodHook>>,
     pub controller_name: String,

@@ -14,7 +14,7 @@ use ringwright_api::{
     CassandraCluster, CassandraClusterSpec, CassandraClusterStatus, CassandraTask, CassandraTaskStatus,
     DEFAULT_CONTROLLER,
 };
-use ringwright_node::{Http, LauncherClient, NodeClient, cql::Cql};
+use ringwright_node::{BackupClient, Http, LauncherClient, NodeClient, cql::Cql};
 use ringwright_planner::RackId;
 
 use crate::{
@@ -63,6 +63,7 @@ impl Engine {
             launcher_image: launcher_image.into(),
             backends: Backends::direct(&http),
             admin: Arc::new(Cql::new()),
+            backups: Arc::new(BackupClient::new(http.clone())),
             launchers: Arc::new(LauncherClient::new(http)),
             metrics: Metrics::new(),
             pod_hook: None,

@@ -111,6 +111,7 @@ impl Pass<'_> {
 
     async fn run(&mut self) -> Result<Passed, Error> {
         let mut seen = objects::read(&self.kube.names, self.objects, SystemTime::now().into());
+        objects::note_stores(self.cluster, self.objects, &mut seen);
         // Taking up a new generation depends on no node, and all else waits for it.
         if self.stored.is_some()
             && !self.is_current()
@@ -128,7 +129,7 @@ impl Pass<'_> {
         }
 
         // Read before the nodes, so that what a finished call did is already there to be seen.
-        seen.calls = self.memory.calls.states();
+        (seen.calls, seen.reports) = (self.memory.calls.states(), self.memory.calls.reports());
         self.reader().ask(&mut seen, self.ledger()).await;
         self.memory.layout.recall(&mut seen);
         if self.ledger().is_some_and(|ledger| look::wants_compactions(&self.goal, ledger, seen.now)) {

@@ -167,6 +167,18 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::repair::run()),
     },
     Scenario {
+        name: "backup",
+        place: Place::Lab,
+        about: "an interrupted backup, tables restored live, and the runbook's restore of 3 nodes into 2",
+        run: |_| Box::pin(scenarios::backup::run()),
+    },
+    Scenario {
+        name: "backup-of-4.1",
+        place: Place::Lab,
+        about: "a backup of 4.1 onto a claim, restored there and into a new cluster of 5.0",
+        run: |_| Box::pin(scenarios::backup::run_on_4_1()),
+    },
+    Scenario {
         name: "rollout",
         place: Place::Lab,
         about: "a ConfigMap edit with a canary, a bad edit and its revert, and a restart task",
@@ -296,7 +308,8 @@ impl Args {
             for scenario in &elsewhere {
                 match scenario.name {
                     "backends" => scenarios::backends::prepare()?,
-                    "upgrade" | "losses" | "encryption" | "repair" => {
+                    "backup" => crate::tools::minio().map(drop)?,
+                    "backup-of-4.1" | "upgrade" | "losses" | "encryption" | "repair" => {
                         lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?
                     }
                     "install" => scenarios::install::prepare()?,

@@ -14,6 +14,7 @@ pub mod lab;
 mod restore;
 pub mod rig;
 mod scenarios;
+pub mod stores;
 mod tools;
 
 pub use tools::{helm, kubernetes};

@@ -60,6 +60,29 @@ pub fn lua() -> Result<PathBuf> {
     Ok(dir.join("env/bin/lua"))
 }
 
+/// MinIO's server.
+pub fn minio() -> Result<PathBuf> {
+    let dir =
+        cache::entry("minio-2025.01.20", |dir| run(conda_environment(dir).arg("minio-server=2025.01.20")).map(drop))?;
+    Ok(dir.join("env/bin/minio"))
+}
+
+/// Azurite's server for blobs, with the Node.js that it runs on.
+pub fn azurite() -> Result<Command> {
+    let on_node = |dir: &Path, script: &str| {
+        let mut node = Command::new(dir.join("env/bin/node"));
+        node.arg(dir.join(script));
+        node
+    };
+    let dir = cache::entry("azurite-3.37.0", |dir| {
+        run(conda_environment(dir).arg("nodejs=22"))?;
+        let mut npm = on_node(dir, "env/bin/npm");
+        run(npm.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "azurite@3.37.0", "--prefix"]).arg(dir))
+            .map(drop)
+    })?;
+    Ok(on_node(&dir, "node_modules/.bin/azurite-blob"))
+}
+
 /// A command that installs its further arguments in `dir/env`.
 fn conda_environment(dir: &Path) -> Command {
     let mut create = Command::new("micromamba");

@@ -3,7 +3,7 @@
 // mockall documents only some of what it generates.
 #![cfg_attr(feature = "mock", allow(missing_docs))]
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use async_trait::async_trait;
 use ringwright_planner::{
@@ -196,6 +196,27 @@ pub trait NodeClient: Send + Sync {
     /// Ends every repair that the node takes part in.
     async fn abort_repairs(&self, _node: &Target) -> Result<(), NodeError> {
         Err(NodeError::Unsupported { backend: "chosen", operation: "abort repairs" })
+    }
+
+    /// Takes a snapshot of everything, which the node itself clears after `life`.
+    async fn expiring_snapshot(&self, _node: &Target, _tag: &str, _life: Duration) -> Result<(), NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "take a snapshot that expires" })
+    }
+
+    /// Says whether compaction has to keep all tombstones of a table. The node forgets that when it restarts.
+    async fn keep_tombstones(
+        &self,
+        _node: &Target,
+        _keyspace: &str,
+        _table: &str,
+        _keep: bool,
+    ) -> Result<(), NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "keep tombstones" })
+    }
+
+    /// Streams the SSTables in a directory of the node to their replicas. It ends in the keyspace and the table.
+    async fn load(&self, _node: &Target, _directory: &str) -> Result<(), NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "load SSTables" })
     }
 
     /// Has the node forget the roles and passwords that it has cached.

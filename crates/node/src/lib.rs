@@ -32,6 +32,8 @@
     allow(dead_code)
 )]
 
+#[cfg(feature = "launcher")]
+mod backup;
 mod client;
 #[cfg(feature = "cql")]
 pub mod cql;
@@ -60,6 +62,8 @@ mod tls;
 
 /// Goes on every implementation of this crate's traits.
 pub use async_trait::async_trait;
+#[cfg(feature = "launcher")]
+pub use backup::BackupClient;
 pub use client::{Capabilities, CqlAdmin, Credentials, Job, Launchers, NodeClient, Target};
 #[cfg(feature = "mock")]
 pub use client::{MockCqlAdmin, MockNodeClient};

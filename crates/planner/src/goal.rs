@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use ringwright_pod::DATA_VOLUME;
 
 use crate::{
-    Backend, Block, Encryption, Name, Pins, RackId, Timestamp, Uid, operation::OperationKind, repair::RepairPolicy,
+    Backend, Block, Encryption, Name, Pins, RackId, Timestamp, Uid,
+    backup::{BackupPolicy, RestoreRequest},
+    operation::OperationKind,
+    repair::RepairPolicy,
     task::Task,
 };
 
@@ -48,6 +51,10 @@ pub struct Goal {
     pub tasks: Vec<Task>,
     /// What is repaired unasked.
     pub repair: RepairPolicy,
+    /// The backups that are to be made.
+    pub backup: Option<BackupPolicy>,
+    /// What a cluster that is founded for this goal is to be restored from.
+    pub restore_from: Option<RestoreRequest>,
     /// What the backend cannot do.
     pub unsupported: Vec<OperationKind>,
     /// The backends that this follows from, to name in a refusal. During a change of backend there are two.

@@ -14,6 +14,7 @@
 //! assert!(matches!(decision.next, Next::Act(_)));
 //! ```
 
+pub mod backup;
 mod block;
 mod capacity;
 mod encryption;
@@ -45,13 +46,13 @@ pub use observation::Observation;
 pub use operation::Milestone;
 pub use ringwright_pod as pod;
 pub use ringwright_vocabulary::{
-    Backend, Encryption, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes, Replication, SYSTEM_AUTH,
-    Series, Slot, StorageMode, Timestamp, Uid, Version, split_racks,
+    Backend, BackupId, BackupName, Encryption, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes,
+    Replication, SYSTEM_AUTH, Series, Slot, StorageMode, Timestamp, Uid, Version, split_racks,
 };
 pub use schedule::decide;
 pub use status::{
-    Deadline, Degraded, Exposure, MemberReport, MemberState, RepairReport, RepairState, Report, exposures,
-    repair_report, report,
+    BackupReport, BackupState, Deadline, Degraded, Exposure, MemberReport, MemberState, RepairReport, RepairState,
+    Report, backup_report, exposures, repair_report, report,
 };
 #[doc(inline)]
 pub use step::{Decision, Next, Step};

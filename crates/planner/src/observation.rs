@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use ringwright_pod::{DATA_VOLUME, LauncherState, Marker, Roster, Ticket, Volume};
 
-use crate::{Block, Encryption, HostId, Keyspaces, Name, RackId, Series, Slot, Timestamp, Uid, pairs, repair::Layout};
+use crate::{
+    Block, Encryption, HostId, Keyspaces, Name, RackId, Series, Slot, Timestamp, Uid, backup::CallReport, pairs,
+    repair::Layout,
+};
 
 /// How long Cassandra, by default, allows for gossip to reach every node.
 pub(crate) const RING_DELAY: std::time::Duration = std::time::Duration::from_secs(30);
@@ -40,6 +43,9 @@ pub struct Observation {
     pub surveyed: bool,
     /// The node calls that this process started, by serial number. A restart forgets them.
     pub calls: BTreeMap<u64, CallState>,
+    /// What those of a backup or a restore have to tell besides.
+    #[serde(skip)]
+    pub reports: BTreeMap<u64, CallReport>,
     /// The writes that Kubernetes has refused since this look was taken. Other work goes on without them.
     #[serde(skip)]
     pub refused: Vec<(Write, Block)>,
@@ -165,6 +171,9 @@ pub struct PodView {
     /// Whether it runs the first release's launcher, which has no door.
     #[serde(default)]
     pub doorless: bool,
+    /// Whether the spec names a store, and the pod has yet to get the container that reaches it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_store: bool,
     /// Whether it shares its worker's network.
     #[serde(default)]
     pub host_network: bool,

@@ -7,7 +7,7 @@ use std::{fmt, net::IpAddr, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, HostId, Name, repair::TokenRange};
+use crate::{Backend, HostId, Name, backup::RestoreRequest, repair::TokenRange};
 
 /// One keyspace, or some of its tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,6 +121,10 @@ macro_rules! operations {
             Replace,
             /// Let a member that is held start with its data.
             Release,
+            /// Back the whole cluster up now.
+            Backup,
+            /// Bring tables back from a backup.
+            Restore,
         }
 
         /// What a task does: its [`TaskOperation`], with the arguments that go with it.
@@ -144,16 +148,18 @@ macro_rules! operations {
                 accept_data_loss: bool,
             },
             Release { host: HostId },
+            Backup,
+            Restore(RestoreRequest),
         }
 
         impl TaskOperation {
             /// Every operation.
             pub const ALL: &[Self] = &[Self::Cleanup, Self::Rebuild, Self::UpgradeSstables, Self::Repair, Self::Flush,
                 $(Self::$name,)* Self::Snapshot, Self::ClearSnapshot, Self::Restart, Self::RemoveNode, Self::Replace,
-                Self::Release];
+                Self::Release, Self::Backup, Self::Restore];
 
             /// Adds those of a task's arguments that this operation takes.
-            pub fn chore(self, source: Name, tag: Name, host: HostId, accept_data_loss: bool) -> Chore {
+            pub fn chore(self, source: Name, tag: Name, host: HostId, accept_data_loss: bool, restore: RestoreRequest) -> Chore {
                 match self {
                     Self::Cleanup => Chore::Cleanup,
                     Self::Rebuild => Chore::Rebuild { source },
@@ -167,6 +173,8 @@ macro_rules! operations {
                     Self::RemoveNode => Chore::RemoveNode { host },
                     Self::Replace => Chore::Replace { host, accept_data_loss },
                     Self::Release => Chore::Release { host },
+                    Self::Backup => Chore::Backup,
+                    Self::Restore => Chore::Restore(restore),
                 }
             }
         }
@@ -186,6 +194,7 @@ macro_rules! operations {
                     Self::RemoveNode { host } => Course::RemoveNode(*host),
                     Self::Replace { host, .. } => Course::Replace(*host),
                     Self::Release { host } => Course::Release(*host),
+                    Self::Backup | Self::Restore(_) => Course::Store,
                 }
             }
         }
@@ -231,6 +240,10 @@ macro_rules! kinds {
             SecureLogins,
             /// A node of a copy forgets the ring that it was copied from.
             Separate,
+            /// A node stores its part of a backup.
+            Backup,
+            /// A node loads its share of a backup.
+            Restore,
         }
 
         impl OperationKind {
@@ -269,6 +282,8 @@ pub(crate) enum Course<'a> {
     RemoveNode(HostId),
     Replace(HostId),
     Release(HostId),
+    /// The workflow of a backup or a restore does it all.
+    Store,
 }
 
 impl fmt::Display for OperationKind {

@@ -204,6 +204,11 @@ pub(crate) trait Propose: Sized {
         self.with_step(|step| step.needs_no_look = true)
     }
 
+    /// For a step that is none towards the spec, so that the cluster stays Ready.
+    fn in_the_background(self) -> Self {
+        self.with_step(|step| step.for_task = true)
+    }
+
     fn locking(self, lock: Lock) -> Self {
         self.with(|proposal| proposal.locks.push(lock))
     }

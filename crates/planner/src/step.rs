@@ -1,11 +1,12 @@
 //! What [`decide`](crate::decide) returns.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use ringwright_pod::{Grant, Roster, Ticket};
 
 use crate::{
     Block, HostId, Ledger, Milestone, Name, RackId, Replication, Slot, Uid,
+    backup::{Backup, BackupPhase, Restore, RestorePhase},
     observation::{ClaimView, Write},
     operation::Operation,
     precondition::Precondition,
@@ -62,7 +63,8 @@ pub struct Step {
     pub reason: String,
     /// What an administrator would call the action, for each node that it is about. Bookkeeping has no name.
     pub milestones: Vec<(Milestone, Slot)>,
-    /// Whether it is a task's step or a routine repair's, and says nothing about how near the cluster is to its spec.
+    /// Whether it is a step of a task, a backup or a routine repair, and says nothing about how near the cluster is
+    /// to its spec.
     pub for_task: bool,
     /// Whether it may follow another step with no new look. It then only copies the ledger, records an intent that
     /// can be taken back, or starts a cleanup. It never starts, stops or decommissions a node.
@@ -185,6 +187,10 @@ pub enum Call {
     },
     /// Create the superuser or change its password, then disable the `cassandra` role.
     SecureLogins,
+    /// Do its part in the present phase of this backup.
+    Backup(Arc<Backup>),
+    /// The same for this restore.
+    Restore(Arc<Restore>),
 }
 
 impl From<Operation> for Call {
@@ -201,6 +207,7 @@ impl Call {
             Self::RunEach(operations) => operations,
             Self::Check | Self::ForgetPeers(_) | Self::AlterKeyspace { .. } | Self::SecureLogins => &[],
             Self::FollowRepair(_) | Self::AwaitRepairs | Self::AbortRepairs => &[],
+            Self::Backup(_) | Self::Restore(_) => &[],
         }
     }
 
@@ -214,6 +221,8 @@ impl Call {
         match self {
             Self::AlterKeyspace { .. } => Some(Milestone::AlterKeyspace),
             Self::SecureLogins => Some(Milestone::SecureLogins),
+            Self::Backup(backup) => (backup.phase == BackupPhase::Upload).then_some(Milestone::Backup),
+            Self::Restore(restore) => (restore.phase == RestorePhase::Load).then_some(Milestone::Restore),
             Self::Check | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => None,
             Self::FollowRepair(_) | Self::AwaitRepairs | Self::AbortRepairs => None,
             // Segments depend on tokens, which no plan knows. The step that decides on a repair has its name.

@@ -73,7 +73,8 @@ impl Chore {
             | Course::Snapshot(_)
             | Course::ClearSnapshot(_)
             | Course::Restart
-            | Course::Release(_) => None,
+            | Course::Release(_)
+            | Course::Store => None,
         }
     }
 
@@ -86,7 +87,7 @@ impl Chore {
             Course::Snapshot(_) => Some(OperationKind::Snapshot),
             Course::ClearSnapshot(_) => Some(OperationKind::ClearSnapshot),
             Course::RemoveNode(_) => Some(OperationKind::RemoveNode),
-            Course::Restart | Course::Replace(_) | Course::Release(_) => None,
+            Course::Restart | Course::Replace(_) | Course::Release(_) | Course::Store => None,
         }
     }
 
@@ -97,7 +98,7 @@ impl Chore {
 
     /// Whether it keeps a node's disks busy for long, and must not meet a topology change or a restart.
     pub(crate) fn is_heavy(&self) -> bool {
-        self.is_by_keyspace() && *self != Self::Flush
+        (self.is_by_keyspace() && *self != Self::Flush) || matches!(self, Self::Restore(_))
     }
 
     /// Whether it makes other nodes work too, and needs them all to be of one version.

@@ -4,6 +4,7 @@
 //! Old launchers outlive operator upgrades, so every document here only ever gains fields that may be absent.
 
 mod addresses;
+pub mod backup;
 mod config;
 mod documents;
 mod gate;

@@ -25,7 +25,8 @@ use tokio_rustls::{
 };
 
 const PLACES: usize = 256;
-const BODY_BYTES: usize = 1 << 20;
+/// A backup's description has the whole schema.
+const BODY_BYTES: usize = 8 << 20;
 /// Longer than the operator keeps an idle connection.
 const IDLE: Duration = Duration::from_secs(60);
 

@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | Connections | 256; the address with the most loses its oldest | 256 |
 //! | A request's head | 16 KiB, in 5 s | 16 KiB, in 60 s |
-//! | A request's body | None | 1 MiB, in 10 s |
+//! | A request's body | None | 8 MiB, in 10 s |
 //! | A connection's life | One request, and 30 s | Until the client goes |
 
 mod door;

@@ -100,7 +100,7 @@ async fn a_request_past_a_limit_is_refused_before_it_has_been_sent() {
     assert!(plain(chunked).await.starts_with("HTTP/1.1 413"));
     assert!(!plain(&format!("GET /ready HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(64 << 10))).await.contains("outside"));
     let inside = secure(address, &own, Some(&own), b"http/1.1").await.unwrap();
-    assert!(exchange(inside, &announcing("/secret", (1 << 20) + 1)).await.starts_with("HTTP/1.1 413"));
+    assert!(exchange(inside, &announcing("/secret", (8 << 20) + 1)).await.starts_with("HTTP/1.1 413"));
     assert!(plain(&get("/ready")).await.ends_with("outside"));
 }
 

@@ -128,7 +128,15 @@ impl StepKind {
             (_, Some(OperationKind::Decommission)) => Self::Decommission,
             (_, Some(OperationKind::RemoveNode)) => Self::RemoveNode,
             (_, Some(OperationKind::Rebuild)) => Self::Rebuild,
-            (Call::Check | Call::Run { .. } | Call::RunEach(_) | Call::ForgetPeers(_), _) => Self::Maintain,
+            (
+                Call::Check
+                | Call::Run { .. }
+                | Call::RunEach(_)
+                | Call::ForgetPeers(_)
+                | Call::Backup(_)
+                | Call::Restore(_),
+                _,
+            ) => Self::Maintain,
         }
     }
 

@@ -219,6 +219,11 @@ impl Sim {
         self.world.nodes.fall_silent(slot);
     }
 
+    /// Makes the next `count` requests to the store of backups fail.
+    pub fn fail_store(&mut self, count: u32) {
+        self.world.nodes.store.failures = count;
+    }
+
     /// Makes the next `count` cleanups fail.
     pub fn fail_cleanups(&mut self, count: u32) {
         self.world.nodes.failing_cleanups = count;

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use ringwright_planner::{
     Backend, DatacenterGoal, Encryption, EncryptionChoice, Goal, Replication,
+    backup::{BackupPolicy, RestoreRequest},
     task::{Chore, Task},
 };
 use ringwright_pod::COMMIT_LOG_VOLUME;
@@ -107,6 +108,23 @@ fn vary(random: &mut Rng, from: &mut Goal, to: &mut Goal, factors: &mut Vec<(&st
     per_node
 }
 
+/// Gives one in five of the changes a first backup, and some of those a restore too. Returns the passes that takes.
+fn add_store(seed: u64, goal: &mut Goal) -> usize {
+    if seed % 5 != 3 {
+        return 0;
+    }
+    goal.backup = Some(BackupPolicy::default());
+    match seed / 5 % 3 {
+        0 => return 25,
+        1 => goal.tasks.push(Task::new(
+            "restore",
+            Chore::Restore(RestoreRequest { overwrite: true, ..RestoreRequest::default() }),
+        )),
+        _ => goal.restore_from = Some(RestoreRequest::default()).filter(|_| !goal.pins.guest),
+    }
+    65
+}
+
 /// On a volume of its own, a commit log outlives a wiped disk.
 fn add_commit_logs(goal: &mut Goal) {
     for rack in goal.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut()) {
@@ -135,6 +153,7 @@ impl History {
         if seed % 3 == 2 {
             [&mut from, &mut to].into_iter().for_each(add_commit_logs);
         }
+        let passes = passes + add_store(seed, &mut to);
         let (scenario, passes) = match random.u8(..5) {
             // The others' keyspaces would already name a datacenter that has yet to exist.
             0 if !to.pins.guest => (Scenario::new(to.clone()), 24 * usize::try_from(to.size()).unwrap_or(0)),

@@ -138,6 +138,14 @@ impl World {
         )
     }
 
+    pub(crate) fn check_backups(&self) -> Verdict {
+        let last = self.kube.ledger.as_ref().and_then(|ledger| ledger.value.backups.last.as_ref());
+        let lost = last.filter(|last| !self.nodes.store.whole.contains(&last.id));
+        lost.map_or(Ok(()), |last| {
+            Err((Invariant::WholeBackups, format!("{} is reported, and is not in the store", last.id)))
+        })
+    }
+
     pub(crate) fn check_freshness(&self) -> Verdict {
         let Some(record) = self.kube.ledger.as_ref().map(|ledger| &ledger.value.repairs) else { return Ok(()) };
         let (nodes, ring) = (&self.nodes, &self.nodes.ring);
@@ -169,6 +177,9 @@ impl World {
             return holds(self.kube.pods.is_empty(), "a pod still runs");
         }
         holds(goal.tasks.is_empty(), "a task has not ended")?;
+        let backups = self.kube.ledger.as_ref().map(|ledger| ledger.value.backups.clone()).unwrap_or_default();
+        holds(backups.running.is_none() && backups.restore.is_none(), "a backup or a restore has not ended")?;
+        holds(goal.backup.is_none() || backups.last.is_some() || backups.failed.is_some(), "no backup was tried")?;
         holds(
             self.kube.budget.as_ref().is_some_and(|budget| budget.value as usize + 1 == members.len()),
             "its budget is wrong",

@@ -64,6 +64,8 @@ impl World {
                 Ok((_, Some(Err(error)))) | Err(error) => CallState::Failed(error.clone()),
             };
             seen.calls.insert(serial, state);
+            seen.reports
+                .extend(call.as_ref().ok().and_then(|job| Some((serial, self.nodes.store.reports.get(job)?.clone()))));
         }
         seen
     }

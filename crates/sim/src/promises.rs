@@ -24,6 +24,10 @@ pub enum Invariant {
     HonestFreshness,
     /// No node takes part in two segments of repair at once.
     SegmentsApart,
+    /// A backup that is said to exist does, and has the files of every node that owned tokens as it began.
+    WholeBackups,
+    /// A restore truncates nothing before its download is whole, and loads all of it while no tombstone is purged.
+    CarefulRestores,
     /// Once logins work in a datacenter, they keep working.
     LoginsWork,
     /// No node is asked for work that its backend cannot do.
@@ -54,6 +58,8 @@ impl fmt::Display for Invariant {
             Self::NoResurrection => "no range returns to a node before its cleanup",
             Self::HonestFreshness => "no range is reported fresher than it is",
             Self::SegmentsApart => "no node is in two segments",
+            Self::WholeBackups => "a backup is whole",
+            Self::CarefulRestores => "a restore loses and revives nothing",
             Self::LoginsWork => "logins keep working",
             Self::SupportedWork => "no node is asked for what its backend cannot do",
             Self::Canaries => "a rollout stops at its canary count",

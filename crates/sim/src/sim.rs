@@ -3,8 +3,8 @@
 use std::{collections::VecDeque, time::Duration};
 
 use ringwright_planner::{
-    Block, Decision, Ledger, Milestone, Next, Observation, RepairReport, Slot, Step, look, repair::Layout,
-    repair_report, step::Action,
+    BackupReport, Block, Decision, Ledger, Milestone, Next, Observation, RepairReport, Slot, Step, backup_report, look,
+    repair::Layout, repair_report, step::Action,
 };
 
 use crate::{
@@ -89,6 +89,11 @@ impl Sim {
         repair_report(self.world.goal(), self.ledger()?, &seen)
     }
 
+    /// What the status would say of backups.
+    pub fn backup_report(&self) -> Option<BackupReport> {
+        backup_report(self.world.goal(), self.ledger()?, &self.look().1)
+    }
+
     /// Lets `span` go by, with the operator looking after each `stride` of it.
     ///
     /// # Errors
@@ -164,6 +169,7 @@ impl Sim {
         let version = crate::kube::version(self.world.kube.ledger.as_ref());
         if std::mem::replace(&mut self.checked, version) != version {
             self.world.check_freshness()?;
+            self.world.check_backups()?;
         }
         self.scenario
             .invariants

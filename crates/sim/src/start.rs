@@ -1,10 +1,12 @@
 //! Builds the world that a scenario starts in.
 
-use std::{collections::BTreeMap, net::Ipv6Addr, sync::Arc};
+use std::{collections::BTreeMap, net::Ipv6Addr, sync::Arc, time::Duration};
 
 use ringwright_planner::{
-    Goal, HostId, Keyspaces, Ledger, Name, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source, Timestamp, Uid,
-    ledger::{DeadMember, DecommissionPhase, Member},
+    BackupId, Goal, HostId, Keyspaces, Ledger, Name, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source,
+    Timestamp, Uid,
+    backup::Made,
+    ledger::{DeadMember, DecommissionPhase, Member, WorkKind},
     observation::{BudgetView, Mode, NodeStatus, PeerState, PodView, RackView},
     split_racks,
 };
@@ -94,6 +96,13 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
     }
     ledger.extra_seeds.clone_from(&goal.extra_seeds);
     ledger.last_start = Some(Timestamp(0));
+    ledger.backups.last = goal.backup.as_ref().map(|policy| {
+        Made::new(
+            BackupId::next(EPOCH.before(Duration::from_secs(1)), None),
+            EPOCH.before(Duration::from_secs(1)),
+            policy,
+        )
+    });
     seen.roster = Some(Arc::new(ledger.roster()));
     (ledger, seen)
 }
@@ -147,6 +156,7 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
     let home = seen.pods.values().find_map(|pod| pod.launcher.as_ref()?.home.clone());
     world.nodes.home = home.unwrap_or_default();
     world.nodes.secured = ledger.is_some_and(|ledger| ledger.logins.secured);
+    world.nodes.store.whole.extend(ledger.and_then(|ledger| Some(ledger.backups.last.as_ref()?.id)));
 
     for (slot, pod) in &seen.pods {
         let mut object = pod.clone();
@@ -183,7 +193,11 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
 fn without_repairs(ledger: &Ledger) -> Ledger {
     let mut ledger = ledger.clone();
     ledger.repairs = Default::default();
-    ledger.pending.retain(|work| !work.kind.is_segments());
+    // Nor has its store the real one's files, so a backup or a restore that is under way is planned from its beginning.
+    (ledger.backups.running, ledger.backups.restore) = (None, None);
+    ledger
+        .pending
+        .retain(|work| !work.kind.is_segments() && !matches!(work.kind, WorkKind::Backup | WorkKind::Restore));
     ledger
 }
 

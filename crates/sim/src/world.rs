@@ -17,7 +17,7 @@ use ringwright_pod::{COMMIT_LOG_VOLUME, DATA_VOLUME, Volume};
 
 use crate::{
     kube::Kube,
-    model::{Nodes, Repairs},
+    model::{Nodes, Repairs, Store},
 };
 
 pub(crate) const TICK: Duration = Duration::from_secs(1);
@@ -162,6 +162,16 @@ impl World {
     /// The repairs that run, and those that have succeeded.
     pub fn repairs(&self) -> &Repairs {
         &self.nodes.repairs
+    }
+
+    /// The backups that exist, and the restores that have ended.
+    pub fn backups(&self) -> &Store {
+        &self.nodes.store
+    }
+
+    /// The snapshots on the volume in `slot`.
+    pub fn snapshots(&self, slot: &Slot) -> impl Iterator<Item = &Name> {
+        self.nodes.sites.get(slot).into_iter().flat_map(|site| &site.disk.snapshots)
     }
 
     /// The size of the data volume in `slot`.

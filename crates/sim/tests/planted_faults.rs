@@ -9,7 +9,9 @@ use ringwright_pod::{Grant, Volume};
 use ringwright_sim::{
     Fault, Invariant, Scenario,
     planner::{
-        Backend, Decision, Encryption, Goal, Ledger, Next, Observation, Replication, decide,
+        Backend, Decision, Encryption, Goal, Ledger, Next, Observation, Replication,
+        backup::{BackupPhase, RestorePhase},
+        decide,
         ledger::{Change, Decommission, DecommissionPhase, Join, JoinPhase, WorkKind},
         observation::{CallState, Mode, NodeStatus, PeerState},
         step::{Action, Call},
@@ -336,4 +338,23 @@ fn counting_a_segment_whose_outcome_was_lost() {
 fn freeing_the_replicas_of_a_segment_whose_outcome_was_lost() {
     let lie: Lie = |ledger, seen| ledger.repairs.segments.retain(|_| !seen.calls.is_empty());
     is_caught(&resize(3, 3).with_routine_repair(), lie, STEADY, Invariant::SegmentsApart);
+}
+
+#[test]
+fn reporting_a_backup_once_its_uploads_have_ended() {
+    let lie: Lie = |ledger, _| {
+        let is_committing = ledger.backups.running.as_ref().is_some_and(|backup| backup.phase == BackupPhase::Commit);
+        ledger.pending.retain(|work| !is_committing || work.kind != WorkKind::Backup);
+    };
+    is_caught(&Scenario::new(backed_up(3)).starting_from(zones(3)), lie, STEADY, Invariant::WholeBackups);
+}
+
+#[test]
+fn loading_a_backup_while_tombstones_can_be_purged() {
+    let lie: Lie = |ledger, _| {
+        let is_guarding = ledger.backups.restore.as_ref().is_some_and(|restore| restore.phase == RestorePhase::Guard);
+        ledger.pending.retain(|work| !is_guarding || work.kind != WorkKind::Restore);
+    };
+    let scenario = Scenario::new(backed_up(3).with_task(overwrite())).starting_from(backed_up(3));
+    is_caught(&scenario, lie, STEADY, Invariant::CarefulRestores);
 }

@@ -3,6 +3,7 @@
 //! `ringwright-planner` re-exports them, so a program that uses the planner needs no dependency on this crate.
 
 mod backend;
+mod backup;
 mod encryption;
 mod ids;
 mod pins;
@@ -11,6 +12,7 @@ mod topology;
 mod version;
 
 pub use backend::Backend;
+pub use backup::{BackupId, BackupName};
 pub use encryption::Encryption;
 pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid, remember};
 pub use pins::Pins;

@@ -1,4 +1,4 @@
-//! What is behind the door: the launcher's state, the other members' notices, Jolokia and the backend.
+//! What is behind the door: the launcher's state, the other members' notices, the `backup` container, Jolokia and the backend.
 
 use std::{net::IpAddr, path::Path};
 
@@ -10,10 +10,12 @@ use axum::{
     routing::{any, get, post},
 };
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use ringwright_pod::{JOLOKIA_PORT, LauncherState, NOTICE_PATH, Notice, Role, SIDECAR_PORT, STATE_PATH, inner, mounts};
+use ringwright_pod::{
+    JOLOKIA_PORT, LauncherState, NOTICE_PATH, Notice, Role, SIDECAR_PORT, STATE_PATH, backup, inner, mounts,
+};
 use ringwright_vocabulary::{Backend, HostId};
 
-use super::relay::relay;
+use super::relay::{relay, relay_order};
 use crate::{
     addresses::Record,
     board::Board,
@@ -39,7 +41,10 @@ pub fn routes(pod: &Pod, board: Board, record: Record, jolokia_login: String) ->
         let agreed = tokio::task::spawn_blocking(move || hear(&notice, &board, &record)).await;
         agreed.ok().flatten().map(Json).ok_or(StatusCode::CONFLICT)
     };
-    let routes = Router::new().route(STATE_PATH, get(state)).route(NOTICE_PATH, post(notice));
+    let routes = Router::new()
+        .route(STATE_PATH, get(state))
+        .route(NOTICE_PATH, post(notice))
+        .route(backup::PATH, post(relay_order));
     let routes = routes.route("/jolokia/", jolokia.clone()).route("/jolokia/{*request}", jolokia);
     Ok(match pod.config.backend {
         Backend::Jolokia => routes,

@@ -1,6 +1,8 @@
 //! What is shown of one cluster, and the part of it that the resources alone tell. This is the shape of `-o json`.
 
-use ringwright_api::{CassandraCluster, CassandraTask, MemberStatus, RepairStatus, TaskOperation, TaskPhase};
+use ringwright_api::{
+    BackupStatus, CassandraCluster, CassandraTask, MemberStatus, RepairStatus, TaskOperation, TaskPhase,
+};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -21,6 +23,7 @@ pub struct Sheet {
     pub exposed: Vec<String>,
     pub blocked: Vec<Block>,
     pub repair: Option<RepairStatus>,
+    pub backup: Option<BackupStatus>,
     pub tasks: Vec<Task>,
     /// `None` is unknown, here and below.
     pub streams: Option<Vec<Stream>>,
@@ -110,6 +113,7 @@ impl Sheet {
             exposed: holding("Exposed").iter().flat_map(|exposed| exposed.message.lines()).map(str::to_owned).collect(),
             blocked: blocked.into_iter().collect(),
             repair: status.repair.clone(),
+            backup: status.backup.clone(),
             tasks: tasks.iter().map(task).collect(),
             streams: None,
             next: None,

@@ -1,7 +1,7 @@
 //! A sheet as text for people. It is all ASCII but for what others wrote, so any console shows it.
 
 use indicatif::BinaryBytes;
-use ringwright_api::{RepairDeadline, RepairStatus};
+use ringwright_api::{BackupStatus, RepairDeadline, RepairStatus};
 
 use super::sheet::{Node, Sheet, Step, Stream, Task};
 use crate::{inert, plan::table};
@@ -28,6 +28,7 @@ pub fn render(sheet: &Sheet) -> String {
         labelled("Now:", sheet.step.clone()),
         labelled("Streaming:", sheet.streams.iter().flatten().map(stream)),
         labelled("Repair:", sheet.repair.iter().flat_map(repair)),
+        labelled("Backup:", sheet.backup.iter().flat_map(backup)),
         labelled("Tasks:", sheet.tasks.iter().map(task)),
         labelled("Next:", steps(sheet.next.as_deref().unwrap_or_default())),
     ];
@@ -77,6 +78,16 @@ fn repair(RepairStatus { state, message, percent, tables, nearest, .. }: &Repair
         format!("nearest deadline: {table} at {}, {last}", deadline.0)
     });
     [format!("{state}: {message}")].into_iter().chain(tables).chain(nearest).collect()
+}
+
+fn backup(BackupStatus { state, message, last, due_at, .. }: &BackupStatus) -> Vec<String> {
+    let last = last
+        .as_ref()
+        .map(|last| format!("last good backup: {}, of {}", last.id, BinaryBytes(last.bytes.cast_unsigned())));
+    let times = due_at.as_ref().map(|due| {
+        last.map_or("there is no backup yet".to_owned(), |last| format!("{last}; the next is due at {}", due.0))
+    });
+    [format!("{state}: {message}")].into_iter().chain(times).collect()
 }
 
 fn task(Task { name, operation, phase, message }: &Task) -> String {

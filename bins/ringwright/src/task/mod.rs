@@ -16,7 +16,10 @@ use crate::{
 };
 
 /// The argument that sets each field of the task.
-const ARGUMENTS: [(&str, &str); 13] = [
+const ARGUMENTS: [(&str, &str); 16] = [
+    ("spec.backup", "--backup"),
+    ("spec.into", "--into"),
+    ("spec.overwrite", "--overwrite"),
     ("metadata.name", "--name"),
     ("spec.acceptDataLoss", "--accept-data-loss"),
     ("spec.cluster", "<CLUSTER>"),
@@ -82,6 +85,15 @@ pub struct Args {
     /// For replace, go ahead even if that member may hold the only copy of some data.
     #[arg(long)]
     accept_data_loss: bool,
+    /// For restore, the backup's ID, or `latest`.
+    #[arg(long, value_name = "ID")]
+    backup: Option<String>,
+    /// For the restore of one table, another table of its keyspace that gets the rows.
+    #[arg(long, value_name = "TABLE")]
+    into: Option<String>,
+    /// For restore, truncate the tables that exist first, after a snapshot.
+    #[arg(long)]
+    overwrite: bool,
     /// Show progress until the task ends. Interrupting this does not cancel the task.
     #[arg(long)]
     wait: bool,
@@ -107,6 +119,8 @@ impl Args {
         (spec.parallelism, spec.retries, spec.host_id) = (self.parallelism, self.retries, self.host_id.clone());
         (spec.source_datacenter, spec.snapshot_name) = (self.source_datacenter.clone(), self.snapshot_name.clone());
         spec.accept_data_loss = self.accept_data_loss.then_some(true);
+        (spec.backup, spec.into, spec.overwrite) =
+            (self.backup.clone(), self.into.clone(), self.overwrite.then_some(true));
         if self.names_a_member() {
             anyhow::ensure!(self.pod.len() <= 1, "{} is about one member; name one pod", self.operation);
             anyhow::ensure!(

@@ -3,13 +3,17 @@
 //! It is made in this crate so that validation checks the very pod that the operator would create.
 
 mod backend;
+mod backup;
 mod launcher;
 
 use ringwright_planner::RackId;
 use ringwright_pod::mounts;
 use serde_json::{Value, json};
 
-pub use self::launcher::{confine_sidecar, launcher_layer};
+pub use self::{
+    backup::{BACKUP_CONTAINER, follow_launcher_image, store_annotations},
+    launcher::{confine_sidecar, launcher_layer},
+};
 use crate::{COMMIT_LOG_VOLUME, CassandraCluster, RackSettings, merge, names};
 
 /// The label of a worker that names its zone.
@@ -73,6 +77,7 @@ pub fn template(
     });
     merge(&mut template, &backend::layer(settings));
     merge(&mut template, &launcher_layer(&names, launcher_image));
+    merge(&mut template, &backup::layer(settings, launcher_image));
     if settings.prometheus {
         let port = json!({"name": "metrics", "containerPort": ringwright_pod::PROMETHEUS_PORT});
         merge(&mut template, &json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}}));

@@ -1,6 +1,7 @@
 //! The `CassandraCluster` spec. These doc comments are also what `kubectl explain` prints.
 
 mod access;
+mod backup;
 mod changes;
 mod repair;
 mod storage;
@@ -14,6 +15,7 @@ use serde_json::{Map, Value};
 
 pub use self::{
     access::{Authentication, Management, Prometheus, Sidecar, Tls},
+    backup::{Backup, RestoreFrom, Store},
     changes::{Keyspace, Parallelism, Rollout, Upgrade},
     repair::Repair,
     storage::{ClaimSettings, Storage, Volume, WhenDeleted},
@@ -96,6 +98,12 @@ pub struct CassandraClusterSpec {
     /// The repair that runs by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repair: Option<Repair>,
+    /// Where and when the cluster is backed up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
+    /// The backup that a new cluster is filled from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<RestoreFrom>,
     /// How an upgrade from 4.1 ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<Upgrade>,

@@ -34,8 +34,8 @@ pub use self::{
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.hostId) == (self.operation in ['removenode', 'replace'])",
-    "message": "removenode and replace need a hostId, and nothing else takes one",
+    "rule": "has(self.hostId) == (self.operation in ['removenode', 'replace', 'release'])",
+    "message": "removenode, replace and release need a hostId, and nothing else takes one",
 }, {
     "rule": "has(self.sourceDatacenter) == (self.operation == 'rebuild')",
     "message": "rebuild needs a sourceDatacenter, and nothing else takes one",
@@ -93,6 +93,17 @@ pub struct CassandraTaskSpec {
     /// For replace, goes ahead even if that member may hold the only copy of some data. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accept_data_loss: Option<bool>,
+    /// For restore, the ID of one of this cluster's backups, or `latest`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 16))]
+    pub backup: Option<String>,
+    /// For the restore of one table, another table of its keyspace that gets the rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 222))]
+    pub into: Option<String>,
+    /// For restore, has the tables that exist truncated first, after a snapshot. The default is false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overwrite: Option<bool>,
 }
 
 impl CassandraTaskSpec {
@@ -112,6 +123,9 @@ impl CassandraTaskSpec {
             snapshot_name: None,
             host_id: None,
             accept_data_loss: None,
+            backup: None,
+            into: None,
+            overwrite: None,
         }
     }
 }

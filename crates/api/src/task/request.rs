@@ -4,12 +4,16 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use kube::ResourceExt;
-use ringwright_planner::{HostId, Name, Slot, Uid, operation::TaskOperation as Op, task::Task};
+use ringwright_planner::{
+    BackupId, HostId, Name, Slot, Uid, backup::RestoreRequest, operation::TaskOperation as Op, task::Task,
+};
+use ringwright_pod::backup::{Selection, Source};
 use serde_json::json;
 
 use super::{CassandraTask, CassandraTaskSpec};
 use crate::{
     CassandraCluster, Problem,
+    backup::LATEST,
     goal::count,
     names::is_object_name,
     problem::{Path, Problems, excerpt},
@@ -23,7 +27,9 @@ impl CassandraTaskSpec {
     pub(crate) fn check(&self, path: &Path, problems: &mut Problems) {
         let operation = self.operation;
         let on_host = matches!(operation, Op::RemoveNode | Op::Replace | Op::Release);
-        let on_data = !on_host && operation != Op::Restart;
+        let (is_restore, on_nodes) =
+            (operation == Op::Restore, !on_host && !matches!(operation, Op::Backup | Op::Restore));
+        let on_data = on_nodes && operation != Op::Restart;
         // Whether each field is there, may be, and has to be.
         let fields = [
             ("hostId", self.host_id.is_some(), on_host, on_host),
@@ -35,13 +41,21 @@ impl CassandraTaskSpec {
                 matches!(operation, Op::Snapshot | Op::ClearSnapshot),
                 operation == Op::ClearSnapshot,
             ),
-            ("datacenter", self.datacenter.is_some(), !on_host, false),
-            ("rack", self.rack.is_some(), !on_host, false),
-            ("pods", self.pods.is_some(), !on_host, false),
-            ("keyspaces", self.keyspaces.is_some(), on_data, false),
-            ("tables", self.tables.is_some(), on_data && !matches!(operation, Op::Rebuild | Op::ClearSnapshot), false),
+            ("datacenter", self.datacenter.is_some(), on_nodes, false),
+            ("rack", self.rack.is_some(), on_nodes, false),
+            ("pods", self.pods.is_some(), on_nodes, false),
+            ("keyspaces", self.keyspaces.is_some(), on_data || is_restore, false),
+            (
+                "tables",
+                self.tables.is_some(),
+                is_restore || (on_data && !matches!(operation, Op::Rebuild | Op::ClearSnapshot)),
+                false,
+            ),
             ("parallelism", self.parallelism.is_some(), on_data, false),
-            ("retries", self.retries.is_some(), on_data, false),
+            ("retries", self.retries.is_some(), !on_host && operation != Op::Restart, false),
+            ("backup", self.backup.is_some(), is_restore, is_restore),
+            ("into", self.into.is_some(), is_restore, false),
+            ("overwrite", self.overwrite.is_some(), is_restore, false),
         ];
         for (field, is_there, may_be, has_to_be) in fields {
             if is_there && !may_be {
@@ -56,6 +70,15 @@ impl CassandraTaskSpec {
         for (field, names) in [("keyspaces", &self.keyspaces), ("tables", &self.tables)] {
             for (index, name) in names.iter().flatten().enumerate() {
                 check_identifier(name, path.field(field).item(index), problems);
+            }
+        }
+        if let Some(Err(problem)) = self.backup.as_ref().filter(|id| *id != LATEST).map(|id| id.parse::<BackupId>()) {
+            problems.add(path.field("backup"), format!("{problem}, or write `{LATEST}`"));
+        }
+        if let Some(into) = self.into.as_ref().filter(|_| is_restore) {
+            check_identifier(into, path.field("into"), problems);
+            if self.tables.as_ref().is_none_or(|tables| tables.len() != 1) {
+                problems.add(path.field("into"), "this gets the rows of one table; name exactly one");
             }
         }
         if self.host_id.as_ref().is_some_and(|host| host.parse::<HostId>().is_err()) {
@@ -110,7 +133,13 @@ impl CassandraTask {
         let names = |names: &Option<Vec<String>>| names.iter().flatten().map(|name| name.as_str().into()).collect();
         let host = spec.host_id.as_ref().and_then(|host| host.parse().ok()).unwrap_or(HostId::from_u128(0));
         let (source, tag) = (text(&spec.source_datacenter), text(&spec.snapshot_name));
-        let chore = spec.operation.chore(source, tag, host, spec.accept_data_loss.unwrap_or(false));
+        let into = spec.into.as_deref().map(Name::from);
+        let restore = RestoreRequest {
+            source: Source { id: spec.backup.as_ref().and_then(|id| id.parse().ok()), ..Source::default() },
+            selection: Selection { keyspaces: names(&spec.keyspaces), tables: names(&spec.tables), into, roles: false },
+            overwrite: spec.overwrite.unwrap_or(false),
+        };
+        let chore = spec.operation.chore(source, tag, host, spec.accept_data_loss.unwrap_or(false), restore);
         let mut task = Task::new(&name, chore);
         task.id = self.id();
         (task.datacenter, task.rack) =

@@ -61,6 +61,8 @@ fn check_program(rack: &Merged<'_>, container: &Container<'_>, problems: &mut Pr
             "this image holds the launcher, and comes with the operator; remove it",
             "this container installs the launcher; remove it",
         )
+    } else if container.name == pod::BACKUP_CONTAINER {
+        ("this image comes with the operator; remove it", "this container makes the backups; remove it")
     } else if container.is_sidecar() {
         return check_listen_address(rack, container, problems);
     } else {

@@ -99,7 +99,7 @@ impl Container<'_> {
 
     /// Whether this is Icarus.
     pub fn is_sidecar(&self) -> bool {
-        self.is_ours() && !self.is_init && !self.is_main()
+        self.is_ours() && !self.is_init && !self.is_main() && self.name != pod::BACKUP_CONTAINER
     }
 }
 

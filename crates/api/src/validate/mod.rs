@@ -1,6 +1,7 @@
 //! The rules that a spec must keep. The CRD enforces those that a schema or CEL can express; the operator all.
 
 mod access;
+mod backup;
 mod containers;
 mod environment;
 mod image;
@@ -110,6 +111,7 @@ impl CassandraCluster {
         }
         self.check_image(problems);
         self.check_access(problems);
+        self.check_backups(problems);
         if spec.defaults.storage.as_ref().is_none_or(|storage| storage.claim.size.is_none()) {
             problems.add(root.at("spec.storage.size"), "this field is required; add a size such as 100Gi");
         }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::jiff;
 use kube::{Api, core::DeserializeGuard};
 use ringwright_api::{CassandraTask, MAX_LIVE_NODES};
 use ringwright_node::OperationKind;
-use ringwright_planner::{Block, BlockReason, Goal};
+use ringwright_planner::{Block, BlockReason, Goal, Timestamp};
 
 use crate::{
     Error,
@@ -63,6 +64,11 @@ impl<'a> Pass<'a> {
         let invalid = |problem| Block::new(BlockReason::InvalidSpec, problem);
         goal.refusal = unresolved.map(invalid).or(goal.refusal).or(too_large.map(invalid)).or(unusable);
         goal.new_password = !self.keyring.earlier_superusers.is_empty();
+
+        if let Some((policy, backup)) = goal.backup.as_mut().zip(self.cluster.spec.backup.as_ref()) {
+            let due = backup.last_time(jiff::Timestamp::now()).and_then(|time| time.as_millisecond().try_into().ok());
+            policy.due_at = Timestamp(due.unwrap_or(0));
+        }
 
         let hidden = self.hidden_tasks().await?;
         goal.tasks = queue_of(self.objects.tasks.values().chain(&hidden))

@@ -12,7 +12,7 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 use ringwright_api::{
-    Quantity,
+    CassandraCluster, Quantity,
     names::{self, Names},
 };
 use ringwright_planner::{
@@ -100,6 +100,15 @@ pub(crate) fn read(names: &Names, objects: &Objects, now: Timestamp) -> Observat
     seen.roster = roster.and_then(|text| serde_json::from_str(text).ok());
     seen.budget = objects.budgets.get(&names.budget()).map(|budget| budget_view(budget));
     seen
+}
+
+/// Marks the pods that were made before the spec named its present stores.
+pub(crate) fn note_stores(cluster: &CassandraCluster, objects: &Objects, seen: &mut Observation) {
+    let (names, wanted) = (cluster.names(), ringwright_api::pod::store_annotations(&cluster.spec));
+    for (slot, view) in seen.pods.iter_mut().filter(|_| !wanted.is_empty()) {
+        let has = |pod: &Pod| wanted.iter().all(|(name, hash)| pod.annotations().get(*name) == Some(hash));
+        view.lacks_store = !objects.pods.get(&names.pod(slot)).is_some_and(|pod| has(pod));
+    }
 }
 
 fn claim_view(claim: &PersistentVolumeClaim, volume: &str) -> ClaimView {

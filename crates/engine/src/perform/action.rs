@@ -166,7 +166,12 @@ impl Pass<'_> {
         let caches = caches.map(|(node, own)| (Arc::clone(if node.door { jolokia } else { own }), node)).collect();
         let settled = self.secrets.history.as_ref().and_then(History::settled);
         let caller = Caller {
-            nodes: Arc::clone(if call.is_repair() { reader.repairer(&target, nodes) } else { nodes }),
+            store: self.store_access(call),
+            nodes: Arc::clone(if call.is_repair() || matches!(call, Call::Backup(_) | Call::Restore(_)) {
+                reader.repairer(&target, nodes)
+            } else {
+                nodes
+            }),
             admin: Arc::clone(&self.context.admin),
             target,
             host: *host,
@@ -176,7 +181,7 @@ impl Pass<'_> {
             history: settled.map(|secret| (self.kube.clone(), secret)),
             job: job.clone(),
         };
-        self.memory.calls.start(*serial, job, caller.run(call.clone(), requires.clone()));
+        self.memory.calls.start(*serial, job, caller.run(*serial, call.clone(), requires.clone()));
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use ringwright_planner::{
     step::Call,
 };
 
+use super::store::StoreAccess;
 use crate::{calls::JobName, objects::Kube, observe::nodes::CONCURRENT_CALLS};
 
 /// Everything that one call needs.
@@ -28,15 +29,19 @@ pub(crate) struct Caller {
     /// What the history of logins becomes once the newest is in force.
     pub history: Option<(Kube, Secret)>,
     pub job: JobName,
+    /// For the calls of a backup or a restore.
+    pub store: Option<StoreAccess>,
 }
 
 impl Caller {
-    pub async fn run(self, call: Call, requires: Vec<Precondition>) -> Result<(), NodeError> {
+    pub async fn run(self, serial: u64, call: Call, requires: Vec<Precondition>) -> Result<(), NodeError> {
         let address = self.target.address;
         self.confirm().await?;
         self.check(&requires).await?;
         match call {
             Call::Check => Ok(()),
+            Call::Backup(backup) => Box::pin(self.back_up(&backup)).await,
+            Call::Restore(restore) => Box::pin(self.restore(&restore, serial)).await,
             Call::Run { operation, resume } => self.work(operation, resume).await,
             Call::FollowRepair(job) => self.follow(Job(job)).await,
             // With a backend that cannot tell, nothing is gained by waiting.
@@ -106,7 +111,7 @@ impl Caller {
         outcomes.into_iter().filter(|outcome| !matches!(outcome, Err(NodeError::Unsupported { .. }))).collect()
     }
 
-    async fn confirm(&self) -> Result<(), NodeError> {
+    pub async fn confirm(&self) -> Result<(), NodeError> {
         self.nodes.confirm(&self.target, self.host).await
     }
 
@@ -166,6 +171,7 @@ mod tests {
             may_send_plain: false,
             history: None,
             job: JobName::default(),
+            store: None,
         }
     }
 
@@ -183,7 +189,7 @@ mod tests {
             let mut nodes = MockNodeClient::new();
             nodes.expect_confirm().once().returning(|node, _| Err(refusal(node)));
             nodes.expect_run().never();
-            assert!(caller(nodes).run(call, Vec::new()).await.is_err());
+            assert!(caller(nodes).run(1, call, Vec::new()).await.is_err());
         }
     }
 
@@ -201,7 +207,7 @@ mod tests {
                 operation: Operation::Repair { scope: Scope::new("k"), primary: false },
                 resume: Some("7".into()),
             };
-            assert_eq!(caller(nodes).run(call, Vec::new()).await, Ok(()));
+            assert_eq!(caller(nodes).run(1, call, Vec::new()).await, Ok(()));
         }
     }
 
@@ -216,7 +222,7 @@ mod tests {
             let call =
                 Call::AlterKeyspace { keyspace: SYSTEM_AUTH.into(), to: replication.clone(), gateway: Some(gateway) };
             let caller = Caller { admin: Arc::new(admin), may_send_plain, ..caller(nodes) };
-            assert_eq!(caller.run(call, Vec::new()).await.is_ok(), may_send_plain);
+            assert_eq!(caller.run(1, call, Vec::new()).await.is_ok(), may_send_plain);
         }
     }
 
@@ -230,7 +236,7 @@ mod tests {
             nodes.expect_ring().return_const(Ok([peer].into_iter().collect()));
             nodes.expect_start().times(usize::from(is_sent)).return_const(Ok(None));
             let call = Operation::Assassinate(victim).into();
-            assert_eq!(caller(nodes).run(call, vec![Precondition::NobodyAt(victim)]).await.is_ok(), is_sent);
+            assert_eq!(caller(nodes).run(1, call, vec![Precondition::NobodyAt(victim)]).await.is_ok(), is_sent);
         }
     }
 
@@ -242,6 +248,6 @@ mod tests {
             Operation::Cleanup(scope) if &*scope.keyspace == "a" => Ok(()),
             _ => Err(refusal(node)),
         });
-        assert!(caller(nodes).run(cleanup(&["a", "b", "c"]), Vec::new()).await.is_err());
+        assert!(caller(nodes).run(1, cleanup(&["a", "b", "c"]), Vec::new()).await.is_err());
     }
 }

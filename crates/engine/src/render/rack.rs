@@ -153,5 +153,6 @@ pub(crate) fn with_launcher(set: &StatefulSet, layer: &Value) -> Result<Stateful
     set["metadata"]["managedFields"].take();
     merge(&mut set["spec"]["template"], layer);
     pod::confine_sidecar(&mut set["spec"]["template"]);
+    pod::follow_launcher_image(&mut set["spec"]["template"]);
     serde_json::from_value(set).map_err(|error| Error::Internal(format!("cannot update a template: {error}")))
 }

@@ -12,11 +12,12 @@ use kube::{
     runtime::events::{Event, EventType, Recorder},
 };
 use ringwright_api::{
-    CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, MemberStatus, RepairDeadline, RepairStatus,
+    BackupStatus, CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, LastBackup, MemberStatus,
+    RepairDeadline, RepairStatus,
 };
 use ringwright_planner::{
-    Block, BlockReason, Exposure, Goal, Ledger, MemberState, Milestone, Observation, RepairReport, Report, Slot, Step,
-    Timestamp, exposures, repair_report, report,
+    BackupReport, Block, BlockReason, Exposure, Goal, Ledger, MemberState, Milestone, Observation, RepairReport,
+    Report, Slot, Step, Timestamp, backup_report, exposures, repair_report, report,
 };
 
 use crate::{Error, cluster::Cluster, objects::Kube};
@@ -76,6 +77,8 @@ pub(crate) fn project(
         .and_then(|_| i32::try_from(health.members.iter().filter(|m| m.state == MemberState::Normal).count()).ok());
     status.last_node_started_at = ledger.and_then(|ledger| ledger.last_start).map(time);
     status.repair = known.and_then(|(goal, ledger, seen)| repair_report(goal, ledger, seen)).map(repair);
+    status.backup =
+        known.and_then(|(goal, ledger, seen)| backup_report(goal, ledger, seen)).map(|report| backup(cluster, report));
     for member in &health.members {
         let mut entry = MemberStatus::default();
         entry.pod = names.pod(&member.slot);
@@ -114,6 +117,21 @@ fn repair(report: RepairReport) -> RepairStatus {
     status.nearest = report
         .nearest
         .map(|one| RepairDeadline::new(one.table, one.grace.into(), one.repaired_at.map(time), time(one.at)));
+    status
+}
+
+fn backup(cluster: &CassandraCluster, report: BackupReport) -> BackupStatus {
+    let mut status = BackupStatus::default();
+    (status.state, status.message) = (report.state.to_string(), report.message);
+    status.last = report.last.map(|last| LastBackup {
+        id: last.id.to_string(),
+        started_at: time(last.began),
+        bytes: last.bytes.cast_signed(),
+    });
+    status.due_at = cluster.spec.backup.as_ref().and_then(|backup| match &status.last {
+        Some(last) => backup.next_time(last.started_at.0).map(Time),
+        None => cluster.metadata.creation_timestamp.clone(),
+    });
     status
 }
 

@@ -19,7 +19,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use ringwright_api::{CassandraClusterStatus, RepairStatus};
+use ringwright_api::{BackupStatus, CassandraClusterStatus, RepairStatus};
 use ringwright_planner::{Step, Timestamp};
 
 use crate::{objects::Key, pace::Pace};
@@ -49,8 +49,26 @@ const REPAIR_TABLES: Gauge = &("ringwright_repair_tables", "The users' tables in
 const DEADLINE: Gauge =
     &("ringwright_repair_deadline_timestamp_seconds", "When the table nearest its deadline has to be repaired.", None);
 const GRACE: Gauge = &("ringwright_repair_grace_seconds", "The gc_grace_seconds of that table.", None);
-const GAUGES: [Gauge; 10] =
-    [CONDITION, MEMBERS, BLOCKED, LAST_PASS, EXPIRY, REPAIR_STATE, REPAIR_PERCENT, REPAIR_TABLES, DEADLINE, GRACE];
+const BACKUP_STATE: Gauge = &("ringwright_backup_state", "Present for the state that backups are in.", Some("state"));
+const BACKUP_LAST: Gauge = &("ringwright_backup_last_timestamp_seconds", "When the last good backup began.", None);
+const BACKUP_BYTES: Gauge = &("ringwright_backup_last_bytes", "The size of its files.", None);
+const BACKUP_DUE: Gauge = &("ringwright_backup_due_timestamp_seconds", "When the next one is or was due.", None);
+const GAUGES: [Gauge; 14] = [
+    CONDITION,
+    MEMBERS,
+    BLOCKED,
+    LAST_PASS,
+    EXPIRY,
+    REPAIR_STATE,
+    REPAIR_PERCENT,
+    REPAIR_TABLES,
+    DEADLINE,
+    GRACE,
+    BACKUP_STATE,
+    BACKUP_LAST,
+    BACKUP_BYTES,
+    BACKUP_DUE,
+];
 
 /// One cluster's values, by gauge and label.
 type Sample = BTreeMap<(Gauge, String), i64>;
@@ -119,6 +137,13 @@ impl Metrics {
         }
         for member in &status.members {
             *sample.entry((MEMBERS, member.state.clone())).or_default() += 1;
+        }
+        if let Some(BackupStatus { state, last, due_at, .. }) = &status.backup {
+            sample.insert((BACKUP_STATE, state.clone()), 1);
+            let made =
+                last.iter().flat_map(|last| [(BACKUP_LAST, last.started_at.0.as_second()), (BACKUP_BYTES, last.bytes)]);
+            let due = due_at.iter().map(|time| (BACKUP_DUE, time.0.as_second()));
+            sample.extend(made.chain(due).map(|(gauge, value)| ((gauge, String::new()), value)));
         }
         let Some(RepairStatus { state, percent, tables, nearest, .. }) = &status.repair else { return };
         sample.extend([((REPAIR_STATE, state.clone()), 1), ((REPAIR_PERCENT, String::new()), i64::from(*percent))]);

@@ -1,6 +1,7 @@
 //! The scenarios. All but [`on_rig`] and [`histories`] run in the lab, on real Kubernetes with real Cassandra.
 
 pub mod backends;
+pub mod backup;
 pub mod chaos;
 pub mod cold_start;
 pub mod copy;

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ringwright_planner::{HostId, Replication, repair::Catalog};
+use ringwright_planner::{HostId, Keyspaces, Replication, repair::Catalog};
+use ringwright_pod::backup::{NodeTokens, Schema};
 
 use super::{
-    DEFAULT_ROLE, catalog, default_login, default_port, identifier, literal, peers,
+    DEFAULT_ROLE, catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter,
     sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
@@ -33,6 +34,43 @@ impl Cql {
     /// If the node cannot be reached, refuses the login, or has a partitioner whose tokens are not numbers.
     pub async fn catalog(&self, node: &Target) -> Result<Catalog, NodeError> {
         catalog::read(any_login(node).await?, node.address).await
+    }
+
+    /// Logs in, in order to read or change the schema.
+    ///
+    /// # Errors
+    /// Here and in the session, if the node cannot be reached or refuses.
+    pub async fn schema(&self, node: &Target) -> Result<SchemaSession, NodeError> {
+        Ok(SchemaSession(any_login(node).await?, node.address))
+    }
+}
+
+/// A superuser's connection to one node.
+pub struct SchemaSession(Connection, std::net::IpAddr);
+
+impl SchemaSession {
+    /// The users' keyspaces and `system_auth`, with the replication that `keyspaces` has for them.
+    pub async fn describe(&mut self, keyspaces: &Keyspaces) -> Result<Schema, NodeError> {
+        describe::schema(&mut self.0, self.1, keyspaces).await
+    }
+
+    /// Every node's tokens.
+    pub async fn tokens(&mut self) -> Result<Vec<NodeTokens>, NodeError> {
+        describe::tokens(&mut self.0, self.1).await
+    }
+
+    /// Runs one of the [`statements`](super::statements) of a restore. One that has had its effect already succeeds.
+    pub async fn apply(&mut self, text: &str) -> Result<(), NodeError> {
+        // Cassandra allows a truncation a minute.
+        match self.0.query(&Statement { deadline: DEADLINE * 4, ..statement(text) }, None).await {
+            Err(NodeError::Refused { detail, .. })
+                if detail.contains("already exist")
+                    || (text.starts_with("ALTER") && detail.contains("was not found")) =>
+            {
+                Ok(())
+            }
+            outcome => outcome.map(drop),
+        }
     }
 }
 
@@ -141,10 +179,7 @@ impl CqlAdmin for Cql {
                 operation: "set any strategy but NetworkTopologyStrategy",
             });
         };
-        let factors: String = factors.iter().map(|(name, factor)| format!(", {}: {factor}", literal(name))).collect();
-        let keyspace = identifier(keyspace);
-        let alter =
-            format!("ALTER KEYSPACE {keyspace} WITH replication = {{'class': 'NetworkTopologyStrategy'{factors}}}");
+        let alter = format!("ALTER KEYSPACE {} WITH replication = {}", identifier(keyspace), per_datacenter(factors));
         any_login(node).await?.query(&statement(&alter), None).await.map(drop)
     }
 

@@ -12,7 +12,7 @@ use super::{peers::select, wire::Connection};
 use crate::NodeError;
 
 const PARTITIONER: &str = "SELECT JSON partitioner FROM system.local";
-const OWNERS: [&str; 2] = [
+pub(super) const OWNERS: [&str; 2] = [
     "SELECT JSON host_id, data_center, rack, tokens FROM system.local",
     "SELECT JSON host_id, data_center, rack, tokens FROM system.peers_v2",
 ];

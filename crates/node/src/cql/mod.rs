@@ -6,6 +6,7 @@
 mod admin;
 pub mod alone;
 mod catalog;
+mod describe;
 mod gaps;
 mod heartbeats;
 mod overview;
@@ -13,9 +14,10 @@ mod peers;
 mod ring;
 mod rows;
 mod sessions;
+pub mod statements;
 mod wire;
 
-pub use admin::Cql;
+pub use admin::{Cql, SchemaSession};
 pub use gaps::WithCql;
 pub use sessions::is_wrong_login;
 
@@ -34,6 +36,11 @@ fn default_login() -> Credentials {
 /// These statements take no bound values, so text goes in as a literal.
 fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+fn per_datacenter(factors: &std::collections::BTreeMap<ringwright_planner::Name, u32>) -> String {
+    let factors: String = factors.iter().map(|(name, factor)| format!(", {}: {factor}", literal(name))).collect();
+    format!("{{'class': 'NetworkTopologyStrategy'{factors}}}")
 }
 
 fn identifier(name: &str) -> String {

@@ -1,4 +1,4 @@
-//! Version 4 of the native protocol: a login, and statements whose rows are one column of text.
+//! Version 4 of the native protocol: a login, and statements whose columns are all text.
 
 use std::{net::IpAddr, time::Duration};
 
@@ -40,6 +40,7 @@ pub(super) struct Statement<'a> {
 
 #[derive(Default)]
 pub(super) struct Page {
+    /// The cells of one row after another. A `SELECT JSON` has one in each.
     pub rows: Vec<Vec<u8>>,
     /// Where the next page starts, if there is one.
     pub next: Option<Vec<u8>>,
@@ -159,11 +160,11 @@ fn page(mut reader: Reader<'_>) -> Option<Page> {
     let (flags, columns) = (reader.int()?, reader.int()?);
     let next = if flags & MORE_PAGES == 0 { None } else { Some(reader.bytes()?.to_vec()) };
     if flags & NO_METADATA == 0 {
-        // The keyspace, the table and the column's name, and then its type.
-        (0..3).try_for_each(|_| reader.string().map(drop))?;
-        reader.short().filter(|kind| *kind == TEXT)?;
+        // The keyspace and the table, and then each column's name and type.
+        (0..2).try_for_each(|_| reader.string().map(drop))?;
+        (0..columns).try_for_each(|_| reader.string().and(reader.short()).filter(|kind| *kind == TEXT).map(drop))?;
     }
-    let count = reader.int().filter(|count| *count >= 0 && columns == 1)?;
+    let count = reader.int().filter(|count| *count >= 0 && columns > 0)?.checked_mul(columns)?;
     let rows = (0..count).map(|_| reader.bytes().map(<[u8]>::to_vec)).collect::<Option<_>>()?;
     Some(Page { rows, next })
 }

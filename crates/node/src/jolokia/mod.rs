@@ -26,6 +26,7 @@ use serde_json::{Value, json};
 
 use self::wire::{Reply, exec, read};
 pub(crate) use self::work::REWRITES;
+use self::work::{TEXT, TEXTS, WORK_DEADLINE};
 use crate::{
     Capabilities, Job, NodeClient, NodeError, Operation, OperationKind, Target, Transport,
     http::{READ_DEADLINE, Request},
@@ -222,6 +223,24 @@ impl NodeClient for Jolokia {
 
     async fn abort_repairs(&self, node: &Target) -> Result<(), NodeError> {
         self.call(node, "forceTerminateAllRepairSessions()", json!([]), READ_DEADLINE * 6).await.map(drop)
+    }
+
+    async fn expiring_snapshot(&self, node: &Target, tag: &str, life: Duration) -> Result<(), NodeError> {
+        let arguments = json!([tag, {"ttl": format!("{}s", life.as_secs())}, []]);
+        self.call(node, &format!("takeSnapshot({TEXT},java.util.Map,{TEXTS})"), arguments, WORK_DEADLINE)
+            .await
+            .map(drop)
+    }
+
+    async fn keep_tombstones(&self, node: &Target, keyspace: &str, table: &str, keep: bool) -> Result<(), NodeError> {
+        let mbean = format!("org.apache.cassandra.db:type=Tables,keyspace={keyspace},table={table}");
+        let write = json!({"type": "write", "mbean": mbean, "attribute": "NeverPurgeTombstones", "value": keep});
+        let [reply] = self.ask(node, [write], READ_DEADLINE).await?;
+        reply.map(drop)
+    }
+
+    async fn load(&self, node: &Target, directory: &str) -> Result<(), NodeError> {
+        self.call(node, &format!("bulkLoad({TEXT})"), json!([directory]), WORK_DEADLINE).await.map(drop)
     }
 
     async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {

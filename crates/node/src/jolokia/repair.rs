@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Jolokia;
+use super::{Jolokia, work::TEXT};
 use crate::{
     Job, NodeError, Scope, Target,
     http::READ_DEADLINE,
@@ -38,7 +38,7 @@ impl Jolokia {
                 options[option] = json!(list);
             }
         }
-        let name = "repairAsync(java.lang.String,java.util.Map)";
+        let name = &format!("repairAsync({TEXT},java.util.Map)");
         match self.call(node, name, json!([scope.keyspace, options]), READ_DEADLINE * 6).await?.as_i64() {
             Some(0) => job::no_repair(node, scope),
             Some(command) => Ok(Some(Job(command.to_string()))),

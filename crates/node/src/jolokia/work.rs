@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Streaming can take days. A dead node ends the call much sooner, through TCP keep-alive.
-const WORK_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
+pub(super) const WORK_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Twice Cassandra's own limit.
 const TRUNCATE_DEADLINE: Duration = Duration::from_secs(120);
 
@@ -20,8 +20,8 @@ const TRUNCATE_DEADLINE: Duration = Duration::from_secs(120);
 pub(crate) const REWRITES: [&str; 5] =
     ["Scrub", "Verify", "Upgrade sstables", "Remove deleted data", "Major compaction"];
 
-const TEXT: &str = "java.lang.String";
-const TEXTS: &str = "[Ljava.lang.String;";
+pub(super) const TEXT: &str = "java.lang.String";
+pub(super) const TEXTS: &str = "[Ljava.lang.String;";
 
 /// Those that work through files report an abort in their result, and not as an error.
 enum Returns {

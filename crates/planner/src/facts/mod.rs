@@ -1,6 +1,7 @@
 //! The goal, the ledger and one look, with what follows from them. Nothing here decides or changes anything.
 
 mod absence;
+mod backup;
 mod encryption;
 mod members;
 mod obstacles;
@@ -15,6 +16,7 @@ use std::cell::OnceCell;
 use ringwright_pod::Identity;
 
 pub(crate) use self::{
+    backup::NO_STORE,
     members::Known,
     repair::{Cause, Piece, Ranges, failure},
     work::PATIENCE,

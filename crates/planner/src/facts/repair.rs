@@ -104,7 +104,8 @@ impl<'a> Facts<'a> {
 
     /// Whether no heavy task is open, and no other work runs.
     pub fn is_calm_for_repair(&self) -> bool {
-        self.open_tasks().all(|(_, run)| !run.heavy) && self.running().all(|work| work.kind.is_segments())
+        self.open_tasks().all(|(_, run)| !run.heavy)
+            && self.running().all(|work| work.kind.is_segments() || work.kind == WorkKind::Backup)
     }
 
     /// Whether a range has outlasted its cycle or a member has missed writes. Repair then runs beside other work.
@@ -134,7 +135,9 @@ impl<'a> Facts<'a> {
             "waiting for a topology change or a restart to end"
         } else if self.is_mixed() {
             "waiting for the upgrade to end"
-        } else if self.running().any(|work| work.host.is_none() || work.kind == WorkKind::RepairRoles) {
+        } else if self.running().any(|work| work.host.is_none() || work.kind == WorkKind::RepairRoles)
+            || self.ledger.backups.restore.is_some()
+        {
             "waiting for other work to end"
         } else if self.peers().next().is_none() {
             "waiting for a member to tell its view of the ring"
@@ -214,7 +217,7 @@ impl<'f> Ranges<'f> {
     /// For each host, why it can take part in no segment.
     pub fn hindrances(&self) -> Vec<Option<&'static str>> {
         let (facts, pending) = (self.facts, &self.facts.ledger.pending);
-        let calls = facts.running().filter(|work| work.kind != WorkKind::Task && !work.kind.is_segments());
+        let calls = facts.running().filter(|work| !work.kind.is_aside());
         let tasks = facts.ledger.tasks.iter().filter(|run| run.heavy).flat_map(|run| facts.running_for(run));
         let busy: BTreeSet<_> = calls.chain(tasks).chain(pending.of(WorkKind::Rebuild)).map(|work| work.host).collect();
         let is_busy = |known: &Known| {

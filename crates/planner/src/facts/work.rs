@@ -9,7 +9,7 @@ use crate::{
     HostId, Name, Uid,
     ledger::{Attempt, Change, DecommissionPhase, JoinPhase, Work, WorkKind},
     observation::{CallState, Mode, PodView, RING_DELAY},
-    task::{Task, TaskRun},
+    task::{Chore, Task, TaskRun},
 };
 
 /// After this many tries a person is told. The tries go on.
@@ -41,16 +41,14 @@ impl<'a> Facts<'a> {
             WorkKind::RetryReplacement => "the replacement".into(),
             WorkKind::Assassinate => format!("the assassination of the dead joiner at {scope}"),
             WorkKind::Task => format!("the task's call to {host}"),
+            WorkKind::Backup => format!("the backup of {host}"),
+            WorkKind::Restore => format!("the restore on {host}"),
         }
     }
 
-    /// The work that keeps failing, with its error. A task and a segment have their own count of tries.
+    /// The work that keeps failing, with its error. A task, a segment and a backup have their own count of tries.
     pub fn failing(&self) -> impl Iterator<Item = (&'a Work, &'a String)> + use<'a> {
-        let tired = self
-            .ledger
-            .pending
-            .attempts()
-            .filter(|(work, one)| work.kind != WorkKind::Task && !work.kind.is_segments() && one.count >= PATIENCE);
+        let tired = self.ledger.pending.attempts().filter(|(work, one)| !work.kind.is_aside() && one.count >= PATIENCE);
         tired.filter_map(|(work, attempt)| Some((work, attempt.error.as_ref()?)))
     }
 
@@ -113,7 +111,7 @@ impl<'a> Facts<'a> {
             Some("the cluster is stopped")
         } else if task.chore.is_heavy() && !self.is_steady() {
             Some("waiting for a topology change or a restart to end")
-        } else if task.chore.streams() && self.is_mixed() {
+        } else if (task.chore.streams() || matches!(task.chore, Chore::Restore(_))) && self.is_mixed() {
             Some("waiting for the upgrade to end")
         } else {
             None

@@ -20,9 +20,11 @@ use super::{
     version_1,
 };
 use crate::{
-    Encryption, HostId, Name, RackSizes, Replication, Slot, Source, Timestamp, Uid, pairs,
+    Encryption, HostId, Name, RackSizes, Replication, Slot, Source, Timestamp, Uid,
+    backup::Backups,
+    pairs,
     repair::Repairs,
-    task::{Finished, TaskRun},
+    task::{Finished, TaskEnd, TaskRun},
 };
 
 const SEEDS_PER_DATACENTER: usize = 3;
@@ -87,6 +89,9 @@ pub struct Ledger {
     /// How fresh each range is, and the segments of repair that run.
     #[serde(default, skip_serializing_if = "Repairs::is_empty", rename = "repair")]
     pub repairs: Repairs,
+    /// The backups, and a restore.
+    #[serde(default, skip_serializing_if = "Backups::is_empty")]
+    pub backups: Backups,
     /// The state of roles and their keyspace.
     pub logins: Logins,
     /// The serial number of the latest node call.
@@ -225,6 +230,7 @@ impl Ledger {
             finished_tasks: Vec::new(),
             pending: Queue::default(),
             repairs: Repairs::default(),
+            backups: Backups::default(),
             logins: Logins::default(),
             last_call: 0,
             last_start: None,
@@ -382,6 +388,14 @@ impl Ledger {
             self.former_datacenters.insert(slot.rack.datacenter.clone());
         }
         Some(member)
+    }
+
+    /// Ends the task, unless it has ended or is gone.
+    pub(crate) fn end_task(&mut self, id: &Uid, end: TaskEnd) {
+        if let Some(run) = self.tasks.iter_mut().find(|run| run.id == *id && run.end.is_none()) {
+            remember(&mut self.finished_tasks, Finished { id: id.clone(), succeeded: end.succeeded });
+            run.end = Some(end);
+        }
     }
 
     pub(crate) fn end_change(&mut self) {

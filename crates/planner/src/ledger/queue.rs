@@ -50,6 +50,10 @@ pub enum WorkKind {
     Quarantine,
     /// The member does its next part of the task whose ID is the scope.
     Task,
+    /// It does its part in the present phase of a backup.
+    Backup,
+    /// The same for a restore.
+    Restore,
 }
 
 /// One piece of work.
@@ -73,6 +77,11 @@ impl WorkKind {
     /// Whether it is a call about a segment, whose result goes into the record of repairs.
     pub fn is_segments(self) -> bool {
         matches!(self, Self::Segment | Self::AbortRepairs)
+    }
+
+    /// Whether it has its own count of tries and its own locks, and is none of the cluster's own work.
+    pub(crate) fn is_aside(self) -> bool {
+        self.is_segments() || matches!(self, Self::Task | Self::Backup)
     }
 
     pub(crate) fn on(self, host: HostId) -> Work {

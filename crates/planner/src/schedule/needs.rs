@@ -4,6 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use crate::{
     BlockReason, HostId, Slot,
+    backup::BackupPhase,
     facts::{Cause, Facts, Known},
     ledger::{Work, WorkKind},
     observation::{Mode, NodeStatus, Peer, PeerState, trouble},
@@ -140,7 +141,10 @@ fn no_streams(facts: &Facts) -> Flow {
 }
 
 fn no_calls(facts: &Facts) -> Flow {
-    let running = facts.running().find(|work| work.kind != WorkKind::Task && !work.kind.is_segments());
+    // A backup's snapshots take seconds, and have to be of one ring.
+    let takes_snapshots = facts.ledger.backups.running.as_ref().is_some_and(|one| one.phase == BackupPhase::Snapshot);
+    let running =
+        facts.running().find(|work| !work.kind.is_aside() || (takes_snapshots && work.kind == WorkKind::Backup));
     running.map_or(Continue(()), |work| wait(format!("{} is running", facts.describe(work))))
 }
 

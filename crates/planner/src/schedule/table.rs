@@ -22,6 +22,7 @@ const RING: &[Lock] = &[Ring, Turn];
 pub(super) const SCHEDULE: &[Row] = &[
     // Workflow                        Needs free          Holds
     (fixed_values::follow,             &[],                &[]),
+    (restore::note_request,            &[],                &[]),
     (encryption::follow,               &[],                &[]),
     (members::note,                    &[],                &[]),
     (calls::note_results,              &[],                &[]),
@@ -73,7 +74,10 @@ pub(super) const SCHEDULE: &[Row] = &[
     (encryption::advance,              &[Ring],            RING),
     (rollout::begin,                   &[Nodes, Turn],     RING),
     (maintenance::upgrade_sstables,    &[Ring],            RING),
+    (restore::fill_new_cluster,        &[Ring],            RING),
     (members::settle,                  &[Ring],            &[Turn]),
+    (restore::go_on,                   &[Nodes],           &[]),
+    (backup::go_on,                    &[],                &[]),
     (tasks::go_on,                     &[],                &[]),
     (repair::keep_fresh,               &[Turn, Segments],  &[]),
     (repair::catch_up,                 &[Nodes, Segments], &[]),

@@ -1,5 +1,6 @@
 //! How a cluster is doing, for people. Nothing is decided from this.
 
+mod backup;
 mod degraded;
 mod exposure;
 mod members;
@@ -7,6 +8,7 @@ mod repair;
 mod report;
 
 pub use self::{
+    backup::{BackupReport, BackupState, backup_report},
     degraded::Degraded,
     exposure::{Exposure, exposures},
     members::{MemberReport, MemberState},

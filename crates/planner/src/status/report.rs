@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     HostId, Ledger, Observation, RackSizes,
-    ledger::JoinPhase,
+    ledger::{JoinPhase, WorkKind},
     observation::{Mode, PodView, trouble},
     replication::has_local_quorum,
 };
@@ -35,7 +35,7 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
     let at_work: Vec<_> = ledger
         .pending
         .attempts()
-        .filter(|(work, one)| !one.ended && !work.kind.is_segments())
+        .filter(|(work, one)| !one.ended && !work.kind.is_segments() && work.kind != WorkKind::Backup)
         .map(|(work, _)| work.host)
         .collect();
     for (slot, member) in &ledger.members {

@@ -22,7 +22,11 @@ pub fn note_results(facts: &Facts) -> Flow {
     match facts.ledger.tasks.iter().find(|run| first.kind == WorkKind::Task && first.scope == Some(Name::from(&run.id)))
     {
         Some(run) => step.for_task(&run.id),
-        None => step,
+        None if first.kind == WorkKind::Backup => step.in_the_background(),
+        None => match facts.ledger.backups.restore.as_ref().and_then(|restore| restore.task.as_ref()) {
+            Some(task) if first.kind == WorkKind::Restore => step.for_task(task),
+            _ => step,
+        },
     }
 }
 
@@ -59,6 +63,7 @@ fn note(facts: &Facts, ledger: &mut Ledger, work: &Work, attempt: &Attempt) {
         Some(CallState::Succeeded) => {
             ledger.pending.remove(work);
             ledger.logins.secured |= work.kind == WorkKind::SecureLogins;
+            facts.seen.reports.get(&attempt.call).into_iter().for_each(|report| ledger.backups.note(work.kind, report));
             task_node(ledger, work).into_iter().for_each(|node| (node.done, node.failures) = (node.done + 1, 0));
         }
         Some(CallState::Failed(error)) => {

@@ -2,6 +2,7 @@
 //! other workflow. The schedule has their order.
 
 pub mod absence;
+pub mod backup;
 pub mod budget;
 pub mod calls;
 pub mod copies;
@@ -19,6 +20,7 @@ pub mod recovery;
 pub mod removal;
 pub mod repair;
 pub mod replacement;
+pub mod restore;
 pub mod rollout;
 mod segments;
 mod shared;

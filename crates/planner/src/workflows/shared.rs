@@ -140,6 +140,25 @@ pub fn owed_needs(work: &Work, known: &Known) -> [Need; 4] {
     [Need::Idle, Need::Due(work.on(known.host)), Need::IdleNode(known.slot.clone()), Need::Health(None)]
 }
 
+/// Sends `call` to all that owe a call of this kind, are `able`, and have none running or just failed.
+pub fn call_owing(facts: &Facts, kind: WorkKind, reason: String, call: &Call, able: impl Fn(&Known) -> bool) -> Flow {
+    let requests = facts.owing(kind).filter(|(known, _)| able(known)).filter_map(|(to, _)| {
+        let work = kind.on(to.host);
+        let is_due = !facts.is_running(&work) && !facts.is_backing_off(&work);
+        is_due.then(|| Request { work, to, call: call.clone(), requires: Vec::new() })
+    });
+    let requests: Vec<_> = requests.collect();
+    if requests.is_empty() { Continue(()) } else { call_all(facts, reason, requests) }
+}
+
+/// The error of a member whose call of this kind has failed in each of so many `tries`.
+pub fn last_failure(facts: &Facts, kind: WorkKind, tries: impl Fn(&Known) -> u32) -> Option<String> {
+    facts.owing(kind).find_map(|(known, attempt)| {
+        let spent = attempt.filter(|attempt| attempt.ended && attempt.count >= tries(known))?;
+        Some(format!("on {}: {}", known.slot, spent.error.as_ref()?))
+    })
+}
+
 /// An error, short enough that the ledger still fits into a ConfigMap.
 pub fn shortened(error: &str) -> String {
     error.chars().take(400).collect()

@@ -68,7 +68,7 @@ impl Nodes {
                     Err(refusal) => Some(Err(refusal)),
                 }
             }
-            (Call::Run { .. } | Call::RunEach(_), first) => {
+            (Call::Run { .. } | Call::RunEach(_) | Call::Backup(_) | Call::Restore(_), first) => {
                 // One chore outlasts a few looks, so that calls on several nodes can overlap.
                 let ticks = if matches!(first, Some(Operation::Scrub(_))) { 4 } else { 1 };
                 self.enter(slot, phase, Some(if self.move_ticks.is_none() { ticks } else { 0 }));
@@ -170,6 +170,8 @@ impl Nodes {
         for (job, call) in self.process_mut(slot).map(|process| std::mem::take(&mut process.jobs)).unwrap_or_default() {
             let outcome = match call {
                 Call::Run { operation, .. } => self.run_asked(slot, host, operation),
+                Call::Backup(backup) => self.back_up(slot, host, &backup),
+                Call::Restore(restore) => self.restore(job, slot, host, &restore),
                 other => other.operations().iter().try_for_each(|operation| self.operate(slot, host, operation)),
             };
             self.results.insert(job, outcome.map_err(str::to_owned));

@@ -9,8 +9,10 @@ use ringwright_sim::{
     model::Session,
     planner::{
         BlockReason, DatacenterGoal, Goal, RackId, RepairState, Slot,
+        backup::{BackupPolicy, RestoreRequest},
         observation::PeerState,
         repair::{Partitioner, Table},
+        task::{Chore, Task},
     },
 };
 
@@ -129,4 +131,15 @@ pub fn repair_state(sim: &Sim) -> (Option<RepairState>, String) {
 
 pub fn is_fresh(sim: &Sim) -> bool {
     repair_state(sim).0 == Some(RepairState::Fresh)
+}
+
+pub fn backed_up(nodes: u32) -> Goal {
+    let (mut goal, mut policy) = (zones(nodes), BackupPolicy::default());
+    policy.retention = DAY * 14;
+    goal.backup = Some(policy);
+    goal
+}
+
+pub fn overwrite() -> Task {
+    Task::new("restore", Chore::Restore(RestoreRequest { overwrite: true, ..RestoreRequest::default() }))
 }

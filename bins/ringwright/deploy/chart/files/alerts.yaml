@@ -79,6 +79,22 @@ groups:
           summary: The repair of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} is {{ $labels.state }}
           description: "`ringwright status` gives the error."
 
+      - alert: RingwrightBackupFailed
+        expr: max by (cassandra_namespace, cassandra_cluster) (ringwright_backup_state{state="Failed"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The last backup of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} has failed
+          description: "`ringwright status` gives the error, and the last good backup."
+      - alert: RingwrightBackupOld
+        expr: |
+          time() - min by (cassandra_namespace, cassandra_cluster) (ringwright_backup_due_timestamp_seconds) > 12 * 3600
+            unless on (cassandra_namespace, cassandra_cluster) ringwright_cluster_members{state="Stopped"} > 0
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: A backup of {{ $labels.cassandra_namespace }}/{{ $labels.cassandra_cluster }} has been due for over 12 hours
+          description: "`ringwright status` shows what holds it up."
       - alert: RingwrightCertificateExpiring
         expr: |
           min by (cassandra_namespace, cassandra_cluster, certificate) (ringwright_certificate_expiry_timestamp_seconds)

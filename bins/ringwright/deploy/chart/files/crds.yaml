@@ -64,6 +64,87 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              backup:
+                description: Where and when the cluster is backed up.
+                nullable: true
+                properties:
+                  bytesPerSecond:
+                    description: >-
+                      How much each node may send or fetch in a second, such as `50Mi`. The default
+                      is no limit.
+                    nullable: true
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  claimName:
+                    description: For `file://`, a claim that every pod can mount at once.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  credentialsSecretName:
+                    description: >-
+                      A Secret with the cloud's credentials, and with `ca.crt` if the endpoint has a
+                      CA of its own.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  encryptionSecretName:
+                    description: >-
+                      A Secret whose `key` encrypts the backups before they leave the pod. Keep a
+                      copy outside Kubernetes.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  endpoint:
+                    description: A server in place of the cloud's own, such as `https://minio.example.com`.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  region:
+                    description: The region of an S3 bucket. The default is `us-east-1`.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  retention:
+                    description: |-
+                      How long a backup is kept, in days or hours, such as `30d` or `36h`. The default is `14d`. The last good one is
+                      always kept.
+                    maxLength: 7
+                    minLength: 2
+                    nullable: true
+                    type: string
+                  schedule:
+                    description: >-
+                      The times, as the five fields of a crontab line. The default is `0 3 * * *`,
+                      daily at 03:00.
+                    maxLength: 200
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  timeZone:
+                    description: The time zone of those times, such as `Europe/Paris`. The default is UTC.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  url:
+                    description: "`s3://bucket/prefix`, the same with `gs://` or `az://`, or `file:///folder` on a claim."
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  workloadIdentity:
+                    description: >-
+                      Has the pods ask the cloud for the credentials of their service account. The
+                      default is false.
+                    nullable: true
+                    type: boolean
+                required:
+                - url
+                type: object
               clusterName:
                 description: >-
                   Cassandra's `cluster_name`. The default is the resource's name, a dot and its
@@ -772,6 +853,79 @@ spec:
                     nullable: true
                     type: object
                 type: object
+              restoreFrom:
+                description: The backup that a new cluster is filled from.
+                nullable: true
+                properties:
+                  backup:
+                    description: >-
+                      The backup's ID. The default is `latest`, the last that began before this
+                      resource was created.
+                    maxLength: 16
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  bytesPerSecond:
+                    description: >-
+                      How much each node may send or fetch in a second, such as `50Mi`. The default
+                      is no limit.
+                    nullable: true
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  claimName:
+                    description: For `file://`, a claim that every pod can mount at once.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  cluster:
+                    description: The ID of the cluster that made it, where the store has backups of several.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  credentialsSecretName:
+                    description: >-
+                      A Secret with the cloud's credentials, and with `ca.crt` if the endpoint has a
+                      CA of its own.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  encryptionSecretName:
+                    description: >-
+                      A Secret whose `key` encrypts the backups before they leave the pod. Keep a
+                      copy outside Kubernetes.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  endpoint:
+                    description: A server in place of the cloud's own, such as `https://minio.example.com`.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  region:
+                    description: The region of an S3 bucket. The default is `us-east-1`.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  url:
+                    description: "`s3://bucket/prefix`, the same with `gs://` or `az://`, or `file:///folder` on a claim."
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  workloadIdentity:
+                    description: >-
+                      Has the pods ask the cloud for the credentials of their service account. The
+                      default is false.
+                    nullable: true
+                    type: boolean
+                required:
+                - url
+                type: object
               rollout:
                 description: How an edit reaches the pods.
                 nullable: true
@@ -989,6 +1143,47 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              backup:
+                description: How backups are doing.
+                nullable: true
+                properties:
+                  dueAt:
+                    description: >-
+                      The schedule's first time after that backup. With none, it is when the resource
+                      was created.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  last:
+                    description: The last good backup.
+                    nullable: true
+                    properties:
+                      bytes:
+                        description: The size of all its nodes' files.
+                        format: int64
+                        type: integer
+                      id:
+                        description: Its ID.
+                        type: string
+                      startedAt:
+                        description: It has every write that was acknowledged by then.
+                        format: date-time
+                        type: string
+                    required:
+                    - bytes
+                    - id
+                    - startedAt
+                    type: object
+                  message:
+                    description: The same, for people.
+                    type: string
+                  state:
+                    description: Current, Waiting, Running, Failed, Restoring or NotConfigured.
+                    type: string
+                required:
+                - message
+                - state
+                type: object
               conditions:
                 description: Ready, Available, Progressing, Blocked, Degraded and Exposed.
                 items:
@@ -1228,6 +1423,12 @@ spec:
                   data. The default is false.
                 nullable: true
                 type: boolean
+              backup:
+                description: For restore, the ID of one of this cluster's backups, or `latest`.
+                maxLength: 16
+                minLength: 1
+                nullable: true
+                type: string
               cluster:
                 description: The CassandraCluster, which is in the same namespace.
                 maxLength: 63
@@ -1245,6 +1446,12 @@ spec:
                   `status.members`.
                 maxLength: 36
                 minLength: 36
+                nullable: true
+                type: string
+              into:
+                description: For the restore of one table, another table of its keyspace that gets the rows.
+                maxLength: 222
+                minLength: 1
                 nullable: true
                 type: string
               keyspaces:
@@ -1274,7 +1481,15 @@ spec:
                 - removenode
                 - replace
                 - release
+                - backup
+                - restore
                 type: string
+              overwrite:
+                description: >-
+                  For restore, has the tables that exist truncated first, after a snapshot. The
+                  default is false.
+                nullable: true
+                type: boolean
               parallelism:
                 description: >-
                   How many nodes of one rack may work at once. The default is 1. A repair goes by
@@ -1334,8 +1549,8 @@ spec:
             - operation
             type: object
             x-kubernetes-validations:
-            - message: removenode and replace need a hostId, and nothing else takes one
-              rule: has(self.hostId) == (self.operation in ['removenode', 'replace'])
+            - message: removenode, replace and release need a hostId, and nothing else takes one
+              rule: has(self.hostId) == (self.operation in ['removenode', 'replace', 'release'])
             - message: rebuild needs a sourceDatacenter, and nothing else takes one
               rule: has(self.sourceDatacenter) == (self.operation == 'rebuild')
             - message: clearsnapshot needs a snapshotName
@@ -1533,6 +1748,12 @@ spec:
                       data. The default is false.
                     nullable: true
                     type: boolean
+                  backup:
+                    description: For restore, the ID of one of this cluster's backups, or `latest`.
+                    maxLength: 16
+                    minLength: 1
+                    nullable: true
+                    type: string
                   cluster:
                     description: The CassandraCluster, which is in the same namespace.
                     maxLength: 63
@@ -1550,6 +1771,12 @@ spec:
                       `status.members`.
                     maxLength: 36
                     minLength: 36
+                    nullable: true
+                    type: string
+                  into:
+                    description: For the restore of one table, another table of its keyspace that gets the rows.
+                    maxLength: 222
+                    minLength: 1
                     nullable: true
                     type: string
                   keyspaces:
@@ -1579,7 +1806,15 @@ spec:
                     - removenode
                     - replace
                     - release
+                    - backup
+                    - restore
                     type: string
+                  overwrite:
+                    description: >-
+                      For restore, has the tables that exist truncated first, after a snapshot. The
+                      default is false.
+                    nullable: true
+                    type: boolean
                   parallelism:
                     description: >-
                       How many nodes of one rack may work at once. The default is 1. A repair goes by

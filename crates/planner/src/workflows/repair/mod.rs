@@ -16,11 +16,6 @@ use crate::{
     task::Chore,
 };
 
-/// Nothing here is a step towards the spec, so the cluster stays Ready.
-fn in_the_background(flow: Flow) -> Flow {
-    flow.with_step(|step| step.for_task = true)
-}
-
 pub fn follow_tables(facts: &Facts) -> Flow {
     // The tables are not read while the ring changes, and a replica that goes and comes back meanwhile is a new one.
     let lowered = |set: &TableSet| {
@@ -28,14 +23,15 @@ pub fn follow_tables(facts: &Facts) -> Flow {
         (*now != set.replication && set.holds_under(now)).then(|| now.clone())
     };
     if let Some(set) = facts.ledger.repairs.sets.iter().find(|set| lowered(set).is_some()) {
-        return in_the_background(record(facts, format!("{} has fewer replicas", set.keyspace), |ledger| {
+        return record(facts, format!("{} has fewer replicas", set.keyspace), |ledger| {
             for set in &mut ledger.repairs.sets {
                 set.replication = lowered(set).unwrap_or_else(|| set.replication.clone());
             }
-        }));
+        })
+        .in_the_background();
     }
     let Some(next) = facts.regrouped() else { return Continue(()) };
-    in_the_background(record(facts, "recording the tables to repair", |ledger| ledger.repairs = next.clone()))
+    record(facts, "recording the tables to repair", |ledger| ledger.repairs = next.clone()).in_the_background()
 }
 
 pub fn pay_debts(facts: &Facts) -> Flow {
@@ -107,16 +103,17 @@ fn repair_unasked(facts: &Facts) -> Flow {
     }
     let Some(ranges) = facts.ranges().ok().filter(|_| facts.repair_obstacle().is_none()) else { return Continue(()) };
     if has_missed && ranges.all_wanted(Cause::Missed).next().is_none() {
-        return in_the_background(record(facts, "what members had missed has been repaired", |ledger| {
+        return record(facts, "what members had missed has been repaired", |ledger| {
             ledger.members.values_mut().for_each(|member| (member.missed_until, member.away_for) = (None, 0));
-        }));
+        })
+        .in_the_background();
     }
     if has_missed {
-        in_the_background(segments::start(&ranges, Cause::Missed))?;
+        segments::start(&ranges, Cause::Missed).in_the_background()?;
         // Routine segments would take its replicas away. Those that cannot run hold up nothing.
         if !repairs.segments.is_empty() && ranges.pause(Cause::Missed).is_none() && repairs.setbacks.is_empty() {
             return Continue(());
         }
     }
-    in_the_background(segments::start(&ranges, Cause::Routine))
+    segments::start(&ranges, Cause::Routine).in_the_background()
 }

@@ -34,7 +34,7 @@ fn conflict(facts: &Facts, earlier: &Task, later: &Task) -> bool {
     let tag = |task: &Task| match task.chore.course() {
         Course::Snapshot(tag) | Course::ClearSnapshot(tag) => Some(tag.clone()),
         Course::Keyspaces(_) | Course::Repair | Course::Rebuild(_) => None,
-        Course::Restart | Course::RemoveNode(_) | Course::Replace(_) | Course::Release(_) => None,
+        Course::Restart | Course::RemoveNode(_) | Course::Replace(_) | Course::Release(_) | Course::Store => None,
     };
     let is_load = |task: &Task| task.chore.is_heavy() || task.chore == Chore::Restart;
     let is_everywhere = |task: &Task| task.chore.streams() || task.chore == Chore::Restart;
@@ -81,8 +81,11 @@ pub fn begin(facts: &Facts, task: &Task) -> Flow {
     if facts.members.is_empty() {
         return wait("waiting for the cluster to have a member");
     }
+    let take_up =
+        || record(facts, format!("task {} begins", task.name), |ledger| ledger.tasks.push(new_run(facts, task)));
+    let begin = if matches!(task.chore.course(), Course::Store) { take_up() } else { fix_nodes(facts, task) };
     // Otherwise it could slip in between two steps of one change, and hold up the second.
-    fix_nodes(facts, task).needing(is_load.then_some(Need::Free(Lock::Turn)))
+    begin.needing(is_load.then_some(Need::Free(Lock::Turn)))
 }
 
 /// Takes up a task that gives up a member. A removal or a replacement does the rest.

@@ -34,6 +34,7 @@ pub fn next_call(task: &Task, run: &TaskRun, node: &TaskNode) -> Option<(Call, V
         | Course::ClearSnapshot(_)
         | Course::Repair
         | Course::Release(_)
+        | Course::Store
         | Course::Restart
         | Course::RemoveNode(_)
         | Course::Replace(_) => {

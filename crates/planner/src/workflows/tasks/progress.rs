@@ -2,8 +2,6 @@
 
 use std::{ops::ControlFlow::Continue, time::Duration};
 
-use ringwright_vocabulary::remember;
-
 use super::{
     begin::{still_alive, turn_down},
     calls::{next_call, work},
@@ -11,11 +9,12 @@ use super::{
 };
 use crate::{
     HostId, Ledger, Name,
-    facts::Facts,
+    facts::{Facts, NO_STORE},
     ledger::WorkKind,
+    operation::Course,
     proposal::{Flow, Propose, record},
     replication::LOCAL_KEYSPACES,
-    task::{Chore, Finished, Task, TaskEnd, TaskNode, TaskRun},
+    task::{Chore, Task, TaskEnd, TaskNode, TaskRun},
 };
 
 /// The rest would most likely fail too, and every error has to fit into the ledger.
@@ -60,7 +59,9 @@ fn dismiss(facts: &Facts, task: &Task) -> Flow {
     if let Some(host) = task.chore.given_up().filter(|host| is_gone(facts, *host)) {
         return turn_down(facts, task, true, format!("host {host} has already left the ring, so nothing was done"));
     }
+    let has_no_store = matches!(task.chore.course(), Course::Store) && facts.goal.backup.is_none();
     let refusal = task.refusal.clone().or_else(|| facts.goal.lacks(task.chore.operation()?));
+    let refusal = refusal.or(has_no_store.then(|| NO_STORE.to_owned()));
     refusal.map_or(Continue(()), |refusal| turn_down(facts, task, false, refusal))
 }
 
@@ -77,6 +78,9 @@ impl Run<'_> {
         let Self { facts, task, run, .. } = *self;
         if let Some(host) = task.chore.given_up() {
             return self.note_giving_up(host);
+        }
+        if matches!(task.chore.course(), Course::Store) {
+            return Continue(());
         }
         if task.chore == Chore::Repair {
             let end = repair::note(facts, task, run, self.index)?;
@@ -175,12 +179,11 @@ impl Run<'_> {
             for node in run.nodes.iter_mut().filter(|_| task.chore.given_up().is_some()) {
                 (node.ended, node.error) = (Some(now), (!succeeded).then(|| message.clone()));
             }
-            run.end = Some(TaskEnd { at: now, succeeded, message });
             // A rebuild copies each range from one replica, which may have missed writes.
-            for node in run.nodes.iter().filter(|_| matches!(task.chore, Chore::Rebuild { .. })) {
+            for node in self.run.nodes.iter().filter(|_| matches!(task.chore, Chore::Rebuild { .. })) {
                 ledger.members.entry(node.slot.clone()).and_modify(|member| member.missed_until = Some(now));
             }
-            remember(&mut ledger.finished_tasks, Finished { id: task.id.clone(), succeeded });
+            ledger.end_task(&task.id, TaskEnd { at: now, succeeded, message });
         })
     }
 }

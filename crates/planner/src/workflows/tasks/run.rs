@@ -21,6 +21,7 @@ pub fn go_on(facts: &Facts, task: &Task, run: &TaskRun) -> Flow {
         (Course::RemoveNode(_) | Course::Replace(_) | Course::Release(_), _) => {
             wait("the cluster's status says how far it has come")
         }
+        (Course::Store, reason) => wait(reason.map_or_else(|| facts.store_work(), str::to_owned)),
         (Course::Restart, _) => wait("the members restart as in a rollout"),
         (_, Some(reason)) => wait(reason),
         (Course::Snapshot(_), None) => together(facts, task, run),

@@ -18,7 +18,7 @@ use ringwright_planner::{
 use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume};
 
 pub use self::repair::{DEFAULT_TABLE, Repairs, Session};
-use super::TokenRing;
+use super::{Store, TokenRing};
 use crate::Invariant;
 
 /// How many ticks a lagging view of the ring can be behind.
@@ -143,6 +143,7 @@ pub struct Nodes {
     pub sites: BTreeMap<Slot, Site>,
     pub ring: TokenRing,
     pub repairs: Repairs,
+    pub store: Store,
     /// Whether what is being sent comes from a deposed leader.
     pub(crate) sends_late: bool,
     /// Whether the superuser exists and the default role is disabled.
@@ -201,6 +202,7 @@ impl Nodes {
             sites: BTreeMap::new(),
             ring,
             repairs,
+            store: Store::default(),
             sends_late: false,
             secured: false,
             next_encryption: Encryption::Off,

@@ -1,0 +1,60 @@
+//! A node's part in each phase of a backup.
+
+use std::time::Duration;
+
+use ringwright_node::{NodeError, Operation, cql::Cql};
+use ringwright_planner::backup::{Backup, BackupPhase};
+use ringwright_pod::backup::{Answer, Description, Job, Order};
+
+use super::{call::Caller, store::StoreAccess};
+
+/// If the operator loses track of a backup, the nodes clear its snapshots after this. No upload may take longer.
+const SNAPSHOT_LIFE: Duration = Duration::from_secs(7 * 86_400);
+
+impl Caller {
+    pub(super) fn refusal(&self, detail: impl Into<String>) -> NodeError {
+        NodeError::Refused { node: self.target.address, detail: detail.into() }
+    }
+
+    pub(super) fn access(&self) -> Result<&StoreAccess, NodeError> {
+        self.store.as_ref().ok_or_else(|| self.refusal("the cluster has no identity yet"))
+    }
+
+    /// Has the pod's `backup` container do `job`.
+    pub(super) async fn order(&self, job: Job) -> Result<Answer, NodeError> {
+        let StoreAccess { client, side, settings, .. } = self.access()?;
+        let order = Order { side: *side, store: settings.clone(), job };
+        let tell = |progress: ringwright_pod::backup::Progress| {
+            if progress.total > 0 {
+                self.job.report(|report| report.progress = progress);
+            }
+        };
+        client.run(&self.target, &order, tell).await
+    }
+
+    pub(super) async fn back_up(&self, Backup { name, phase, hosts, keep_from, .. }: &Backup) -> Result<(), NodeError> {
+        let (backup, tag) = (name.clone(), name.snapshot());
+        let clear = Operation::ClearSnapshot { tag: tag.as_str().into(), keyspaces: Vec::new() };
+        match phase {
+            BackupPhase::Snapshot => {
+                self.nodes.run(&self.target, &clear).await?;
+                self.nodes.expiring_snapshot(&self.target, &tag, SNAPSHOT_LIFE).await
+            }
+            BackupPhase::Describe => {
+                let (access, keyspaces) = (self.access()?, self.nodes.keyspaces(&self.target).await?);
+                let mut session = Cql::new().schema(&self.target).await?;
+                let (nodes, schema) = (session.tokens().await?, session.describe(&keyspaces).await?);
+                let description =
+                    Description { resource: access.resource.clone(), pins: (*access.pins).clone(), nodes, schema };
+                self.order(Job::Describe { backup, description: Box::new(description) }).await.map(drop)
+            }
+            BackupPhase::Upload => {
+                self.order(Job::Upload { backup, host: self.host }).await?;
+                self.nodes.run(&self.target, &clear).await
+            }
+            BackupPhase::Commit => self.order(Job::Commit { backup, hosts: hosts.clone() }).await.map(drop),
+            BackupPhase::Collect => self.order(Job::Collect { newest: backup, keep_from: *keep_from }).await.map(drop),
+            BackupPhase::Clear => self.nodes.run(&self.target, &clear).await,
+        }
+    }
+}

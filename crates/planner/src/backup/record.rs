@@ -1,0 +1,191 @@
+//! The ledger's record of backups and restores.
+
+use ringwright_pod::backup::{Progress, Side};
+use serde::{Deserialize, Serialize};
+
+use super::{BackupPolicy, Found, RestoreRequest};
+use crate::{BackupId, BackupName, HostId, Name, Timestamp, Uid, ledger::WorkKind};
+
+/// What the ledger knows of backups. The store itself has the list of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Backups {
+    /// The backup that is being made.
+    pub running: Option<Backup>,
+    /// The last one that was made.
+    pub last: Option<Made>,
+    /// The last failure since.
+    pub failed: Option<Failed>,
+    /// The last ID that a backup or a restore was given.
+    pub(crate) last_id: Option<BackupId>,
+    /// Whether the cluster was founded in order to be restored, and that has yet to end.
+    pub is_owed_restore: bool,
+    /// The restore that has begun.
+    pub restore: Option<Restore>,
+}
+
+/// A backup that is being made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Backup {
+    /// What it is called.
+    pub name: BackupName,
+    /// When it began.
+    pub began: Timestamp,
+    /// How far it has come.
+    pub phase: BackupPhase,
+    /// The members when it began. It needs the files of every one.
+    pub hosts: Vec<HostId>,
+    /// Backups that began before this are removed once it exists.
+    pub keep_from: Timestamp,
+    pub(crate) store: Name,
+    /// The bytes of the nodes that have ended their upload.
+    pub(crate) bytes: u64,
+}
+
+/// What the nodes do for a backup, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum BackupPhase {
+    /// Each takes a snapshot, while no range moves.
+    Snapshot,
+    /// One stores the schema. Read after the snapshots, it has every column that they have.
+    Describe,
+    /// Each stores its snapshot, and clears it.
+    Upload,
+    /// One makes the backup exist.
+    Commit,
+    /// One removes what has expired.
+    Collect,
+    /// It was given up, and each clears its snapshot.
+    Clear,
+}
+
+/// A backup that exists.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Made {
+    /// Its ID.
+    pub id: BackupId,
+    /// It has every write that was acknowledged by then.
+    pub began: Timestamp,
+    /// The size of its files.
+    pub bytes: u64,
+    pub(crate) store: Name,
+}
+
+impl Made {
+    /// One of unknown size, in the store of `policy`.
+    pub fn new(id: BackupId, began: Timestamp, policy: &BackupPolicy) -> Self {
+        Self { id, began, bytes: 0, store: policy.store.clone() }
+    }
+}
+
+/// A backup that failed, or the collection after one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failed {
+    /// When the backup began.
+    pub began: Timestamp,
+    /// When it was given up.
+    pub at: Timestamp,
+    /// Why, for people.
+    pub error: String,
+    /// An edit may be the cure, so the next try waits only under this generation of the spec.
+    pub(crate) generation: i64,
+}
+
+/// A restore that has begun.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Restore {
+    /// Names its downloads and its snapshot.
+    pub id: BackupId,
+    /// Its task, unless it is that of a new cluster.
+    pub task: Option<Uid>,
+    /// What was asked for.
+    pub request: RestoreRequest,
+    /// How far it has come.
+    pub phase: RestorePhase,
+    /// The members among which the backup's files are shared out.
+    pub hosts: Vec<HostId>,
+    /// What its first phase has found.
+    pub found: Option<Found>,
+    /// Whether tables may have been truncated. From then on it is not given up unless its task is deleted.
+    pub discarding: bool,
+    /// Changes when any node restarts, and with that forgets to keep its tombstones. There is none until the tables
+    /// are ready to be loaded.
+    pub round: Option<u64>,
+    /// Why it was given up.
+    pub error: Option<String>,
+}
+
+/// What the nodes do for a restore, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RestorePhase {
+    /// One finds the backup, and compares it with the cluster.
+    Find,
+    /// Each downloads and verifies its share.
+    Stage,
+    /// One makes the keyspaces, types and tables that are missing.
+    Create,
+    /// Each takes a snapshot of the tables that existed.
+    Preserve,
+    /// One truncates those.
+    Discard,
+    /// Each keeps the tables' tombstones, which could otherwise be purged before the rows that they delete arrive.
+    Guard,
+    /// Each streams its share to the replicas.
+    Load,
+    /// One makes the indexes and views.
+    Index,
+    /// Each lets tombstones be purged again, and deletes its download.
+    Release,
+}
+
+impl Restore {
+    /// The store that it reads.
+    pub fn side(&self) -> Side {
+        if self.task.is_some() { Side::Backup } else { Side::Restore }
+    }
+
+    /// The name of the snapshot that the call with this serial number takes. No call can thus replace an earlier one's.
+    pub fn snapshot(&self, call: u64) -> Name {
+        format!("before-restore-{}-{call}", self.id).into()
+    }
+}
+
+/// What a call for a backup or a restore has to tell, beside its outcome.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CallReport {
+    /// How far it has come.
+    pub progress: Progress,
+    /// The result of [`RestorePhase::Find`].
+    pub found: Option<Found>,
+}
+
+impl Backups {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(crate) fn next_id(&mut self, now: Timestamp) -> BackupId {
+        *self.last_id.insert(BackupId::next(now, self.last_id))
+    }
+
+    /// Takes in the report of a call that has succeeded.
+    pub(crate) fn note(&mut self, kind: WorkKind, report: &CallReport) {
+        match (kind, &mut self.running, &mut self.restore) {
+            (WorkKind::Backup, Some(backup), _) if backup.phase == BackupPhase::Upload => {
+                backup.bytes += report.progress.total
+            }
+            (WorkKind::Restore, _, Some(restore)) if restore.phase == RestorePhase::Find => {
+                restore.found.clone_from(&report.found)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The contract with a pod's `backup` container, which alone reaches the store.
+
+mod order;
+mod schema;
+mod store;
+
+pub use self::{
+    order::{Answer, Contents, Job, Order, Progress, Reply, Source, Staged},
+    schema::{Column, Description, KeyspaceSchema, NodeTokens, Pick, Schema, Selection, TableSchema},
+    store::{Place, Service, Side, StoreSettings},
+};
+
+/// The door's path to which an [`Order`] is posted. The answer is a [`Reply`].
+pub const PATH: &str = "/backup";
+/// Where the container listens. Unlike a port, it is out of the reach of the pod's other containers.
+pub const SOCKET: &str = "/opt/ringwright/tools/backup.sock";
+/// The key of the Secret that holds the encryption key.
+pub const KEY: &str = "key";
