@@ -4,7 +4,7 @@ use ringwright_pod::backup::{Progress, Side};
 use serde::{Deserialize, Serialize};
 
 use super::{BackupPolicy, Found, RestoreRequest};
-use crate::{BackupId, BackupName, HostId, Name, Timestamp, Uid, ledger::WorkKind};
+use crate::{BackupId, BackupName, HostId, Name, Timestamp, Uid};
 
 /// What the ledger knows of backups. The store itself has the list of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,18 +174,5 @@ impl Backups {
 
     pub(crate) fn next_id(&mut self, now: Timestamp) -> BackupId {
         *self.last_id.insert(BackupId::next(now, self.last_id))
-    }
-
-    /// Takes in the report of a call that has succeeded.
-    pub(crate) fn note(&mut self, kind: WorkKind, report: &CallReport) {
-        match (kind, &mut self.running, &mut self.restore) {
-            (WorkKind::Backup, Some(backup), _) if backup.phase == BackupPhase::Upload => {
-                backup.bytes += report.progress.total
-            }
-            (WorkKind::Restore, _, Some(restore)) if restore.phase == RestorePhase::Find => {
-                restore.found.clone_from(&report.found)
-            }
-            _ => {}
-        }
     }
 }

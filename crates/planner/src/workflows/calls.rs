@@ -5,6 +5,7 @@ use std::ops::ControlFlow::Continue;
 use super::shared::shortened;
 use crate::{
     Ledger, Name,
+    backup::{BackupPhase, Backups, CallReport, RestorePhase},
     facts::Facts,
     ledger::{Attempt, Work, WorkKind},
     observation::CallState,
@@ -63,7 +64,12 @@ fn note(facts: &Facts, ledger: &mut Ledger, work: &Work, attempt: &Attempt) {
         Some(CallState::Succeeded) => {
             ledger.pending.remove(work);
             ledger.logins.secured |= work.kind == WorkKind::SecureLogins;
-            facts.seen.reports.get(&attempt.call).into_iter().for_each(|report| ledger.backups.note(work.kind, report));
+            facts
+                .seen
+                .reports
+                .get(&attempt.call)
+                .into_iter()
+                .for_each(|report| note_report(&mut ledger.backups, work.kind, report));
             task_node(ledger, work).into_iter().for_each(|node| (node.done, node.failures) = (node.done + 1, 0));
         }
         Some(CallState::Failed(error)) => {
@@ -82,4 +88,17 @@ fn task_node<'l>(ledger: &'l mut Ledger, work: &Work) -> Option<&'l mut TaskNode
     let run =
         ledger.tasks.iter_mut().find(|run| work.kind == WorkKind::Task && work.scope == Some(Name::from(&run.id)))?;
     run.nodes.iter_mut().find(|node| Some(node.host) == work.host)
+}
+
+/// Takes in the report of a call that has succeeded.
+fn note_report(backups: &mut Backups, kind: WorkKind, report: &CallReport) {
+    match (kind, &mut backups.running, &mut backups.restore) {
+        (WorkKind::Backup, Some(backup), _) if backup.phase == BackupPhase::Upload => {
+            backup.bytes += report.progress.total
+        }
+        (WorkKind::Restore, _, Some(restore)) if restore.phase == RestorePhase::Find => {
+            restore.found.clone_from(&report.found)
+        }
+        _ => {}
+    }
 }

@@ -4,7 +4,6 @@
 
 #![allow(missing_docs, reason = "the names are Cassandra's")]
 
-mod backups;
 mod cassandra;
 mod commands;
 mod dead_joiners;
@@ -14,7 +13,6 @@ mod nodes;
 mod ring;
 mod shortcuts;
 
-pub use backups::Store;
-pub use nodes::{DEFAULT_TABLE, Disk, Job, Nodes, Phase, Process, Removal, Repairs, Session, Site};
+pub use nodes::{DEFAULT_TABLE, Disk, Job, Nodes, Phase, Process, Removal, Repairs, Session, Site, Store};
 pub use ring::{Entry, TokenRing};
 pub(crate) use ring::{Placement, is_users, probes};

@@ -1,5 +1,6 @@
 //! Volumes, and the containers on them.
 
+mod backups;
 mod repair;
 
 use std::{
@@ -17,8 +18,11 @@ use ringwright_planner::{
 };
 use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume};
 
-pub use self::repair::{DEFAULT_TABLE, Repairs, Session};
-use super::{Store, TokenRing};
+pub use self::{
+    backups::Store,
+    repair::{DEFAULT_TABLE, Repairs, Session},
+};
+use super::TokenRing;
 use crate::Invariant;
 
 /// How many ticks a lagging view of the ring can be behind.

@@ -8,7 +8,7 @@ use ringwright_planner::{
 };
 
 use super::{Job, Nodes};
-use crate::Invariant;
+use crate::{Invariant, model::Entry};
 
 /// The backups that exist, and the files that are on their way to the store or from it.
 #[derive(Clone, Debug, Default)]
@@ -62,7 +62,7 @@ impl Store {
 }
 
 impl Nodes {
-    pub(super) fn back_up(&mut self, slot: &Slot, host: HostId, backup: &Backup) -> Outcome {
+    pub(in crate::model) fn back_up(&mut self, slot: &Slot, host: HostId, backup: &Backup) -> Outcome {
         let (id, tag, store) = (backup.name.id, Name::from(backup.name.snapshot()), &mut self.store);
         let snapshots = &mut self.sites.get_mut(slot).ok_or("connection reset")?.disk.snapshots;
         match backup.phase {
@@ -99,7 +99,7 @@ impl Nodes {
         Ok(())
     }
 
-    pub(super) fn restore(&mut self, job: Job, slot: &Slot, host: HostId, restore: &Restore) -> Outcome {
+    pub(in crate::model) fn restore(&mut self, job: Job, slot: &Slot, host: HostId, restore: &Restore) -> Outcome {
         let id = restore.id;
         let own =
             self.store.downloads.get(&host).filter(|one| one.restore == id).cloned().ok_or("its download is gone");
@@ -152,7 +152,7 @@ impl Nodes {
 
     fn load(&mut self, host: HostId, own: Download) -> Outcome {
         self.all_owners_alive().then_some(()).ok_or("Stream failed")?;
-        let is_guarded = |(host, entry): (HostId, &super::Entry)| {
+        let is_guarded = |(host, entry): (HostId, &Entry)| {
             self.store.guards.get(&host) == self.process(&entry.slot).map(|process| &process.run)
         };
         // A node that purges tombstones meanwhile spoils what has been loaded before, too.
