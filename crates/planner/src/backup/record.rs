@@ -176,3 +176,32 @@ impl Backups {
         *self.last_id.insert(BackupId::next(now, self.last_id))
     }
 }
+
+impl RestorePhase {
+    /// What is done in it, for people.
+    pub(crate) fn doing(self) -> &'static str {
+        match self {
+            Self::Find => "finding the backup",
+            Self::Stage => "downloading and verifying",
+            Self::Create => "creating the tables",
+            Self::Preserve | Self::Discard => "truncating the tables, after a snapshot",
+            Self::Guard | Self::Load => "loading",
+            Self::Index => "creating the indexes and views",
+            Self::Release => "deleting the downloads",
+        }
+    }
+}
+
+impl BackupPhase {
+    /// What is done in it, for people.
+    pub(crate) fn doing(self) -> &'static str {
+        match self {
+            Self::Snapshot => "taking snapshots",
+            Self::Describe => "storing the schema",
+            Self::Upload => "uploading",
+            Self::Commit => "committing",
+            Self::Collect => "removing what has expired",
+            Self::Clear => "clearing its snapshots, since it was given up",
+        }
+    }
+}

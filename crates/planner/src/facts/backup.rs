@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Facts, Known};
 use crate::{
-    backup::{BackupPhase, BackupPolicy, RestorePhase},
+    backup::BackupPolicy,
     capacity::size,
     ledger::{Attempt, WorkKind},
     observation::trouble,
@@ -64,27 +64,12 @@ impl<'a> Facts<'a> {
             (&self.ledger.backups, || self.backup_obstacle().unwrap_or_else(|| "about to begin".to_owned()));
         let (kind, what, done_before) = match (&backups.restore, &backups.running) {
             (Some(restore), _) => {
-                let doing = match restore.phase {
-                    RestorePhase::Find => "finding the backup",
-                    RestorePhase::Stage => "downloading and verifying",
-                    RestorePhase::Create => "creating the tables",
-                    RestorePhase::Preserve | RestorePhase::Discard => "truncating the tables, after a snapshot",
-                    RestorePhase::Guard | RestorePhase::Load => "loading",
-                    RestorePhase::Index => "creating the indexes and views",
-                    RestorePhase::Release => "deleting the downloads",
-                };
+                let doing = restore.phase.doing();
                 let of = restore.found.as_ref().map(|found| format!(" backup {}", found.backup.id)).unwrap_or_default();
                 (WorkKind::Restore, format!("restoring{of}: {doing}"), 0)
             }
             (None, Some(backup)) => {
-                let doing = match backup.phase {
-                    BackupPhase::Snapshot => "taking snapshots",
-                    BackupPhase::Describe => "storing the schema",
-                    BackupPhase::Upload => "uploading",
-                    BackupPhase::Commit => "committing",
-                    BackupPhase::Collect => "removing what has expired",
-                    BackupPhase::Clear => "clearing its snapshots, since it was given up",
-                };
+                let doing = backup.phase.doing();
                 (WorkKind::Backup, format!("backup {}: {doing}", backup.name.id), backup.bytes)
             }
             (None, None) => return waiting(),

@@ -122,7 +122,7 @@ fn follow(facts: &Facts, backup: &Backup, policy: Option<&BackupPolicy>) -> Flow
         return call_owing(
             facts,
             WorkKind::Backup,
-            facts.store_work(),
+            format!("backing up: {}", phase.doing()),
             &Call::Backup(Arc::new(backup.clone())),
             is_able,
         );

@@ -157,7 +157,7 @@ fn follow(facts: &Facts, restore: &Restore, objection: Option<String>) -> Flow {
             call_owing(
                 facts,
                 WorkKind::Restore,
-                facts.store_work(),
+                format!("restoring: {}", restore.phase.doing()),
                 &Call::Restore(Arc::new(restore.clone())),
                 |known| known.is_up(),
             )?;
