@@ -27,7 +27,7 @@ use crate::{
 };
 
 const PASSES: u32 = 20;
-/// Long enough for the operator to close its connections, as it does between two polls of a settled cluster.
+/// Long enough for the operator to come to rest, as it does between two polls of a settled cluster.
 const REST: Duration = Duration::from_secs(1);
 
 pub async fn measure(figures: &mut Figures) -> Result<()> {
