@@ -173,3 +173,16 @@ fn verify_shows_progress_in_a_pipe_and_says_what_it_had_no_time_for() {
     assert!(code == Some(0) && report.contains("No violation in") && report.contains("--time-limit"), "{report}");
     assert!(progress.contains(" of "), "{progress}");
 }
+
+#[test]
+fn backups_are_listed_and_verified_with_no_cluster() {
+    let store = std::fs::canonicalize("../../fixtures/formats/backups-v1").unwrap();
+    let run = |command: &str| ringwright(&format!("backups {command} --url file://{}", store.display()), "");
+    let list: Value = serde_json::from_str(&run("list -o json").1).unwrap();
+    let [plain, sealed] = [0, 1].map(|index| &list["backups"][index]);
+    assert_eq!((&plain["encrypted"], &sealed["encrypted"]), (&json!(false), &json!(true)));
+    let (code, verdict, _) = run(&format!("verify --backup {}", plain["id"].as_str().unwrap()));
+    assert!(code == Some(0) && verdict.contains("as they were stored"), "{verdict}");
+    let (code, _, error) = run("verify");
+    assert!(code == Some(2) && error.contains("no key was given"), "{error}");
+}

@@ -200,3 +200,8 @@ fn each_survives_every_fault_at_every_step() -> Test {
     ];
     changes.iter().try_for_each(|change| change.verify(30, 0, |_, _| {}).map(drop))
 }
+
+#[test]
+fn a_member_that_joins_after_the_load_is_not_asked_for_the_indexes() -> Test {
+    ringwright_sim::History::random(62_053).run().map(drop)
+}

@@ -1,5 +1,6 @@
 //! What validation refuses of the merged pod and settings, and what it has to let through.
 
+mod backup;
 mod documents;
 mod pod;
 mod settings;

@@ -1,4 +1,4 @@
-//! One cluster's cached objects, as JSON text.
+//! One cluster's cached objects, as compressed JSON text.
 //!
 //! Parsed, they take many times the room, in small pieces that keep the allocator from giving pages back. So they are
 //! held parsed only while their cluster is busy.
@@ -14,21 +14,22 @@ use crate::{
 
 /// By kind, and then by name.
 #[derive(Clone, Default)]
-pub(crate) struct Texts(BTreeMap<String, BTreeMap<String, Arc<str>>>);
+pub(crate) struct Texts(BTreeMap<String, BTreeMap<String, Arc<[u8]>>>);
 
 impl Texts {
     pub fn is_empty(&self) -> bool {
         self.0.values().all(BTreeMap::is_empty)
     }
 
-    fn of_kind<K: Object>(&mut self) -> &mut BTreeMap<String, Arc<str>> {
+    fn of_kind<K: Object>(&mut self) -> &mut BTreeMap<String, Arc<[u8]>> {
         self.0.entry(K::kind(&()).into_owned()).or_default()
     }
 
     /// Returns whether this is news.
     pub fn put<K: Object>(&mut self, object: &K) -> bool {
         // Text that failed to be written fails the pass that reads it.
-        let text: Arc<str> = serde_json::to_string(object).unwrap_or_default().into();
+        let text: Arc<[u8]> =
+            lz4_flex::compress_prepend_size(&serde_json::to_vec(object).unwrap_or_default())[..].into();
         self.of_kind::<K>().insert(object.name_any(), Arc::clone(&text)) != Some(text)
     }
 
@@ -44,7 +45,7 @@ impl Texts {
         self.0 != earlier.0 && !changed.iter().any(is_old)
     }
 
-    fn text(&self, kind: &str, name: &str) -> Option<&Arc<str>> {
+    fn text(&self, kind: &str, name: &str) -> Option<&Arc<[u8]>> {
         self.0.get(kind)?.get(name)
     }
 
@@ -55,11 +56,11 @@ impl Texts {
     /// Parses the objects of one kind, apart from those that are the same as in `earlier`, where they are `known`.
     fn parse<K: Object>(&self, earlier: &Self, known: &ByName<K>) -> Result<ByName<K>, Error> {
         let kind = K::kind(&());
-        let one = |(name, text): (&String, &Arc<str>)| {
+        let one = |(name, text): (&String, &Arc<[u8]>)| {
             let is_same = earlier.text(&kind, name) == Some(text);
             let parsed = match known.get(name).filter(|_| is_same) {
                 Some(object) => Ok(Arc::clone(object)),
-                None => serde_json::from_str(text),
+                None => serde_json::from_slice(&lz4_flex::decompress_size_prepended(text).unwrap_or_default()),
             };
             // Left out, it would look deleted.
             let unreadable = |error| Error::Internal(format!("cannot read the cached {kind} {name}: {error}"));
@@ -142,7 +143,7 @@ mod tests {
     #[test]
     fn an_object_that_cannot_be_parsed_is_not_taken_for_absent() {
         let mut texts = Texts::default();
-        texts.of_kind::<Pod>().insert("a".to_owned(), "[".into());
+        texts.of_kind::<Pod>().insert("a".to_owned(), Arc::from(*b"\x01\0\0\0\x10["));
         assert!(Parsed::default().update(Arc::new(texts)).is_err());
     }
 }

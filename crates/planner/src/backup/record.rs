@@ -111,6 +111,8 @@ pub struct Restore {
     pub phase: RestorePhase,
     /// The members among which the backup's files are shared out.
     pub hosts: Vec<HostId>,
+    /// Those that there were when the download was last whole. A later member has none.
+    pub holders: Vec<HostId>,
     /// What its first phase has found.
     pub found: Option<Found>,
     /// Whether tables may have been truncated. From then on it is not given up unless its task is deleted.

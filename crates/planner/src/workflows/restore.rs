@@ -95,6 +95,7 @@ fn begin(facts: &Facts, task: Option<&Uid>, request: RestoreRequest) -> Flow {
             request,
             phase,
             hosts: Vec::new(),
+            holders: Vec::new(),
             found: None,
             discarding: false,
             round: None,
@@ -122,9 +123,24 @@ fn enter(facts: &Facts, ledger: &mut Ledger, phase: RestorePhase) {
     restore.hosts = facts.hosts().to_vec();
     restore.discarding |= phase == RestorePhase::Discard;
     restore.round = if phase == RestorePhase::Guard { Some(round(facts)) } else { restore.round };
-    let is_for_one =
-        matches!(phase, RestorePhase::Find | RestorePhase::Create | RestorePhase::Discard | RestorePhase::Index);
-    ledger.pending.owe(WorkKind::Restore, facts.hosts().iter().copied().take(if is_for_one { 1 } else { usize::MAX }));
+    if phase == RestorePhase::Create {
+        restore.holders.clone_from(&restore.hosts);
+    }
+    let holder = restore.holders.iter().position(|host| restore.hosts.contains(host));
+    let owing = match (phase, holder) {
+        (RestorePhase::Find, _) => restore.hosts.get(..1).unwrap_or_default(),
+        (RestorePhase::Create | RestorePhase::Discard | RestorePhase::Index, Some(first)) => {
+            &restore.holders[first..=first]
+        }
+        (RestorePhase::Create | RestorePhase::Discard | RestorePhase::Index, None) => {
+            restore.error.get_or_insert(
+                "every node that had the download has left, so indexes and views may be missing".to_owned(),
+            );
+            &[]
+        }
+        _ => &restore.hosts,
+    };
+    ledger.pending.owe(WorkKind::Restore, owing.iter().copied());
 }
 
 /// `objection` is why it is to be given up.
