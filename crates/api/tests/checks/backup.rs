@@ -32,7 +32,11 @@ fn a_store_that_could_not_work_is_refused() {
             ("backup: {url: 'az://bucket', workloadIdentity: true}", "the account's name"),
             ("backup: {url: 'file:///backups'}", "needs a claim"),
             ("restoreFrom: {url: 'file:///a', claimName: a, backup: yesterday}", "not a backup's ID"),
-            ("restoreFrom: {url: 'file:///a', claimName: a}, extraSeeds: [10.0.0.1]", "someone else's ring"),
+            (
+                "restoreFrom: {url: 'file:///a', claimName: a}, extraSeeds: [10.0.0.1], clusterName: theirs, \
+                 authentication: {superuserSecretName: theirs}",
+                "someone else's ring",
+            ),
         ],
     );
 }
