@@ -31,7 +31,7 @@ impl Nodes {
             let host = HostId::from_u128(self.random.u128(..));
             site.disk.volume = Volume::Marked(Marker::new(cluster.clone(), Role::Member(host), &self.home));
             (site.disk.host, site.disk.bootstrapped) = (Some(host), true);
-            (process.phase, process.started) = (Phase::Normal, Some(now));
+            (process.phase, process.started, process.encryption) = (Phase::Normal, Some(now), self.next_encryption);
             admitted.push((slot.clone(), host));
         }
         for (slot, host) in &admitted {
