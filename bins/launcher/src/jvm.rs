@@ -138,13 +138,11 @@ impl Installation {
         self.finish(java, pod, conf)
     }
 
-    /// Cassandra with no agent, for a run on loopback. Unless it `founds` a ring, it does not look at one.
+    /// Cassandra with no agent, for a run on loopback. It knows no peer, and takes tokens only if it `founds` a ring.
     pub fn command_alone(&self, pod: &Pod, founds: bool, conf: &Path) -> Result<Command> {
         let mut java = self.java(pod)?;
-        java.arg("-Dcassandra.skip_wait_for_gossip_to_settle=0");
-        if !founds {
-            java.args(["-Dcassandra.join_ring=false", "-Dcassandra.load_ring_state=false"]);
-        }
+        java.args(["-Dcassandra.skip_wait_for_gossip_to_settle=0", "-Dcassandra.load_ring_state=false"]);
+        java.args((!founds).then_some("-Dcassandra.join_ring=false"));
         self.finish(java, pod, conf)
     }
 

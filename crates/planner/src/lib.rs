@@ -15,6 +15,7 @@
 //! ```
 
 pub mod backup;
+mod balance;
 mod block;
 mod capacity;
 mod encryption;
@@ -47,7 +48,7 @@ pub use operation::Milestone;
 pub use ringwright_pod as pod;
 pub use ringwright_vocabulary::{
     Backend, BackupId, BackupName, Encryption, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes,
-    Replication, SYSTEM_AUTH, Series, Slot, StorageMode, Timestamp, Uid, Version, split_racks,
+    Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS, Series, Slot, StorageMode, Timestamp, Uid, Version, split_racks,
 };
 pub use schedule::decide;
 pub use status::{

@@ -124,6 +124,7 @@ impl Observation {
                 }
             }
             Action::GiveTicket { .. }
+            | Action::GiveTickets(_)
             | Action::ApplyRack { .. }
             | Action::RevertRack(_)
             | Action::DeleteRack(_)

@@ -217,7 +217,7 @@ macro_rules! kinds {
         #[serde(rename_all = "camelCase")]
         #[non_exhaustive]
         pub enum Milestone {
-            /// The first node starts a ring.
+            /// A node starts a new ring, alone or with the others.
             Found,
             /// A node bootstraps.
             Join,

@@ -1,11 +1,9 @@
 //! What keyspaces demand of the ring.
 
-use crate::{Block, BlockReason, Keyspaces, Name, RackId, RackSizes, Replication, SYSTEM_AUTH, Slot};
+use crate::{Block, BlockReason, Keyspaces, Name, RackId, RackSizes, Replication, SYSTEM_AUTH, Slot, SYSTEM_KEYSPACES, SYSTEM_REPLICAS};
 
 /// Keyspaces that each node keeps for itself.
 pub(crate) const LOCAL_KEYSPACES: [&str; 2] = ["system", "system_schema"];
-/// How many replicas a system keyspace gets in each datacenter.
-pub(crate) const SYSTEM_REPLICAS: u32 = 3;
 
 /// The factor that `system_auth` should end at. A higher one that someone chose is kept, as far as it fits.
 pub(crate) fn roles_factor(current: u32, nodes: u32) -> u32 {
@@ -14,7 +12,7 @@ pub(crate) fn roles_factor(current: u32, nodes: u32) -> u32 {
 
 /// Cassandra's own replicated keyspaces. They are matched by name, since a user may well call one `system_x`.
 pub(crate) fn is_system(keyspace: &str) -> bool {
-    [SYSTEM_AUTH, "system_distributed", "system_traces"].contains(&keyspace)
+    SYSTEM_KEYSPACES.contains(&keyspace)
 }
 
 pub(crate) fn user_keyspaces(keyspaces: &Keyspaces) -> impl Iterator<Item = (&Name, &Replication)> {

@@ -100,6 +100,8 @@ pub enum Action {
     ExpandClaim { slot: Slot, claim: ClaimView, bytes: u64 },
     /// Hand a ticket to the slot's pod.
     GiveTicket { slot: Slot, ticket: Ticket },
+    /// The same for several pods together.
+    GiveTickets(Vec<(Slot, Ticket)>),
     /// Delete a pod that serves nobody, so that it is created again.
     RecreatePod { slot: Slot, pod: Uid },
     /// Evict a serving member's pod, so that it is created again.
@@ -242,6 +244,7 @@ impl Action {
             Self::ScaleRack { rack, .. } => Write::Replicas(rack.clone()),
             Self::DeleteRack(rack) | Self::ReleaseRack(rack) => Write::Rack(rack.clone()),
             Self::GiveTicket { slot, .. } => Write::Ticket(slot.clone()),
+            Self::GiveTickets(tickets) => Write::Ticket(tickets.first()?.0.clone()),
             Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } | Self::AbandonPod { slot, .. } => {
                 Write::Pod(slot.clone())
             }
@@ -255,17 +258,8 @@ impl Action {
 
     fn milestones(&self) -> Vec<(Milestone, Slot)> {
         let (milestone, slot) = match self {
-            Self::GiveTicket { slot, ticket } => match ticket.grant {
-                Grant::Found { .. } => (Milestone::Found, slot),
-                Grant::Join { .. } => (Milestone::Join, slot),
-                Grant::Replace { .. } => (Milestone::Replace, slot),
-                Grant::Separate { .. } => (Milestone::Separate, slot),
-                Grant::Stay { .. }
-                | Grant::Leave { .. }
-                | Grant::Resume { .. }
-                | Grant::Return
-                | Grant::Hold { .. } => return Vec::new(),
-            },
+            Self::GiveTicket { slot, ticket } => return Vec::from_iter(milestone_of(slot, ticket)),
+            Self::GiveTickets(all) => return all.iter().filter_map(|(slot, ticket)| milestone_of(slot, ticket)).collect(),
             Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } => (Milestone::Restart, slot),
             Self::RestartPods(pods) => {
                 return pods.iter().map(|(slot, _)| (Milestone::Restart, slot.clone())).collect();
@@ -286,4 +280,15 @@ impl Action {
         };
         vec![(milestone, slot.clone())]
     }
+}
+
+fn milestone_of(slot: &Slot, ticket: &Ticket) -> Option<(Milestone, Slot)> {
+    let milestone = match ticket.grant {
+        Grant::Prepare { .. } | Grant::Found { .. } => Milestone::Found,
+        Grant::Join { .. } => Milestone::Join,
+        Grant::Replace { .. } => Milestone::Replace,
+        Grant::Separate { .. } => Milestone::Separate,
+        Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } => return None,
+    };
+    Some((milestone, slot.clone()))
 }

@@ -2,7 +2,9 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use ringwright_vocabulary::{Encryption, HostId, Name, Pins, Series, Slot, StorageMode, Timestamp, Uid};
+use ringwright_vocabulary::{Encryption, HostId, Name, Pins, Series, Slot, StorageMode, Timestamp, Uid, RackSizes, Replication, SYSTEM_REPLICAS};
+
+use crate::backup::StoreSettings;
 use serde::{Deserialize, Serialize};
 
 /// The version of the marker, ticket, roster and state that this build writes.
@@ -103,6 +105,8 @@ impl Marker {
 pub enum Role {
     /// It was allowed to found or join; it may or may not have finished.
     Joining,
+    /// It is being made ready to found a ring with others, or is ready as this host. It has never been in a ring.
+    Founding(Option<HostId>),
     /// It was allowed to take over the tokens of this dead host; it may or may not have finished.
     Replacing(HostId),
     /// It owns tokens.
@@ -115,7 +119,7 @@ impl Role {
     /// The host ID, once the node has joined.
     pub fn host(self) -> Option<HostId> {
         match self {
-            Self::Joining | Self::Replacing(_) => None,
+            Self::Joining | Self::Founding(_) | Self::Replacing(_) => None,
             Self::Member(host) | Self::Leaving(host) => Some(host),
         }
     }
@@ -172,7 +176,12 @@ impl Ticket {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "to", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Grant {
-    /// Start a new ring.
+    /// Become ready to start as this founder of the roster.
+    Prepare {
+        /// The founder.
+        host: HostId,
+    },
+    /// Start a new ring alone.
     Found {
         /// The replication factor that tokens are chosen for.
         allocation_factor: u32,
@@ -225,6 +234,28 @@ pub enum Grant {
     },
 }
 
+/// One of the nodes that found a ring together. Each knows all of them before any starts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Founder {
+    /// Where it is.
+    pub slot: Slot,
+    /// Who it is to be.
+    pub host: HostId,
+    /// Where the others first look for it.
+    pub address: IpAddr,
+    /// Its tokens of the Murmur3 partitioner.
+    pub tokens: Vec<i64>,
+}
+
+impl Founder {
+    /// How Cassandra's own keyspaces are replicated in the ring that `all` found.
+    pub fn system_replication(all: &[Self]) -> Replication {
+        let sizes: RackSizes = all.iter().map(|founder| &founder.slot).collect();
+        let factor = |name: &Name| (name.clone(), sizes.in_datacenter(name).min(SYSTEM_REPLICAS));
+        Replication::per_datacenter(sizes.datacenters().into_iter().map(factor))
+    }
+}
+
 /// What every launcher of a cluster may read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
@@ -258,6 +289,12 @@ pub struct Roster {
     /// Whether a node offers TLS to clients from its next start, although its pod was not made to demand it.
     #[serde(default, rename = "offersClientTls")]
     pub offers_client_tls: bool,
+    /// The nodes of a new ring, until all are ready to start.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub founders: Arc<[Founder]>,
+    /// The store that members ship their commit logs to.
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "logStore")]
+    pub log_store: Option<StoreSettings>,
 }
 
 impl Roster {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ringwright_vocabulary::{Name, Uid};
 
-use crate::{Grant, Home, Marker, Role, Roster, Ticket, Volume};
+use crate::{Grant, Home, Marker, Role, Roster, Ticket, Volume, Founder};
 
 /// The reason to wait that the other members can lift. See [`Addresses`](crate::Addresses).
 pub const NEW_ADDRESS: &str = "the pod has a new address, and neither the operator nor all other members have agreed";
@@ -79,12 +79,28 @@ pub fn next_marker(volume: &Volume, run: Run<'_>, ticket: Option<&Ticket>) -> Op
             return Some(new(marker.role));
         }
         (&Grant::Stay { host }, Role::Joining | Role::Replacing(_)) => Role::Member(host),
+        (&Grant::Stay { host }, Role::Founding(own)) if own == Some(host) => Role::Member(host),
         (&Grant::Stay { host }, Role::Leaving(own)) if own == host => Role::Member(host),
         (&Grant::Leave { host }, Role::Joining | Role::Replacing(_)) => Role::Leaving(host),
         (&Grant::Leave { host }, Role::Member(own)) if own == host => Role::Leaving(host),
         (_, unchanged) => unchanged,
     };
     Some(Marker::new(marker.cluster.clone(), role, run.home)).filter(|next| next != marker)
+}
+
+/// The founder that the volume has to be made ready as, with the markers to write before and after that.
+pub fn due_founder<'r>(
+    volume: &Volume,
+    run: Run<'_>,
+    roster: &'r Roster,
+    ticket: Option<&Ticket>,
+) -> Option<(&'r Founder, [Marker; 2])> {
+    let ticket = ticket.filter(|ticket| ticket.run == *run.id)?;
+    let founder = roster.founders.iter().find(|founder| ticket.grant == Grant::Prepare { host: founder.host })?;
+    let is_due = *volume == Volume::Empty
+        || matches!(volume.role_in(&ticket.cluster.id), Some(Role::Founding(host)) if host != Some(founder.host));
+    let marker = |host| Marker::new(ticket.cluster.clone(), Role::Founding(host), run.home);
+    is_due.then(|| (founder, [None, Some(founder.host)].map(marker)))
 }
 
 /// The marker that the launcher must write once it has done what a ticket to separate asks for.
@@ -145,6 +161,9 @@ pub fn start_rule(
         return Err("the pod has another member's last address");
     }
     match (marker.role, grant) {
+        (Role::Founding(_), _) => Err("the other founders of the ring are not all ready"),
+        // That roster has no seeds yet.
+        (Role::Member(_), _) if !roster.founders.is_empty() => Err("the roster does not have the members yet"),
         (Role::Member(_), Some(Grant::Return)) => Ok(Start::Member),
         (Role::Member(_), _) if run.owns_address => Ok(Start::Member),
         (Role::Member(_), _) => Err(NEW_ADDRESS),

@@ -380,7 +380,8 @@ impl World {
     /// Whether the ledger says that whatever has run in `slot` was this cluster's.
     fn has_claimed(&self, slot: &Slot) -> bool {
         self.kube.ledger.as_ref().map(|ledger| &ledger.value).is_some_and(|ledger| {
-            ledger.join().is_some_and(|join| join.phase == JoinPhase::Ticketed && join.slot == *slot)
+            ledger.founders().is_some_and(|all| all.iter().any(|founder| founder.slot == *slot))
+                || ledger.join().is_some_and(|join| join.phase == JoinPhase::Ticketed && join.slot == *slot)
                 || ledger.replacement().is_some_and(|replacement| replacement.slot == *slot)
         })
     }

@@ -2,12 +2,8 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use ringwright_planner::{
-    Next,
-    operation::{Operation, OperationKind},
-    step::{Action, Call},
-};
-use ringwright_pod::Grant;
+use ringwright_planner::{Next, operation::{Operation, OperationKind}, step::{Action, Call}};
+use ringwright_pod::{Grant, Ticket};
 
 use crate::{Fault, World, model::Phase};
 
@@ -99,14 +95,8 @@ impl StepKind {
             Action::ApplyRack { .. } | Action::RevertRack(_) => Self::ApplyRack,
             Action::ScaleRack { .. } => Self::ScaleRack,
             Action::DeleteRack(_) => Self::DeleteRack,
-            Action::GiveTicket { ticket, .. } => match ticket.grant {
-                Grant::Found { .. } => Self::Found,
-                Grant::Join { .. } => Self::Join,
-                Grant::Replace { .. } => Self::Replace,
-                Grant::Stay { .. } => Self::Stay,
-                Grant::Leave { .. } => Self::Leave,
-                Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } | Grant::Separate { .. } => Self::Resume,
-            },
+            Action::GiveTicket { ticket, .. } => Self::of_ticket(ticket),
+            Action::GiveTickets(all) => all.first().map_or(Self::Record, |(_, ticket)| Self::of_ticket(ticket)),
             Action::RecreatePod { .. } | Action::AbandonPod { .. } => Self::RecreatePod,
             Action::RestartPods(_) => Self::RestartRack,
             Action::SetBudget { .. } => Self::Budget,
@@ -114,6 +104,17 @@ impl StepKind {
             Action::RestartPod { .. } => Self::RestartPod,
             Action::DeleteClaim(_) => Self::DeleteClaim,
             Action::Calls(calls) => calls.first().map_or(Self::Record, |first| Self::of_call(&first.call)),
+        }
+    }
+
+    fn of_ticket(ticket: &Ticket) -> Self {
+        match ticket.grant {
+            Grant::Prepare { .. } | Grant::Found { .. } => Self::Found,
+            Grant::Join { .. } => Self::Join,
+            Grant::Replace { .. } => Self::Replace,
+            Grant::Stay { .. } => Self::Stay,
+            Grant::Leave { .. } => Self::Leave,
+            Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } | Grant::Separate { .. } => Self::Resume,
         }
     }
 
@@ -158,8 +159,6 @@ impl StepKind {
             // The engine keeps nothing from the reply to a Kubernetes write, so losing one is the same as a crash.
             Fault::LostReply => is_call,
             Fault::BrokenStream => matches!(self, Self::Decommission | Self::Streaming),
-            // There is only one pod so far.
-            Fault::AddressSwap => !matches!(self, Self::Found | Self::SecureLogins),
             // There is no member yet.
             Fault::WorkerLoss => self != Self::Found,
             _ => true,

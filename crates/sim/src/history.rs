@@ -1,5 +1,7 @@
 //! Random histories: a cluster, a change, and faults along the way.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use ringwright_planner::{
     Backend, DatacenterGoal, Encryption, EncryptionChoice, Goal, Replication,
@@ -154,9 +156,14 @@ impl History {
             [&mut from, &mut to].into_iter().for_each(add_commit_logs);
         }
         let passes = passes + add_store(seed, &mut to);
+        // With this, a new ring is founded by one node, and the others join.
+        to.cool_down = Duration::from_secs((seed % 7 == 4).into());
         let (scenario, passes) = match random.u8(..5) {
             // The others' keyspaces would already name a datacenter that has yet to exist.
-            0 if !to.pins.guest => (Scenario::new(to.clone()), 24 * usize::try_from(to.size()).unwrap_or(0)),
+            0 if !to.pins.guest => {
+                let per_node = if to.cool_down.is_zero() { 4 } else { 24 };
+                (Scenario::new(to.clone()), 25 + per_node * usize::try_from(to.size()).unwrap_or(0))
+            }
             _ => (Scenario::new(to).starting_from(from).with_load(1 << 30), passes),
         };
         let replication = if random.u8(..6) == 0 && !scenario.goal.pins.guest {

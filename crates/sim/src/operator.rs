@@ -2,20 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ringwright_planner::{
-    Block, BlockReason, Ledger, Observation, RackId, SYSTEM_AUTH, Slot,
-    observation::{BudgetView, CallState, ClaimView, PodView, RackView},
-    operation::Operation,
-    precondition,
-    repair::Layout,
-    step::{Action, NodeCall},
-};
+use ringwright_planner::{Block, BlockReason, Ledger, Observation, RackId, SYSTEM_AUTH, Slot, observation::{BudgetView, CallState, ClaimView, PodView, RackView}, operation::Operation, precondition, repair::Layout, step::{Action, NodeCall}};
+use ringwright_pod::Ticket;
 
-use crate::{
-    Invariant, World,
-    kube::{Kube, Versioned, version},
-    model::{Job, Process, Site},
-};
+use crate::{Invariant, World, kube::{Kube, Versioned, version}, model::{Job, Process, Site}};
 
 /// What one operator process remembers.
 #[derive(Clone, Debug, Default)]
@@ -152,10 +142,11 @@ impl World {
                 self.kube.budget = Some(self.kube.stamp(*min_available));
             }
             Action::ExpandClaim { slot, claim, bytes } => return self.expand(slot, claim, *bytes),
-            Action::GiveTicket { slot, ticket } if same_pod(slot) => {
-                let ticket = Arc::new(ticket.clone());
-                self.kube.edit_pod(slot, |pod| pod.ticket = Some(Arc::clone(&ticket)));
-                self.nodes.hand_ticket(slot, Some(ticket));
+            Action::GiveTicket { slot, ticket } if same_pod(slot) => self.give(slot, ticket),
+            Action::GiveTickets(all) => {
+                let unchanged: Vec<_> = all.iter().filter(|(slot, _)| same_pod(slot)).collect();
+                unchanged.iter().for_each(|(slot, ticket)| self.give(slot, ticket));
+                return !unchanged.is_empty();
             }
             // A pod that has become ready since has a new version, although the model does not write readiness.
             Action::RecreatePod { slot, .. } if same_pod(slot) && !(late && self.serves(slot)) => {
@@ -188,6 +179,12 @@ impl World {
             _ => return false,
         }
         true
+    }
+
+    fn give(&mut self, slot: &Slot, ticket: &Ticket) {
+        let ticket = Arc::new(ticket.clone());
+        self.kube.edit_pod(slot, |pod| pod.ticket = Some(Arc::clone(&ticket)));
+        self.nodes.hand_ticket(slot, Some(ticket));
     }
 
     fn expand(&mut self, slot: &Slot, seen: &ClaimView, bytes: u64) -> bool {

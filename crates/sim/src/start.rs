@@ -214,6 +214,9 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
     disk.load = node.and_then(|node| node.load).unwrap_or(0);
     if let Volume::Marked(marker) = &disk.volume {
         disk.host = marker.role.host().or(node.and_then(|node| node.host)).or(member.map(|member| member.host));
+        if let (Role::Founding(host), None) = (marker.role, member) {
+            (disk.host, disk.founders) = (host, ledger.and_then(Ledger::founders).cloned());
+        }
     }
     let has_left = ledger.is_some_and(|ledger| {
         disk.host.is_some_and(|host| ledger.retired.contains(&host))

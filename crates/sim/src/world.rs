@@ -265,6 +265,7 @@ impl World {
         let roster = self.kube.roster.as_ref().map(|roster| &*roster.value);
         let refused = self.nodes.refusals.clone();
         let busy = self.nodes.advance(now, roster);
+        self.nodes.made_again.drain(..).for_each(|host| _ = self.wiped.remove(&host));
         for slot in refused.keys().chain(self.nodes.refusals.keys()) {
             let problem = self.nodes.refusals.get(slot).map(|why| why.to_string());
             if self.nodes.process(slot).is_some()

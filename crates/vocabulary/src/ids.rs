@@ -135,6 +135,11 @@ impl HostId {
     pub const fn from_u128(bits: u128) -> Self {
         Self(uuid::Uuid::from_u128(bits))
     }
+
+    /// The UUID of version 4 that these random bits make, as Cassandra's own host IDs are.
+    pub const fn from_random(bits: u128) -> Self {
+        Self(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())
+    }
 }
 
 /// The text was not a UUID.

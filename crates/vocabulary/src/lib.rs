@@ -16,6 +16,6 @@ pub use backup::{BackupId, BackupName};
 pub use encryption::Encryption;
 pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid, remember};
 pub use pins::Pins;
-pub use replication::{Keyspaces, Replication, SYSTEM_AUTH};
+pub use replication::{Keyspaces, Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS};
 pub use topology::{RackSizes, split_racks};
 pub use version::{InvalidVersion, Series, StorageMode, Version};

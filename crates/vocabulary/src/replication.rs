@@ -8,6 +8,10 @@ use crate::{Name, RackSizes};
 
 /// The keyspace that holds roles and passwords.
 pub const SYSTEM_AUTH: &str = "system_auth";
+/// Cassandra's own replicated keyspaces.
+pub const SYSTEM_KEYSPACES: [&str; 3] = [SYSTEM_AUTH, "system_distributed", "system_traces"];
+/// How many replicas each of those gets in a datacenter.
+pub const SYSTEM_REPLICAS: u32 = 3;
 
 /// Replicated keyspaces by name.
 pub type Keyspaces = BTreeMap<Name, Replication>;

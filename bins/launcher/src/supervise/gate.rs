@@ -8,16 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use ringwright_pod::{
-    Addresses, Grant, Marker, NEW_ADDRESS, Roster, Start, Ticket, Volume, mounts::DATA, separated_marker, start_rule,
-    upgraded_marker,
-};
+use ringwright_pod::{Addresses, Grant, Marker, NEW_ADDRESS, Roster, Start, Ticket, Volume, mounts::DATA, separated_marker, start_rule, upgraded_marker, due_founder};
 use ringwright_vocabulary::{HostId, Series};
 
 use super::{Launcher, POLL, inspect};
 use crate::{addresses, pod, seeds, volume};
 
 const NOTICE_PAUSE: Duration = Duration::from_secs(2);
+const NO_LOGIN: &str = "the superuser's login has not arrived";
 
 /// The outcome, or why to wait.
 type Verdict<T> = Result<T, &'static str>;
@@ -69,6 +67,9 @@ impl Launcher<'_> {
         }
         self.obey(ticket.as_ref())?;
         self.separate(ticket.as_ref())?;
+        if let Err(reason) = self.become_founder(&roster, ticket.as_ref())? {
+            return Ok(Err(reason));
+        }
         let start = match self.apply_rule(&roster, ticket.as_ref(), asked)? {
             Ok(start) => start,
             Err(reason) => return Ok(Err(reason)),
@@ -100,6 +101,21 @@ impl Launcher<'_> {
         Ok(if asked.agreed { Ok(Start::Member) } else { verdict })
     }
 
+    fn become_founder(&mut self, roster: &Roster, ticket: Option<&Ticket>) -> Result<Verdict<()>> {
+        let Some((own, [before, after])) = due_founder(&self.state.volume, self.this_run(false), roster, ticket) else {
+            return Ok(Ok(()));
+        };
+        let first = pod::first_role().filter(|_| after.cluster.pins.authentication);
+        if after.cluster.pins.authentication && first.is_none() {
+            return Ok(Err(NO_LOGIN));
+        }
+        self.mark(before)?;
+        self.say("Cassandra runs on loopback only, to be given its ring");
+        self.runtime.block_on(self.alone().prepare(&after.cluster, own, &roster.founders, first.as_ref()))?;
+        self.record.edit(|addresses| addresses.serve_at(own.address)).context("cannot record the address")?;
+        self.mark(after).map(Ok)
+    }
+
     fn separate(&mut self, ticket: Option<&Ticket>) -> Result<()> {
         let copy = separated_marker(&self.state.volume, self.this_run(false), ticket);
         let (Some(copy), Some(Grant::Separate { datacenters })) = (copy, ticket.map(|ticket| &ticket.grant)) else {
@@ -120,7 +136,7 @@ impl Launcher<'_> {
         self.record.edit(|addresses| addresses.start_at(self.pod.address)).context("cannot record the address")?;
         let cluster = self.marker()?.cluster;
         if matches!(start, Start::Found { .. }) && cluster.pins.authentication {
-            let Some(first) = pod::first_role() else { return Ok(Err("the superuser's login has not arrived")) };
+            let Some(first) = pod::first_role() else { return Ok(Err(NO_LOGIN)) };
             self.say("Cassandra runs on loopback only, to make the superuser");
             self.runtime.block_on(self.alone().found(&cluster, start, &first))?;
         }

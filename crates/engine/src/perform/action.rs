@@ -9,26 +9,19 @@ use kube::{
     api::{DeleteParams, EvictParams},
 };
 use ringwright_api::{Backend, names, pod::DEFAULT_USER};
-use ringwright_planner::{
-    BlockReason, Observation, RackId, Uid,
-    step::{Action, Call, NodeCall},
-};
-use ringwright_pod::Roster;
+use ringwright_planner::{BlockReason, Observation, RackId, Uid, step::{Action, Call, NodeCall}, Slot};
+use ringwright_pod::{Roster, Ticket};
 use serde_json::json;
 
-use crate::{
-    Error,
-    error::During,
-    objects::{ByName, Object, preconditions},
-    observe::objects::template_series,
-    pace::Pace,
-    pass::Pass,
-    perform::call::Caller,
-    render,
-    secrets::History,
-};
+use crate::{Error, error::During, objects::{ByName, Object, preconditions}, observe::objects::template_series, pace::Pace, pass::Pass, perform::call::Caller, render, secrets::History};
 
-const CONCURRENT_DELETIONS: usize = 16;
+const CONCURRENT_WRITES: usize = 16;
+
+/// Each is made whatever becomes of the others.
+async fn together(writes: Vec<impl Future<Output = Result<(), Error>>>) -> Result<(), Error> {
+    let outcomes: Vec<_> = futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
+    outcomes.into_iter().collect()
+}
 
 fn find<'a, K: Object>(of_kind: &'a ByName<K>, name: &str, uid: Option<&Uid>) -> Result<&'a K, Error> {
     let is_meant = |object: &&Arc<K>| uid.is_none_or(|uid| object.uid() == Some(uid.to_string()));
@@ -63,18 +56,13 @@ impl Pass<'_> {
             }
             Action::RestartPods(pods) => {
                 let pods = pods.iter().map(|(slot, uid)| pod(slot, Some(uid))).collect::<Result<Vec<_>, _>>()?;
-                let deletions: Vec<_> = pods.into_iter().map(|pod| kube.delete(pod)).collect();
-                let outcomes: Vec<_> =
-                    futures::stream::iter(deletions).buffer_unordered(CONCURRENT_DELETIONS).collect().await;
-                outcomes.into_iter().collect::<Result<(), _>>()?;
+                together(pods.into_iter().map(|pod| kube.delete(pod)).collect()).await?;
             }
             Action::AbandonPod { slot, pod: uid } => {
                 kube.delete_with(pod(slot, Some(uid))?, DeleteParams::background().grace_period(0)).await?;
             }
-            Action::GiveTicket { slot, ticket } => {
-                let annotation = json!({"metadata": {"annotations": {names::TICKET: json!(ticket).to_string()}}});
-                kube.patch(pod(slot, None)?, annotation).await?;
-            }
+            Action::GiveTicket { slot, ticket } => self.give(slot, ticket).await?,
+            Action::GiveTickets(all) => together(all.iter().map(|(slot, ticket)| self.give(slot, ticket)).collect()).await?,
             Action::RecreatePod { slot, pod: uid } => kube.delete(pod(slot, Some(uid))?).await?,
             Action::RestartPod { slot, pod: uid } => self.evict(pod(slot, Some(uid))?).await?,
             Action::DeleteClaim(proof) => {
@@ -86,6 +74,11 @@ impl Pass<'_> {
             }
         }
         Ok(Pace::Wrote)
+    }
+
+    async fn give(&self, slot: &Slot, ticket: &Ticket) -> Result<(), Error> {
+        let annotation = json!({"metadata": {"annotations": {names::TICKET: json!(ticket).to_string()}}});
+        self.kube.patch(find(&self.objects.pods, &self.kube.names.pod(slot), None)?, annotation).await
     }
 
     async fn publish_roster(&self, roster: &Roster) -> Result<(), Error> {

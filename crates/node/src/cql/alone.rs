@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use ringwright_planner::Name;
-use ringwright_pod::FirstRole;
+use ringwright_planner::{Name, SYSTEM_KEYSPACES};
+use ringwright_pod::{FirstRole, Founder, CQL_PORT, INTERNODE_PORT};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -13,6 +13,9 @@ use super::{
     wire::Connection,
 };
 use crate::{Credentials, NodeError, Target, Tcp};
+
+/// In 2021. Cassandra dates its own keyspaces to the start of 2020 at the latest, and any ALTER comes after this.
+const FOUNDED_AT: u64 = 1_610_000_000_000_000;
 
 /// A connection to a node that asks for a certificate, and for no login.
 pub struct Alone(Connection, IpAddr);
@@ -25,6 +28,12 @@ struct PeerRow {
     data_center: Option<Name>,
     #[serde(flatten)]
     rest: Map<String, Value>,
+}
+
+impl PeerRow {
+    fn deletion(&self) -> String {
+        format!("DELETE FROM system.peers_v2 WHERE peer = '{}' AND peer_port = {}", self.peer, self.peer_port)
+    }
 }
 
 #[derive(Deserialize)]
@@ -55,6 +64,13 @@ impl Alone {
         self.execute([superuser, default].map(|row| insert("system_auth.roles", &row))).await
     }
 
+    /// Makes the node `own`, in the ring of `founders`. That takes effect at its next start.
+    pub async fn join_founders(&mut self, own: &Founder, founders: &[Founder]) -> Result<(), NodeError> {
+        let earlier: Vec<PeerRow> = select(&mut self.0, self.1, "SELECT JSON * FROM system.peers_v2").await?;
+        self.execute(earlier.iter().map(PeerRow::deletion)).await?;
+        self.execute(ring_of(own, founders)).await
+    }
+
     /// Takes every address of the original's ring out of the node, and gives it another cluster name.
     pub async fn separate(&mut self, cluster_name: &str, datacenters: &[Name]) -> Result<(), NodeError> {
         let rows = select(&mut self.0, self.1, "SELECT JSON * FROM system.peers_v2").await?;
@@ -71,6 +87,29 @@ fn insert(table: &str, row: &Value) -> String {
     format!("INSERT INTO {table} JSON {}", literal(&row.to_string()))
 }
 
+/// What a node would have stored, had it been in the ring of `founders` all along.
+fn ring_of(own: &Founder, founders: &[Founder]) -> Vec<String> {
+    let tokens = |founder: &Founder| founder.tokens.iter().map(i64::to_string).collect::<Vec<_>>();
+    let peers = founders.iter().filter(|peer| peer.host != own.host).map(|peer| {
+        let row = json!({
+            "peer": peer.address, "peer_port": INTERNODE_PORT, "native_address": peer.address, "native_port": CQL_PORT,
+            "host_id": peer.host, "data_center": peer.slot.rack.datacenter, "rack": peer.slot.rack.name, "tokens": tokens(peer),
+        });
+        insert("system.peers_v2", &row)
+    });
+    let local = insert("system.local", &json!({"key": "local", "host_id": own.host, "tokens": tokens(own)})) + " DEFAULT UNSET";
+    let factors = founders.iter().map(|founder| &founder.slot.rack.datacenter);
+    let replication = Founder::system_replication(founders);
+    let mut options: Map<_, _> = factors.map(|name| (name.to_string(), json!(replication.factor(name).to_string()))).collect();
+    options.insert("class".to_owned(), json!("org.apache.cassandra.locator.NetworkTopologyStrategy"));
+    // An ALTER would refuse datacenters that the node has not met, and give each founder a schema of its own.
+    let keyspaces = SYSTEM_KEYSPACES.map(|name| {
+        let row = json!({"keyspace_name": name, "durable_writes": true, "replication": options});
+        format!("{} USING TIMESTAMP {FOUNDED_AT}", insert("system_schema.keyspaces", &row))
+    });
+    peers.chain([local]).chain(keyspaces).collect()
+}
+
 /// A peer keeps its tokens, at an address where nothing answers, until it announces its new one. Without its row, the
 /// first node to start would take the whole ring for its own.
 fn moved_to_loopback(rows: Vec<PeerRow>, datacenters: &[Name]) -> Vec<String> {
@@ -79,8 +118,7 @@ fn moved_to_loopback(rows: Vec<PeerRow>, datacenters: &[Name]) -> Vec<String> {
     let mut unused = all.filter(|address| moved.iter().all(|row| row.peer != *address));
     let mut statements = Vec::new();
     for mut row in due {
-        let deletion =
-            format!("DELETE FROM system.peers_v2 WHERE peer = '{}' AND peer_port = {}", row.peer, row.peer_port);
+        let deletion = row.deletion();
         let is_copied = row.data_center.as_ref().is_some_and(|name| datacenters.contains(name));
         if is_copied
             && moved.iter().all(|other| other.host_id != row.host_id)

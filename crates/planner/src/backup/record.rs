@@ -1,6 +1,6 @@
 //! The ledger's record of backups and restores.
 
-use ringwright_pod::backup::{Progress, Side};
+use ringwright_pod::backup::{Progress, Side, StoreSettings};
 use serde::{Deserialize, Serialize};
 
 use super::{BackupPolicy, Found, RestoreRequest};
@@ -23,6 +23,8 @@ pub struct Backups {
     pub is_owed_restore: bool,
     /// The restore that has begun.
     pub restore: Option<Restore>,
+    /// Where the nodes ship their commit logs. The roster tells them, so they go on while the operator is down.
+    pub log_store: Option<StoreSettings>,
 }
 
 /// A backup that is being made.

@@ -2,16 +2,10 @@
 
 use std::{cell::OnceCell, collections::BTreeSet};
 
-use ringwright_pod::Identity;
+use ringwright_pod::{Identity, Role};
 
 use super::{Facts, Known};
-use crate::{
-    Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, RackSizes, Series, Slot,
-    capacity::{Forecast, size},
-    ledger::Member,
-    replication,
-    topology::{cursor, with_goal},
-};
+use crate::{Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, RackSizes, Series, Slot, capacity::{Forecast, size}, ledger::Member, replication, topology::{cursor, with_goal}};
 
 const DATA_LOST: &str =
     "the data of every member is gone; restore the volumes, or start a new, empty cluster by deleting the ledger";
@@ -143,7 +137,10 @@ impl<'a> Facts<'a> {
     fn lost_volumes(&self) -> Vec<Block> {
         let is_lost = |known: &&Known| {
             let pod = known.pod.filter(|pod| pod.launcher.is_some() && !self.awaits_separation(pod));
-            pod.is_some_and(|pod| self.role(pod).is_none_or(|role| role.host().is_some_and(|host| host != known.host)))
+            pod.is_some_and(|pod| match self.role(pod) {
+                Some(Role::Founding(host)) => host != Some(known.host),
+                role => role.is_none_or(|role| role.host().is_some_and(|host| host != known.host)),
+            })
         };
         let lost: Vec<_> =
             self.members.iter().filter(is_lost).filter(|known| !self.ledger.has_left(known.slot)).collect();

@@ -28,11 +28,22 @@ impl<'a> Facts<'a> {
         pod.launcher.as_ref()?.volume.role_in(&self.cluster.id)
     }
 
-    /// The action that gives `grant` to the slot's launcher, unless it has that ticket already or cannot be reached.
-    pub fn ticket(&self, slot: &Slot, grant: Grant) -> Option<Action> {
+    /// The ticket with `grant` for the slot's launcher, unless it has that already or cannot be reached.
+    fn new_ticket(&self, slot: &Slot, grant: Grant) -> Option<(Slot, Ticket)> {
         let (pod, launcher) = self.launcher(slot)?;
         let ticket = Ticket::new(launcher.run.clone(), self.cluster.clone(), grant);
-        (pod.ticket.as_deref() != Some(&ticket)).then(|| Action::GiveTicket { slot: slot.clone(), ticket })
+        (pod.ticket.as_deref() != Some(&ticket)).then(|| (slot.clone(), ticket))
+    }
+
+    /// The action that gives that ticket.
+    pub fn ticket(&self, slot: &Slot, grant: Grant) -> Option<Action> {
+        self.new_ticket(slot, grant).map(|(slot, ticket)| Action::GiveTicket { slot, ticket })
+    }
+
+    /// The same for several launchers together.
+    pub fn tickets<'s>(&self, grants: impl Iterator<Item = (&'s Slot, Grant)>) -> Option<Action> {
+        let tickets: Vec<_> = grants.filter_map(|(slot, grant)| self.new_ticket(slot, grant)).collect();
+        (!tickets.is_empty()).then_some(Action::GiveTickets(tickets))
     }
 
     /// What the present run of the slot's launcher has been allowed.
@@ -47,7 +58,7 @@ impl<'a> Facts<'a> {
 
     /// The slots that are to get a node.
     pub fn new_nodes(&self) -> impl Iterator<Item = &'a Slot> + use<'a> {
-        self.ledger.joiner().into_iter().chain(self.ledger.replacement_slot())
+        self.ledger.founding_slots().iter().chain(self.ledger.joiner()).chain(self.ledger.replacement_slot())
     }
 
     pub fn is_new_node(&self, slot: &Slot) -> bool {
@@ -165,7 +176,7 @@ impl<'a> Facts<'a> {
         let needs_leave = match self.role(pod)? {
             Role::Member(host) => host == known.host && (launcher.new_address || launcher.displaced().is_some()),
             Role::Leaving(host) => host == known.host,
-            Role::Joining | Role::Replacing(_) => false,
+            Role::Joining | Role::Founding(_) | Role::Replacing(_) => false,
         };
         pod.address.filter(|_| needs_leave && self.address_clash(known.slot, pod).is_none())
     }

@@ -5,12 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use ringwright_pod::Grant;
 
 use super::{Cause, Facts, Known};
-use crate::{
-    HostId, Name, Uid,
-    ledger::{Attempt, Change, DecommissionPhase, JoinPhase, Work, WorkKind},
-    observation::{CallState, Mode, PodView, RING_DELAY},
-    task::{Chore, Task, TaskRun},
-};
+use crate::{HostId, Name, Uid, ledger::{Attempt, Change, DecommissionPhase, JoinPhase, Work, WorkKind}, observation::{CallState, Mode, PodView, RING_DELAY}, task::{Chore, Task, TaskRun}, Ledger};
 
 /// After this many tries a person is told. The tries go on.
 pub(crate) const PATIENCE: u32 = 5;
@@ -124,7 +119,8 @@ impl<'a> Facts<'a> {
             Change::Join(join) => join.phase == JoinPhase::Ticketed,
             Change::Decommission(one) => matches!(one.phase, DecommissionPhase::Sent | DecommissionPhase::Left),
         });
-        !is_moving && self.ledger.dead_member.is_none() && self.ledger.restarts.is_empty() && !self.ledger.stopped
+        let Ledger { founding, dead_member, restarts, stopped, .. } = self.ledger;
+        !is_moving && founding.is_none() && dead_member.is_none() && restarts.is_empty() && !stopped
     }
 
     /// Whether a restart or a task may be just what the cluster is waiting for. Some drivers grow a volume only as it is mounted.

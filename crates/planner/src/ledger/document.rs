@@ -6,14 +6,14 @@ use std::{
     sync::Arc,
 };
 
-use ringwright_pod::{Identity, Roster};
+use ringwright_pod::{Founder, Identity, Roster};
 use ringwright_vocabulary::remember;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
 use super::{
     phases::{
-        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Join, JoinPhase, Replacement,
+        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join, JoinPhase, Replacement,
         Restart, Upgrade,
     },
     queue::{Attempt, Queue, Work, WorkKind},
@@ -46,6 +46,9 @@ pub struct Ledger {
     /// The nodes that own tokens.
     #[serde(with = "pairs")]
     pub members: BTreeMap<Slot, Member>,
+    /// The founding of the ring, until its nodes serve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub founding: Option<Founding>,
     /// The join or decommission in flight.
     pub change: Option<Change>,
     /// The member that is being removed or replaced. It may be holding up `change`.
@@ -214,6 +217,7 @@ impl Ledger {
             previous_source: None,
             cluster,
             members: BTreeMap::new(),
+            founding: None,
             change: None,
             dead_member: None,
             barred_addresses: Vec::new(),
@@ -252,12 +256,13 @@ impl Ledger {
     pub fn may_hold_data(&self) -> bool {
         !self.members.is_empty()
             || self.dead_member.is_some()
+            || self.founders().is_some()
             || self.join().is_some_and(|join| join.phase == JoinPhase::Ticketed)
     }
 
     /// Whether a member is joining, leaving, being given up or being restarted.
     pub fn is_changing(&self) -> bool {
-        self.change.is_some() || self.dead_member.is_some() || !self.restarts.is_empty()
+        self.founding.is_some() || self.change.is_some() || self.dead_member.is_some() || !self.restarts.is_empty()
     }
 
     /// Whether routine repair has work: a range is due, or a member has missed writes.
@@ -290,6 +295,8 @@ impl Ledger {
             extra_seeds: self.extra_seeds.clone(),
             encryption: self.encryption,
             offers_client_tls: self.offers_client_tls,
+            founders: self.founders().cloned().unwrap_or_default(),
+            log_store: self.backups.log_store.clone(),
             storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
         };
         match &self.dead_member {
@@ -301,6 +308,18 @@ impl Ledger {
             None => {}
         }
         roster
+    }
+
+    /// The founders, while they are being made ready.
+    pub fn founders(&self) -> Option<&Arc<[Founder]>> {
+        let Some(Founding { phase: FoundingPhase::Planned(founders), .. }) = &self.founding else { return None };
+        Some(founders)
+    }
+
+    /// The slots of founders that are no members yet.
+    pub(crate) fn founding_slots(&self) -> &[Slot] {
+        let is_open = |one: &&Founding| matches!(one.phase, FoundingPhase::Recorded | FoundingPhase::Planned(_));
+        self.founding.as_ref().filter(is_open).map_or(&[], |founding| &founding.slots)
     }
 
     /// The join in flight.

@@ -1,10 +1,37 @@
 //! How far each workflow that has begun has come.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
+use ringwright_pod::Founder;
 use serde::{Deserialize, Serialize};
 
 use crate::{HostId, Name, Series, Slot, Timestamp, Uid};
+
+/// The nodes of a new ring, which start together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Founding {
+    /// Where, in order.
+    pub slots: Vec<Slot>,
+    /// Claims that were there before. They are not ours to delete if it is abandoned.
+    pub spare: Vec<Uid>,
+    /// How far it has come.
+    pub phase: FoundingPhase,
+}
+
+/// How far a founding has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FoundingPhase {
+    /// The nodes get pods.
+    Recorded,
+    /// Each is made ready, on loopback, as one of these. None has started, so this can still be taken back.
+    Planned(Arc<[Founder]>),
+    /// They are members, and have yet to serve.
+    Starting,
+    /// It was taken back, and its pods and claims are being removed.
+    Abandoned,
+}
 
 /// A change of membership. There is at most one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

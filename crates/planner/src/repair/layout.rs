@@ -151,7 +151,7 @@ struct Pool {
     repeats: usize,
 }
 
-fn place(replication: &Replication, owners: &[Owner], ring: &[(Token, u32)], ends: &[Token]) -> Placement {
+pub(crate) fn place(replication: &Replication, owners: &[Owner], ring: &[(Token, u32)], ends: &[Token]) -> Placement {
     let rack = |host: u32| &owners[host as usize].rack;
     let pool = |datacenter: Option<&Name>, factor: usize| {
         let is_in = |rack: &RackId| datacenter.is_none_or(|name| rack.datacenter == *name);

@@ -19,3 +19,4 @@ pub use self::{
     record::{Repairs, Segment},
     tokens::{Partitioner, Token, TokenRange},
 };
+pub(crate) use self::layout::place;

@@ -45,6 +45,7 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
             _ if ledger.leaver() == Some(slot) => MemberState::Leaving,
             true => MemberState::Normal,
             false if ledger.stopped => MemberState::Stopped,
+            false if ledger.founding.is_some() => MemberState::Joining,
             false if ledger.is_restarting(slot) && pod.is_none_or(|pod| pod.problem.is_none()) => {
                 MemberState::Restarting
             }
@@ -65,8 +66,8 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
         JoinPhase::Ticketed => Some((&join.slot, MemberState::Joining)),
         JoinPhase::Abandoned => None,
     });
-    for (slot, state) in joiner.into_iter().chain(ledger.replacement_slot().map(|slot| (slot, MemberState::Replacing)))
-    {
+    let founders = ledger.founding_slots().iter().map(|slot| (slot, MemberState::Pending));
+    for (slot, state) in founders.chain(joiner).chain(ledger.replacement_slot().map(|slot| (slot, MemberState::Replacing))) {
         let pod = seen.pods.get(slot);
         members.push(MemberReport {
             slot: slot.clone(),

@@ -123,7 +123,7 @@ fn keep_running(facts: &Facts, &Known { slot, host, .. }: &Known, may_resume: bo
         Some(Role::Leaving(_)) if pod.is_gated() && may_resume => {
             give(Grant::Resume { host }, format!("{slot} stopped before it had left, so it starts again"))
         }
-        Some(Role::Leaving(_)) | None => Continue(()),
+        Some(Role::Founding(_) | Role::Leaving(_)) | None => Continue(()),
     }
 }
 

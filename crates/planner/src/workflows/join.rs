@@ -168,7 +168,8 @@ fn pause(facts: &Facts, kind: WorkKind, length: Duration, reason: String) -> Flo
 }
 
 fn give_ticket(facts: &Facts, slot: &Slot) -> Flow {
-    let (seeds, allocation_factor) = (facts.seeds(), allocation_factor(&facts.sizes, &facts.target, &slot.rack));
+    let allocation_factor = allocation_factor(&facts.sizes, &facts.target, &slot.rack, facts.seen.keyspaces.as_deref());
+    let seeds = facts.seeds();
     let (grant, reason) = if facts.members.is_empty() && facts.cluster.pins.guest {
         (Grant::Join { seeds, allocation_factor }, format!("{slot} joins the ring of the extra seeds"))
     } else if facts.members.is_empty() {

@@ -3,14 +3,7 @@
 use std::{collections::BTreeMap, ops::ControlFlow::Continue};
 
 use super::shared::{alter, alteration};
-use crate::{
-    BlockReason, Keyspaces, Name, Replication, SYSTEM_AUTH,
-    facts::Facts,
-    ledger::{Work, WorkKind},
-    operation::OperationKind,
-    proposal::{Flow, Propose, record, refuse, several},
-    replication::{SYSTEM_REPLICAS, is_system, user_keyspaces},
-};
+use crate::{BlockReason, Keyspaces, Name, Replication, SYSTEM_AUTH, facts::Facts, ledger::{Work, WorkKind}, operation::OperationKind, proposal::{Flow, Propose, record, refuse, several}, replication::{is_system, user_keyspaces}, SYSTEM_REPLICAS};
 
 fn alterable<'a>(facts: &Facts<'a>) -> Option<&'a Keyspaces> {
     facts.seen.keyspaces.as_deref().filter(|_| !facts.held && !facts.is_mixed())

@@ -2,16 +2,8 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::shared::owed_needs;
-use crate::{
-    BlockReason, HostId, Name,
-    facts::{Facts, Known},
-    ledger::{Work, WorkKind},
-    operation::{Operation, Scope},
-    proposal::{Flow, Need, Propose, call, halt, keyspaces, record},
-    replication::LOCAL_KEYSPACES,
-    step::Call,
-};
+use super::shared::{call_owing, owed_needs};
+use crate::{BlockReason, HostId, Name, facts::{Facts, Known}, ledger::{Work, WorkKind}, operation::{Operation, Scope}, proposal::{Flow, Need, Propose, call, halt, keyspaces, record}, replication::{LOCAL_KEYSPACES, user_keyspaces}, step::Call};
 
 /// Has `known` run `operation` on each replicated keyspace, and on those of `more`.
 fn run(
@@ -34,7 +26,17 @@ fn send_cleanup(facts: &Facts, known: &Known) -> Flow {
 pub fn clean_up(facts: &Facts) -> Flow {
     let work = WorkKind::Cleanup.into();
     let Some(known) = facts.first_owing(&work) else { return Continue(()) };
-    send_cleanup(facts, known).on_the_same_look().needing(owed_needs(&work, known))
+    // With no keyspace of a user's there is next to nothing to rewrite.
+    let empty = facts.seen.keyspaces.as_deref().filter(|all| user_keyspaces(all).next().is_none());
+    let step = empty.map_or_else(
+        || send_cleanup(facts, known),
+        |keyspaces| {
+            let each = keyspaces.keys().map(|name| Operation::Cleanup(Scope::new(name.clone())));
+            let reason = "the members drop the ranges that they do not own".to_owned();
+            call_owing(facts, WorkKind::Cleanup, reason, &Call::RunEach(each.collect()), |known| known.is_up())
+        },
+    );
+    step.on_the_same_look().needing(owed_needs(&work, known))
 }
 
 /// Ranges are about to flow back from `dead`, and an old copy would bring deleted rows with it.

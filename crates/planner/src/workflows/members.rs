@@ -62,7 +62,7 @@ pub fn notice(facts: &Facts) -> Flow {
         // The ledger took the cluster for new, and has to look at the volumes first.
         if pod.marker().is_some_and(|marker| marker.cluster.id != facts.cluster.id) && !facts.ledger.may_hold_data() {
             return record(facts, format!("{slot} holds the data of an earlier cluster"), |ledger| {
-                ledger.cluster = None;
+                (ledger.cluster, ledger.founding) = (None, None);
                 ledger.end_change();
             });
         }
@@ -71,7 +71,11 @@ pub fn notice(facts: &Facts) -> Flow {
                 && facts.member(*host).is_none()
                 && (facts.members.is_empty() || facts.is_counted(*host))
         };
-        if let Some(host) = facts.role(pod).and_then(Role::host).filter(is_missed) {
+        let host = facts.role(pod).and_then(|role| match role {
+            Role::Founding(host) => host.filter(|_| !facts.members.is_empty()),
+            Role::Joining | Role::Replacing(_) | Role::Member(_) | Role::Leaving(_) => role.host(),
+        });
+        if let Some(host) = host.filter(is_missed) {
             return record(facts, format!("{slot} holds host {host}, which is a member"), |ledger| {
                 ledger.welcome(slot, facts.refreshed(facts.claims(slot), pod, &Member::new(host)));
                 ledger.pending.owe(WorkKind::Cleanup, facts.hosts().iter().copied());
@@ -86,11 +90,16 @@ pub fn notice(facts: &Facts) -> Flow {
 
 /// Marks a member's volume as a member's, so that it restarts without us.
 pub fn mark_volumes(facts: &Facts) -> Flow {
+    let is_founder = |known: &&Known| known.pod.and_then(|pod| facts.role(pod)) == Some(Role::Founding(Some(known.host)));
+    let founders = facts.members.iter().filter(is_founder).map(|known| (known.slot, Grant::Stay { host: known.host }));
+    if let Some(tickets) = facts.tickets(founders) {
+        return act(facts, "the founders start together", tickets);
+    }
     let unmarked =
         facts.others(facts.ledger.leaver()).filter(|known| match known.pod.and_then(|pod| facts.role(pod)) {
             Some(Role::Joining | Role::Replacing(_)) => true,
             Some(Role::Leaving(host)) => host == known.host,
-            Some(Role::Member(_)) | None => false,
+            Some(Role::Founding(_) | Role::Member(_)) | None => false,
         });
     several(unmarked.filter_map(|&Known { slot, host, .. }| {
         let ticket = facts.ticket(slot, Grant::Stay { host })?;

@@ -10,6 +10,7 @@ pub mod dead_joiners;
 pub mod decommission;
 pub mod encryption;
 pub mod fixed_values;
+pub mod found;
 pub mod join;
 pub mod keyspaces;
 pub mod logins;

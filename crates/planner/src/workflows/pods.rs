@@ -1,6 +1,6 @@
 //! Keeps a pod under every member, and none where there should be none.
 
-use std::{collections::BTreeMap, ops::ControlFlow::Continue};
+use std::{collections::{BTreeMap, BTreeSet}, ops::ControlFlow::Continue};
 
 use ringwright_pod::Volume;
 
@@ -16,8 +16,9 @@ use crate::{
 
 /// Raises replica counts. It never lowers one.
 pub fn restore(facts: &Facts) -> Flow {
-    let racks = facts.sizes.racks().map(|(rack, _)| rack).chain(facts.ledger.joiner().map(|slot| &slot.rack));
-    let mut needed: BTreeMap<_, _> = racks.map(|rack| (rack, facts.pods_needed(rack))).collect();
+    let racks = facts.sizes.racks().map(|(rack, _)| rack).chain(facts.new_nodes().map(|slot| &slot.rack));
+    let racks: BTreeSet<_> = racks.collect();
+    let mut needed: BTreeMap<_, _> = racks.into_iter().map(|rack| (rack, facts.pods_needed(rack))).collect();
     if facts.seen.claims.len() > facts.members.len() && looks_for_a_member(facts) {
         for slot in facts.seen.claims.keys().filter(|slot| !facts.has_leftovers(slot)) {
             let replicas = needed.entry(&slot.rack).or_default();

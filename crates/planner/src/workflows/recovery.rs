@@ -133,7 +133,7 @@ fn rebuild(goal: &Goal, ledger: &Ledger, seen: &Observation, marked: &[(&Slot, &
             Role::Joining if rebuilt.change.is_none() => {
                 rebuilt.change = Some(Change::Join(Join::new(slot.clone(), JoinPhase::Ticketed)));
             }
-            Role::Joining | Role::Replacing(_) | Role::Member(_) => {}
+            Role::Joining | Role::Founding(_) | Role::Replacing(_) | Role::Member(_) => {}
         }
     }
     // Nothing says that its host's ring encrypts.

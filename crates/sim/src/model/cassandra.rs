@@ -132,12 +132,10 @@ impl Nodes {
 
     /// `None` if Cassandra refuses to start.
     fn start(&mut self, slot: &Slot, start: &Start) -> Option<()> {
-        // A ring lives only on its members' disks.
-        if matches!(start, Start::Found { .. }) && self.sites.values().all(|site| !site.disk.bootstrapped) {
-            for (host, entry) in std::mem::take(&mut self.ring.entries).iter().filter(|(_, entry)| entry.is_owner()) {
-                self.ring.leave(*host, &entry.slot.rack);
-            }
-            self.ring.thinned.clear();
+        match start {
+            Start::Found { .. } => self.forget_lost_ring(),
+            Start::Member => self.seat_founders(slot),
+            Start::Join { .. } | Start::Replace { .. } => {}
         }
         let fresh = HostId::from_u128(self.random.u128(..));
         let Site { disk, process } = self.sites.get_mut(slot).filter(|site| !site.disk.decommissioned)?;

@@ -8,6 +8,7 @@ mod cassandra;
 mod commands;
 mod dead_joiners;
 mod dead_members;
+mod founders;
 mod launcher;
 mod nodes;
 mod ring;

@@ -10,13 +10,8 @@ use std::{
     time::Duration,
 };
 
-use ringwright_planner::{
-    Encryption, HostId, Name, Replication, SYSTEM_AUTH, Series, Slot, StorageMode, Timestamp, Uid,
-    observation::{Mode, NodeStatus, PeerState, Ring},
-    operation::Operation,
-    step::Call,
-};
-use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume};
+use ringwright_planner::{Encryption, HostId, Name, Replication, SYSTEM_AUTH, Series, Slot, StorageMode, Timestamp, Uid, observation::{Mode, NodeStatus, PeerState, Ring}, operation::Operation, step::Call};
+use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume, Founder};
 
 pub use self::{
     backups::Store,
@@ -48,6 +43,8 @@ pub struct Disk {
     pub snapshot_bytes: u64,
     /// Replaced hosts that are still in its table of peers. Gossip does not show them.
     pub stale_peers: BTreeSet<HostId>,
+    /// The ring that it has been made ready for, until that exists.
+    pub founders: Option<Arc<[Founder]>>,
 }
 
 impl Disk {
@@ -65,6 +62,7 @@ impl Disk {
             snapshots: BTreeSet::new(),
             snapshot_bytes: 0,
             stale_peers: BTreeSet::new(),
+            founders: None,
         }
     }
 }
@@ -178,6 +176,8 @@ pub struct Nodes {
     pub work_done: Vec<(Slot, Operation)>,
     /// Hosts whose data the user has agreed to lose.
     pub(crate) forsaken: BTreeSet<HostId>,
+    /// Founders that have just been made ready, whatever became of their earlier volumes.
+    pub(crate) made_again: Vec<HostId>,
     /// Whether a member has been dropped with no hand-over.
     pub(crate) has_removed: bool,
     /// Hosts that someone else runs.
@@ -223,6 +223,7 @@ impl Nodes {
             failing_work: BTreeMap::new(),
             work_done: Vec::new(),
             forsaken: BTreeSet::new(),
+            made_again: Vec::new(),
             foreign: BTreeSet::new(),
             removing: BTreeSet::new(),
             has_removed: false,
