@@ -10,11 +10,17 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use ringwright_node::{NodeError, Target, cql::alone::Alone};
-use ringwright_pod::{FirstRole, Identity, Start, inner, Founder};
+use ringwright_pod::{FirstRole, Founder, Identity, Start, inner};
 use ringwright_vocabulary::{Encryption, Name};
 use serde_json::{Map, Value, json};
 
-use crate::{config::{self, Node, layered, stores}, jvm::Installation, keystore::Keystore, output::Cassandra, pod::Pod};
+use crate::{
+    config::{self, Node, layered, stores},
+    jvm::Installation,
+    keystore::Keystore,
+    output::Cassandra,
+    pod::Pod,
+};
 
 const POLL: Duration = Duration::from_millis(100);
 /// The user's entries of `cassandra.yaml` that would get in the way, by how their keys begin.
@@ -40,7 +46,13 @@ impl Runner<'_> {
     }
 
     /// Makes the node one of `founders`, with `first` as its only login.
-    pub async fn prepare(&self, cluster: &Identity, own: &Founder, founders: &[Founder], first: Option<&FirstRole>) -> Result<()> {
+    pub async fn prepare(
+        &self,
+        cluster: &Identity,
+        own: &Founder,
+        founders: &[Founder],
+        first: Option<&FirstRole>,
+    ) -> Result<()> {
         let prepare = async |node: &mut Alone| {
             if let Some(first) = first {
                 node.make_first_roles(first).await?;

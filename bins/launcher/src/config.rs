@@ -9,7 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use ringwright_pod::{INTERNODE_PORT, Identity, JOLOKIA_PORT, Start, TLS_KEYS, mounts};
+use ringwright_pod::{
+    INTERNODE_PORT, Identity, JOLOKIA_PORT, Start, TLS_KEYS,
+    backup::{ARCHIVING, log_folders},
+    mounts,
+};
 use ringwright_vocabulary::Encryption;
 use serde_json::{Map, Value, json};
 
@@ -43,6 +47,9 @@ pub struct Node<'a> {
 
 /// Writes the configuration directory, with `yaml` from [`cassandra_yaml`], and returns it.
 pub fn write(pod: &Pod, yaml: Map<String, Value>, jolokia: Option<&(String, String)>) -> Result<PathBuf> {
+    if !pod.config.ships_log {
+        crate::spool::remove(&spool(pod)).context("cannot remove the segments that were kept for the store")?;
+    }
     let conf = Path::new(mounts::TOOLS).join("conf");
     fs::DirBuilder::new().recursive(true).mode(0o700).create(conf.join("triggers"))?;
     let jolokia = jolokia.map(|(user, password)| ("jolokia.properties".to_owned(), jolokia_properties(user, password)));
@@ -62,6 +69,12 @@ fn files(pod: &Pod, yaml: Map<String, Value>) -> Result<BTreeMap<String, String>
         ensure!(!name.contains('/') && !["", ".", "..", "triggers"].contains(&&**name), "{name:?} cannot name a file");
         files.insert(name.clone(), text.clone());
     }
+    if pod.config.ships_log {
+        files.insert(
+            ARCHIVING.to_owned(),
+            format!("archive_command={}/ringwright-launcher archive %path\n", mounts::TOOLS),
+        );
+    }
     // JSON is YAML, and keeps text as text. But YAML allows fewer characters in a file.
     let yaml = escape(&format!("{:#}\n", Value::Object(yaml)), |c| c == '\n' || (' '..='~').contains(&c));
     files.insert("cassandra.yaml".to_owned(), yaml);
@@ -70,7 +83,12 @@ fn files(pod: &Pod, yaml: Map<String, Value>) -> Result<BTreeMap<String, String>
 }
 
 pub fn commit_log_directory(pod: &Pod) -> String {
-    format!("{}/commitlog", if pod.has_commit_log_volume { mounts::COMMIT_LOG } else { mounts::DATA })
+    log_folders(pod.has_commit_log_volume)[0].display().to_string()
+}
+
+pub fn spool(pod: &Pod) -> PathBuf {
+    let [_, spool] = log_folders(pod.has_commit_log_volume);
+    spool
 }
 
 pub fn seed(address: std::net::IpAddr) -> String {

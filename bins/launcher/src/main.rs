@@ -14,20 +14,26 @@ mod output;
 mod pod;
 mod ports;
 mod seeds;
+mod snapshots;
 mod sockets;
+mod spool;
 mod supervise;
 mod volume;
 
 use std::{path::Path, process::ExitCode};
 
 use anyhow::{Context, Result, bail};
-use ringwright_pod::mounts::TOOLS;
+use ringwright_pod::{
+    backup::log_folders,
+    mounts::{COMMIT_LOG, TOOLS},
+};
 
 use crate::jvm::{JOLOKIA_AGENT, PROMETHEUS_AGENT};
 
 fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
         Some("install") => install().map(|()| ExitCode::SUCCESS),
+        Some("archive") => archive().map(|()| ExitCode::SUCCESS),
         Some("run") => pod::Pod::from_environment().and_then(|pod| supervise::run(&pod)),
         _ => usage(),
     };
@@ -40,6 +46,13 @@ fn main() -> ExitCode {
 
 fn usage() -> Result<ExitCode> {
     bail!("the operator runs this in Cassandra pods, as `install` in the init container and then as `run`")
+}
+
+/// Cassandra runs this for each segment of its commit log.
+fn archive() -> Result<()> {
+    let segment = std::env::args_os().nth(2).context("name a segment")?;
+    let [_, spool] = log_folders(Path::new(&segment).starts_with(COMMIT_LOG));
+    Ok(spool::archive(Path::new(&segment), &spool)?)
 }
 
 /// Copies the launcher and the agents beside it to where the Cassandra container finds them.

@@ -60,7 +60,11 @@ impl Cassandra {
             while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|bytes| bytes > 0) {
                 // Cassandra would block if this stopped reading.
                 let _ = io::stdout().write_all(&line);
-                note(&mut shared.lock().unwrap_or_else(PoisonError::into_inner), &String::from_utf8_lossy(&line));
+                let text = String::from_utf8_lossy(&line);
+                note(&mut shared.lock().unwrap_or_else(PoisonError::into_inner), &text);
+                if text.contains("Skipping file ") {
+                    let _ = std::fs::write(ringwright_pod::backup::SKIPPED, text.trim());
+                }
                 line.clear();
             }
         });

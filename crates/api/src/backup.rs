@@ -7,7 +7,7 @@ use ringwright_planner::{
     Uid,
     backup::{BackupPolicy, RestoreRequest},
 };
-use ringwright_pod::backup::{Selection, Side, Source, StoreSettings};
+use ringwright_pod::backup::{Moment, Selection, Side, Source, StoreSettings};
 
 use crate::{
     Backup, CassandraCluster, CassandraClusterSpec, Quantity, Store, StoreMounts, cron::Times, rack::fingerprint,
@@ -27,17 +27,13 @@ impl Store {
             bytes_per_second: self.bytes_per_second.as_ref().and_then(Quantity::value),
         }
     }
-
-    pub(crate) fn mounts(&self) -> StoreMounts {
-        StoreMounts {
-            credentials: self.credentials_secret_name.clone(),
-            key: self.encryption_secret_name.clone(),
-            claim: self.claim_name.clone(),
-        }
-    }
 }
 
 impl Backup {
+    pub(crate) fn ships_log(&self) -> bool {
+        self.point_in_time.unwrap_or(true)
+    }
+
     pub(crate) fn times(&self) -> Times<'_> {
         Times { line: self.schedule.as_deref().unwrap_or("0 3 * * *"), zone: self.time_zone.as_deref() }
     }
@@ -66,6 +62,7 @@ impl Backup {
             (&self.store, BackupPolicy::default());
         (policy.store, policy.retention) =
             (fingerprint(&(url, endpoint, claim_name, encryption_secret_name)), self.retention()?);
+        policy.point_in_time = self.ships_log();
         Some(policy)
     }
 }
@@ -78,6 +75,17 @@ impl CassandraClusterSpec {
             Side::Restore => self.restore_from.as_ref().map(|from| &from.store),
         }
     }
+
+    pub(crate) fn store_mounts(&self, side: Side) -> Option<StoreMounts> {
+        let Store { credentials_secret_name, encryption_secret_name, claim_name, .. } = self.store(side)?;
+        let ships_log = side == Side::Backup && self.backup.as_ref().is_some_and(Backup::ships_log);
+        Some(StoreMounts {
+            credentials: credentials_secret_name.clone(),
+            key: encryption_secret_name.clone(),
+            claim: claim_name.clone(),
+            ships_log,
+        })
+    }
 }
 
 impl CassandraCluster {
@@ -86,7 +94,11 @@ impl CassandraCluster {
         let id = from.backup.as_ref().and_then(|id| id.parse().ok());
         // The roles of a later backup would be newer than this cluster's superuser, and could take its place.
         let before = self.metadata.creation_timestamp.as_ref().filter(|_| id.is_none()).map(|_| self.source().created);
-        let source = Source { cluster: from.cluster.as_deref().map(Uid::new), id, before };
+        let moment = match (id, from.at.as_ref().and_then(|time| time.parse().ok())) {
+            (Some(_), _) => Moment::Backup,
+            (None, time) => time.map_or(Moment::Latest, Moment::At),
+        };
+        let source = Source { cluster: from.cluster.as_deref().map(Uid::new), id, before, moment, snapshot: None };
         Some(RestoreRequest { source, selection: Selection::everything(), overwrite: false })
     }
 }

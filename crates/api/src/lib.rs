@@ -56,7 +56,8 @@ pub use spec::{
     Resources, RestoreFrom, Rollout, Sidecar, Storage, Store, Tls, Upgrade, Volume, WhenDeleted,
 };
 pub use status::{
-    BackupStatus, CassandraClusterStatus, LastBackup, MemberStatus, RepairDeadline, RepairStatus, RepairTables,
+    BackupStatus, CassandraClusterStatus, LastBackup, MemberStatus, PointInTime, RepairDeadline, RepairStatus,
+    RepairTables,
 };
 pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskPhase, resolve_member};
 pub use validate::MAX_LIVE_NODES;

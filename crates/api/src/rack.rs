@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Backend, CassandraClusterSpec, Config, Image, Overrides, Resources, Sidecar, Storage, Store, merge, names::digest,
+    Backend, CassandraClusterSpec, Config, Image, Overrides, Resources, Sidecar, Storage, merge, names::digest,
 };
 
 /// The entries of `cassandra.yaml` that are fixed at creation. They reach a node through its marker.
@@ -56,7 +56,7 @@ pub struct RackSettings {
     pub storage: Storage,
 }
 
-/// The Secrets and the claim of a store. Its other settings reach a pod with each order, and restart nothing.
+/// What a pod needs for a store. Its other settings reach a pod with each order, and restart nothing.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct StoreMounts {
@@ -66,6 +66,8 @@ pub struct StoreMounts {
     pub key: Option<String>,
     /// The claim.
     pub claim: Option<String>,
+    /// Whether the commit log goes there.
+    pub ships_log: bool,
 }
 
 /// A hash of a value, in which a field at the top that is null, false or an empty map counts as absent.
@@ -117,8 +119,8 @@ impl CassandraClusterSpec {
                 && self.tls.as_ref().is_some_and(|tls| tls.allow_plain_clients == Some(true)),
             prometheus: self.prometheus.as_ref().and_then(|prometheus| prometheus.enabled).unwrap_or(false),
             tune_kernel: self.tune_kernel.unwrap_or(false),
-            backup: self.store(Side::Backup).map(Store::mounts),
-            restore_from: self.store(Side::Restore).map(Store::mounts),
+            backup: self.store_mounts(Side::Backup),
+            restore_from: self.store_mounts(Side::Restore),
             resources: merged.resources.unwrap_or_default(),
             config,
             pod_template: merged.pod_template.unwrap_or_default(),

@@ -114,8 +114,8 @@ fn of_sidecar(
 }
 
 /// A list, since an empty map would count as absent.
-fn of_store(StoreMounts { credentials, key, claim }: &StoreMounts) -> Value {
-    json!([credentials, key, claim])
+pub(crate) fn of_store(StoreMounts { credentials, key, claim, ships_log }: &StoreMounts) -> Value {
+    json!([credentials, key, claim, ships_log])
 }
 
 fn of_resources(Resources { requests, limits }: &Resources) -> Value {

@@ -107,6 +107,22 @@ pub struct BackupStatus {
     /// The schedule's first time after that backup. With none, it is when the resource was created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub due_at: Option<Time>,
+    /// The times that the last good backup can be brought to. `ringwright backups list` has those of earlier ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point_in_time: Option<PointInTime>,
+}
+
+/// The times that can be restored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PointInTime {
+    /// The first. It is absent if none is known to be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Time>,
+    /// The last. It is absent while every node's commit log reaches the store, and is then under 30 seconds ago.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<Time>,
+    /// Why it goes no further, for people.
+    pub message: String,
 }
 
 /// A backup that is whole.

@@ -32,6 +32,8 @@ impl Repository {
         });
         self.delete(documents).await?;
 
+        self.collect_log(newest, &kept).await?;
+
         // What a backup with another key needs cannot be read, but it is all from before that backup.
         let (mut readable, mut spared) = (Vec::new(), None);
         for &id in &kept {
@@ -61,7 +63,7 @@ impl Repository {
         Ok(())
     }
 
-    async fn delete(&self, keys: impl Iterator<Item = Key>) -> Result<(), Error> {
+    pub(crate) async fn delete(&self, keys: impl Iterator<Item = Key>) -> Result<(), Error> {
         let paths: Vec<_> = keys.map(|key| Ok(self.path(&key))).collect();
         let outcomes = self.store.delete_stream(stream::iter(paths).boxed()).map(|outcome| match outcome {
             Ok(_) | Err(object_store::Error::NotFound { .. }) => Ok(()),

@@ -7,7 +7,7 @@ use ringwright_vocabulary::{BackupId, BackupName, HostId};
 
 use crate::{
     Commit, Error, Repository,
-    format::{DESCRIPTION, DOCUMENTS, Key, Manifest, SIZES, VERSION},
+    format::{Cuts, DESCRIPTION, DOCUMENTS, Key, Manifest, SIZES, VERSION},
     repository::{encode, missing},
 };
 
@@ -22,13 +22,15 @@ impl Repository {
         let (description, hash) = description.ok_or_else(|| missing(&Key::document(backup, DESCRIPTION)))?;
         let (mut documents, mut sizes, mut added) =
             (BTreeMap::from([(DESCRIPTION.to_owned(), hash)]), BTreeMap::new(), 0);
-        for host in hosts.iter().map(HostId::to_string) {
+        let mut positions = BTreeMap::new();
+        for (id, host) in hosts.iter().map(|id| (*id, id.to_string())) {
             let manifest = self.draft::<Manifest>(backup, &host).await?;
             let (manifest, hash) = manifest.ok_or_else(|| missing(&Key::document(backup, &host)))?;
             for (table, file) in manifest.files() {
                 *sizes.entry(table.clone()).or_insert(0) += file.size;
                 added += file.parts().filter(|(chunk, _)| chunk.0 == backup.id).map(|(_, length)| length).sum::<u64>();
             }
+            positions.extend(manifest.cut.map(|cut| (id, cut)));
             documents.insert(host, hash);
         }
         documents.insert(SIZES.to_owned(), self.write_once(backup, SIZES, &sizes).await?);
@@ -53,6 +55,7 @@ impl Repository {
             added,
             key: self.cipher.id().map(str::to_owned),
             documents,
+            log: (positions.len() == hosts.len()).then_some(Cuts { from: description.read_at, positions }),
         };
         self.put(&Key::commit(backup), encode(&commit)?).await.map(|()| commit)
     }

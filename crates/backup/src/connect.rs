@@ -19,7 +19,7 @@ const AZURE_KEY: &str = "AZURE_STORAGE_ACCOUNT_KEY";
 const AUTHORITIES: &str = "ca.crt";
 
 /// What it takes to reach a store, and to read what is in it.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secrets {
     /// By the names in [`Self::NAMES`].
     pub credentials: BTreeMap<String, Vec<u8>>,

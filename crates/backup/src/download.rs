@@ -28,7 +28,7 @@ struct Wanted {
 }
 
 /// Whether a node loads this file. It builds indexes anew, and the rest describes the snapshot.
-fn is_loaded(name: &str) -> bool {
+pub(crate) fn is_loaded(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.contains('-')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -39,7 +39,7 @@ fn draft(path: &Path) -> PathBuf {
 }
 
 impl Repository {
-    /// Reads all of a backup, and checks it against its hashes.
+    /// Reads all of a backup and of its commit log, and checks it against its hashes.
     pub async fn verify(&self, backup: &BackupName, meter: &Meter) -> Result<(), Error> {
         self.contents(backup).await?;
         let opened = self.opened(backup).await?;
@@ -49,7 +49,7 @@ impl Repository {
             let wanted = manifest.tables.into_values().flatten().map(|file| Wanted { host, file, to: None });
             self.fetch(&opened, wanted.collect(), meter).await?;
         }
-        Ok(())
+        self.verify_log(&opened).await
     }
 
     /// Puts SSTables into `to/<host>/<keyspace>/<table>`, and returns the bytes in each such directory.
@@ -144,6 +144,6 @@ impl Repository {
     }
 }
 
-fn sync(path: &Path) -> Result<(), Error> {
+pub(crate) fn sync(path: &Path) -> Result<(), Error> {
     fs::File::open(path).and_then(|file| file.sync_all()).map_err(Error::on(path))
 }

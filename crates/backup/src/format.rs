@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ringwright_pod::backup::Position;
 use ringwright_vocabulary::{BackupId, BackupName, HostId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,7 @@ pub(crate) const CHUNK_BYTES: u64 = 8 << 20;
 pub(crate) const COMMITS: &str = "commits";
 pub(crate) const DOCUMENTS: &str = "backups";
 pub(crate) const CHUNKS: &str = "data";
+pub(crate) const LOG: &str = "log";
 pub(crate) const DESCRIPTION: &str = "description";
 pub(crate) const SIZES: &str = "sizes";
 
@@ -36,12 +38,25 @@ pub struct Commit {
     pub key: Option<String>,
     /// The hash of each of its documents.
     pub(crate) documents: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) log: Option<Cuts>,
+}
+
+/// Where the commit log takes over from a backup.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Cuts {
+    /// No snapshot has a write from after this.
+    pub from: Timestamp,
+    /// Each has all that came before this.
+    pub positions: BTreeMap<HostId, Position>,
 }
 
 /// One node's files, by the folder of their table.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub tables: BTreeMap<String, Vec<File>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut: Option<Position>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, path::Path};
-use ringwright_pod::backup::{Contents, Place, Source, StoreSettings};
+use ringwright_pod::backup::{Contents, Moment, Place, Source, StoreSettings};
 use ringwright_vocabulary::{BackupId, BackupName, Uid};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -156,7 +156,16 @@ impl Repository {
         };
         let clusters = all.chunk_by(|a, b| a.cluster == b.cluster);
         match &clusters.filter_map(|own| own.iter().rfind(fits)).collect::<Vec<_>>()[..] {
-            [only] => Ok((*only).clone()),
+            [only] => match source.moment {
+                Moment::At(time) => {
+                    self.covering(
+                        &Vec::from_iter(all.iter().filter(|one| one.cluster == only.cluster && fits(one)).cloned()),
+                        time,
+                    )
+                    .await
+                }
+                Moment::Backup | Moment::Latest => Ok((*only).clone()),
+            },
             [] if all.is_empty() => {
                 Err(Error::NotFound("the store has no backup to restore; check the URL and the cluster".to_owned()))
             }
@@ -183,7 +192,20 @@ impl Repository {
             backup: backup.clone(),
             description: opened.read(DESCRIPTION).await?,
             sizes: opened.read(SIZES).await?,
+            until: None,
         })
+    }
+
+    /// The contents of the backup that `source` means, and how far its commit log is then replayed.
+    pub async fn look_up(&self, source: &Source) -> Result<Contents, Error> {
+        let backup = self.find(source).await?;
+        let until = match source.moment {
+            Moment::Backup => None,
+            Moment::At(time) => Some(time),
+            Moment::Latest if self.commit_of(&backup).await?.log.is_none() => None,
+            Moment::Latest => Some(self.window(&backup).await?.map_or(backup.id.time(), |window| window.to)),
+        };
+        Ok(Contents { until, ..self.contents(&backup).await? })
     }
 }
 

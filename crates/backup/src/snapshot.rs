@@ -7,10 +7,13 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use ringwright_pod::backup::{Schema, Selection};
+use ringwright_pod::backup::{Gathered, Schema, Selection};
 use serde::Deserialize;
 
-use crate::Error;
+use crate::{
+    Error,
+    download::{is_loaded, sync},
+};
 
 /// These are about the node or the moment, and no restore wants them.
 const LEFT_OUT: [&str; 3] = ["system", "system_distributed", "system_traces"];
@@ -52,16 +55,65 @@ pub(crate) fn read(directories: &[PathBuf], tag: &str, schema: &Schema) -> Resul
                 pick.keyspace, pick.name
             ))
         };
-        let files = snapshot.get(&pick.folder()).ok_or_else(|| lacks("the files"))?;
-        let list = &files.get(LIST).ok_or_else(|| lacks(LIST))?.path;
-        let list: List = serde_json::from_slice(&fs::read(list).map_err(Error::on(list))?).map_err(|_| lacks(LIST))?;
-        list.files.iter().find(|name| !files.contains_key(*name)).map_or(Ok(()), |name| Err(lacks(name)))?;
+        check_list(snapshot.get(&pick.folder()).ok_or_else(|| lacks("the files"))?, lacks)?;
     }
     Ok(snapshot)
 }
 
+fn check_list(files: &BTreeMap<String, Local>, lacks: impl Fn(&str) -> Error) -> Result<(), Error> {
+    let list = &files.get(LIST).ok_or_else(|| lacks(LIST))?.path;
+    let list: List = serde_json::from_slice(&fs::read(list).map_err(Error::on(list))?).map_err(|_| lacks(LIST))?;
+    list.files.iter().find(|name| !files.contains_key(*name)).map_or(Ok(()), |name| Err(lacks(name)))
+}
+
+/// Copies the SSTables of each table's last snapshot whose name is `tag`, or else begins so, into
+/// `to/<keyspace>/<into>`. Returns the bytes in each such directory. `has_room` is told how many, and can refuse.
+///
+/// # Errors
+/// If a table has no such snapshot that is whole, or the disk fails.
+pub fn gather(
+    directories: &[PathBuf],
+    tag: &str,
+    tables: &[Gathered],
+    to: &Path,
+    has_room: impl FnOnce(u64) -> Result<(), String>,
+) -> Result<BTreeMap<PathBuf, u64>, Error> {
+    let mut wanted = BTreeMap::new();
+    for Gathered { keyspace, table, into } in tables {
+        let mut found = Vec::new();
+        for directory in directories {
+            // A table that was dropped and made again has several folders.
+            let own = entries(&directory.join(&**keyspace))?
+                .into_iter()
+                .filter(|(name, _)| name.split('-').next() == Some(table));
+            for (_, path) in own {
+                found.extend(entries(&path.join("snapshots"))?.into_iter().filter(|(name, _)| name.starts_with(tag)));
+            }
+        }
+        let lacks =
+            |what: &str| Error::Disk(format!("this node lacks {what} of a snapshot {tag} of {keyspace}.{table}"));
+        let chosen =
+            found.iter().map(|(name, _)| name).max_by_key(|name| (*name == tag, *name)).ok_or_else(|| lacks("all"))?;
+        let mut files = BTreeMap::new();
+        found.iter().filter(|(name, _)| name == chosen).try_for_each(|(_, path)| add(&mut files, "", path))?;
+        check_list(&files, lacks)?;
+        files.retain(|name, _| is_loaded(name));
+        wanted.extend((!files.is_empty()).then(|| (to.join(&**keyspace).join(&**into), files)));
+    }
+    let bytes = |files: &BTreeMap<String, Local>| files.values().map(|file| file.size).sum::<u64>();
+    has_room(wanted.values().map(bytes).sum()).map_err(Error::Disk)?;
+    for (folder, files) in &wanted {
+        fs::create_dir_all(folder).map_err(Error::on(folder))?;
+        for (path, file) in files.iter().map(|(name, file)| (folder.join(name), file)) {
+            fs::copy(&file.path, &path).map_err(Error::on(&path)).and_then(|_| sync(&path))?;
+        }
+        sync(folder)?;
+    }
+    Ok(wanted.iter().map(|(folder, files)| (folder.clone(), bytes(files))).collect())
+}
+
 /// A file has none, and neither has the folder of a table that has just been dropped.
-fn entries(directory: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
+pub(crate) fn entries(directory: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
     let named = |entry: fs::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
     match fs::read_dir(directory).and_then(|all| all.map(|entry| entry.map(named)).collect()) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(Vec::new()),

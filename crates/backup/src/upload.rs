@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
-use ringwright_pod::backup::Description;
+use ringwright_pod::backup::{Description, Position};
 use ringwright_vocabulary::{BackupName, HostId};
 
 use crate::{
@@ -34,12 +34,14 @@ impl Repository {
         self.write_once(backup, DESCRIPTION, description).await.map(drop)
     }
 
-    /// Stores the snapshot [`BackupName::snapshot`] that is below these data directories.
+    /// Stores the snapshot [`BackupName::snapshot`] that is below these data directories. With the `cut` of
+    /// [`NodeLog::cut_of`](crate::NodeLog::cut_of), the backup can be brought forward by the commit log.
     pub async fn upload(
         &self,
         backup: &BackupName,
         host: HostId,
         directories: Vec<PathBuf>,
+        cut: Option<Position>,
         meter: &Meter,
     ) -> Result<(), Error> {
         if let Some((done, _)) = self.draft::<Manifest>(backup, &host.to_string()).await? {
@@ -60,7 +62,8 @@ impl Repository {
                 .is_some_and(|(known, size)| known == chunk && *size == length + self.cipher.overhead())
         };
         let earlier: BTreeMap<_, _> = parent.files().map(|(table, file)| ((table, &file.name), file)).collect();
-        let (mut manifest, mut changed, mut total, mut skipped) = (Manifest::default(), Vec::new(), 0, 0);
+        let (mut manifest, mut changed, mut total, mut skipped) =
+            (Manifest { cut, ..Manifest::default() }, Vec::new(), 0, 0);
         for (table, files) in &snapshot {
             let kept = manifest.tables.entry(table.clone()).or_default();
             for (name, local) in files {

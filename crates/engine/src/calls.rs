@@ -15,19 +15,19 @@ use crate::error::one_line;
 /// A call in this process. Dropping it stops the listening, not the node's work.
 struct Started {
     result: Arc<OnceLock<Result<(), String>>>,
-    job: JobName,
+    job: CallNotes,
     task: AbortHandle,
 }
 
 /// What the node calls the work, once it has said, and how far it has come.
 #[derive(Clone, Default)]
-pub(crate) struct JobName {
+pub(crate) struct CallNotes {
     name: Arc<Mutex<Option<String>>>,
     report: Arc<Mutex<Option<CallReport>>>,
     news: Arc<Notify>,
 }
 
-impl JobName {
+impl CallNotes {
     /// The next look finds it.
     pub fn report(&self, change: impl FnOnce(&mut CallReport)) {
         change(self.report.lock().get_or_insert_default());
@@ -53,11 +53,16 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    pub fn unnamed_job(&self) -> JobName {
-        JobName { name: Arc::default(), report: Arc::default(), news: Arc::clone(&self.news) }
+    pub fn unnamed_job(&self) -> CallNotes {
+        CallNotes { name: Arc::default(), report: Arc::default(), news: Arc::clone(&self.news) }
     }
 
-    pub fn start(&self, serial: u64, job: JobName, call: impl Future<Output = Result<(), NodeError>> + Send + 'static) {
+    pub fn start(
+        &self,
+        serial: u64,
+        job: CallNotes,
+        call: impl Future<Output = Result<(), NodeError>> + Send + 'static,
+    ) {
         let result = Arc::new(OnceLock::new());
         let (cell, news) = (Arc::clone(&result), Arc::clone(&self.news));
         let task = tokio::spawn(async move {

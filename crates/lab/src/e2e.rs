@@ -49,7 +49,7 @@ const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "stale-reads",
         place: Place::Rig,
-        about: "resizes, tasks and changes of security, with an old view of the API server after each write and node command",
+        about: "resizes, tasks, backups and changes of security, with an old view of the API server after each write and node command",
         run: |options| Box::pin(on_rig::disruption::run(Disruption::StaleView, options.sample)),
     },
     Scenario {
@@ -177,6 +177,18 @@ const SCENARIOS: &[Scenario] = &[
         place: Place::Lab,
         about: "a backup of 4.1 onto a claim, restored there and into a new cluster of 5.0",
         run: |_| Box::pin(scenarios::backup::run_on_4_1()),
+    },
+    Scenario {
+        name: "point-in-time",
+        place: Place::Lab,
+        about: "a mistaken truncation is undone, and a cluster that has lost all its volumes comes back",
+        run: |_| Box::pin(scenarios::backup::point_in_time::run()),
+    },
+    Scenario {
+        name: "founding",
+        place: Place::Lab,
+        about: "on 5.0 and 4.1, all nodes start together on balanced tokens, and one more joins",
+        run: |_| Box::pin(scenarios::founding::run()),
     },
     Scenario {
         name: "rollout",
@@ -308,8 +320,8 @@ impl Args {
             for scenario in &elsewhere {
                 match scenario.name {
                     "backends" => scenarios::backends::prepare()?,
-                    "backup" => crate::tools::minio().map(drop)?,
-                    "backup-of-4.1" | "upgrade" | "losses" | "encryption" | "repair" => {
+                    "backup" | "point-in-time" => crate::tools::minio().map(drop)?,
+                    "backup-of-4.1" | "founding" | "upgrade" | "losses" | "encryption" | "repair" => {
                         lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?
                     }
                     "install" => scenarios::install::prepare()?,

@@ -33,7 +33,7 @@ pub struct Server {
     _folder: TempDir,
 }
 
-fn free_port(address: IpAddr) -> Result<SocketAddr> {
+pub(crate) fn free_port(address: IpAddr) -> Result<SocketAddr> {
     Ok(TcpListener::bind((address, 0))?.local_addr()?)
 }
 

@@ -67,6 +67,21 @@ pub fn minio() -> Result<PathBuf> {
     Ok(dir.join("env/bin/minio"))
 }
 
+/// A plain copier for stores, which backups are measured against.
+pub fn rclone() -> Result<PathBuf> {
+    let dir = cache::entry("rclone-1.73.3", |dir| run(conda_environment(dir).arg("rclone=1.73.3")).map(drop))?;
+    Ok(dir.join("env/bin/rclone"))
+}
+
+/// Medusa, likewise.
+pub fn medusa() -> Result<PathBuf> {
+    let dir = cache::entry("medusa-0.29.1", |dir| {
+        run(conda_environment(dir).args(["python=3.11", "pip"]))?;
+        run(Command::new(dir.join("env/bin/pip")).args(["install", "--quiet", "cassandra-medusa==0.29.1"])).map(drop)
+    })?;
+    Ok(dir.join("env/bin/medusa"))
+}
+
 /// Azurite's server for blobs, with the Node.js that it runs on.
 pub fn azurite() -> Result<Command> {
     let on_node = |dir: &Path, script: &str| {

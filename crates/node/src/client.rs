@@ -12,7 +12,7 @@ use ringwright_planner::{
     operation::{Operation, OperationKind},
     overview::{Holding, Transfer},
 };
-use ringwright_pod::LauncherState;
+use ringwright_pod::{LauncherState, LocalSnapshot};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{NodeError, Tls};
@@ -219,6 +219,11 @@ pub trait NodeClient: Send + Sync {
         Err(NodeError::Unsupported { backend: "chosen", operation: "load SSTables" })
     }
 
+    /// Applies the mutations in a segment of the commit log to this node alone, and flushes them.
+    async fn replay(&self, _node: &Target, _segment: &str) -> Result<(), NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "replay a commit log" })
+    }
+
     /// Has the node forget the roles and passwords that it has cached.
     async fn invalidate_logins(&self, _node: &Target) -> Result<(), NodeError> {
         Err(NodeError::Unsupported { backend: "chosen", operation: "invalidate cached logins" })
@@ -264,4 +269,9 @@ pub trait CqlAdmin: Send + Sync {
 pub trait Launchers: Send + Sync {
     /// What the launcher beside this node reports.
     async fn state(&self, node: &Target) -> Result<LauncherState, NodeError>;
+
+    /// The snapshots on its disks, by name.
+    async fn snapshots(&self, _node: &Target) -> Result<BTreeMap<String, LocalSnapshot>, NodeError> {
+        Err(NodeError::Unsupported { backend: "chosen", operation: "measure snapshots" })
+    }
 }

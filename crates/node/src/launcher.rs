@@ -1,8 +1,10 @@
 //! Talks to launchers.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use ringwright_planner::HostId;
-use ringwright_pod::{LauncherState, NOTICE_PATH, Notice, PORT, STATE_PATH};
+use ringwright_pod::{LauncherState, LocalSnapshot, NOTICE_PATH, Notice, PORT, SNAPSHOTS_PATH, STATE_PATH};
 
 use crate::{
     Launchers, NodeError, Target, Transport,
@@ -33,5 +35,10 @@ impl Launchers for LauncherClient {
     async fn state(&self, node: &Target) -> Result<LauncherState, NodeError> {
         let reply = self.0.send(node, Request::new("GET", PORT, STATE_PATH, READ_DEADLINE)).await?;
         decode(node, "launcher's state", &reply.accepted(node)?)
+    }
+
+    async fn snapshots(&self, node: &Target) -> Result<BTreeMap<String, LocalSnapshot>, NodeError> {
+        let reply = self.0.send(node, Request::new("GET", PORT, SNAPSHOTS_PATH, READ_DEADLINE * 12)).await?;
+        decode(node, "launcher's snapshots", &reply.accepted(node)?)
     }
 }

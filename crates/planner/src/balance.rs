@@ -159,7 +159,10 @@ mod tests {
     #[test]
     fn a_node_has_many_successors_to_hand_over_to() {
         let tokens = tokens(&datacenter("dc1", &[10, 10, 10]), 16, &mut Draws(0));
-        let next = |token: &i64| (1..30).min_by_key(|node| tokens[*node].iter().map(|other| other.wrapping_sub(*token).cast_unsigned()).min());
+        let next = |token: &i64| {
+            (1..30)
+                .min_by_key(|node| tokens[*node].iter().map(|other| other.wrapping_sub(*token).cast_unsigned()).min())
+        };
         assert!(tokens[0].iter().map(next).collect::<BTreeSet<_>>().len() >= 8);
     }
 }

@@ -48,12 +48,13 @@ pub use operation::Milestone;
 pub use ringwright_pod as pod;
 pub use ringwright_vocabulary::{
     Backend, BackupId, BackupName, Encryption, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes,
-    Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS, Series, Slot, StorageMode, Timestamp, Uid, Version, split_racks,
+    Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS, Series, Slot, StorageMode, Timestamp, Uid, Version,
+    split_racks,
 };
 pub use schedule::decide;
 pub use status::{
     BackupReport, BackupState, Deadline, Degraded, Exposure, MemberReport, MemberState, RepairReport, RepairState,
-    Report, backup_report, exposures, repair_report, report,
+    Report, Window, backup_report, exposures, repair_report, report,
 };
 #[doc(inline)]
 pub use step::{Decision, Next, Step};

@@ -1,6 +1,9 @@
 //! What keyspaces demand of the ring.
 
-use crate::{Block, BlockReason, Keyspaces, Name, RackId, RackSizes, Replication, SYSTEM_AUTH, Slot, SYSTEM_KEYSPACES, SYSTEM_REPLICAS};
+use crate::{
+    Block, BlockReason, Keyspaces, Name, RackId, RackSizes, Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES,
+    SYSTEM_REPLICAS, Slot,
+};
 
 /// Keyspaces that each node keeps for itself.
 pub(crate) const LOCAL_KEYSPACES: [&str; 2] = ["system", "system_schema"];

@@ -259,7 +259,9 @@ impl Action {
     fn milestones(&self) -> Vec<(Milestone, Slot)> {
         let (milestone, slot) = match self {
             Self::GiveTicket { slot, ticket } => return Vec::from_iter(milestone_of(slot, ticket)),
-            Self::GiveTickets(all) => return all.iter().filter_map(|(slot, ticket)| milestone_of(slot, ticket)).collect(),
+            Self::GiveTickets(all) => {
+                return all.iter().filter_map(|(slot, ticket)| milestone_of(slot, ticket)).collect();
+            }
             Self::RecreatePod { slot, .. } | Self::RestartPod { slot, .. } => (Milestone::Restart, slot),
             Self::RestartPods(pods) => {
                 return pods.iter().map(|(slot, _)| (Milestone::Restart, slot.clone())).collect();
@@ -288,7 +290,9 @@ fn milestone_of(slot: &Slot, ticket: &Ticket) -> Option<(Milestone, Slot)> {
         Grant::Join { .. } => Milestone::Join,
         Grant::Replace { .. } => Milestone::Replace,
         Grant::Separate { .. } => Milestone::Separate,
-        Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } => return None,
+        Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } => {
+            return None;
+        }
     };
     Some((milestone, slot.clone()))
 }

@@ -8,7 +8,9 @@ use std::{
     collections::BTreeMap,
 };
 
-use crate::{DatacenterGoal, Goal, Ledger, Name, RackId, RackSizes, Slot, split_racks, Keyspaces, replication::user_keyspaces};
+use crate::{
+    DatacenterGoal, Goal, Keyspaces, Ledger, Name, RackId, RackSizes, Slot, replication::user_keyspaces, split_racks,
+};
 
 /// The size of each rack once `goal` is reached from `present`. A remainder stays where the nodes already are.
 ///
@@ -74,8 +76,14 @@ pub(crate) fn first_free(ledger: &Ledger, rack: &RackId) -> Slot {
 }
 
 /// The replication factor that a node joining `rack` chooses its tokens for: the highest in use there, up to 3.
-pub(crate) fn allocation_factor(present: &RackSizes, target: &RackSizes, rack: &RackId, keyspaces: Option<&Keyspaces>) -> u32 {
-    let demands = keyspaces.into_iter().flat_map(user_keyspaces).filter_map(|(_, one)| one.demand(target, &rack.datacenter));
+pub(crate) fn allocation_factor(
+    present: &RackSizes,
+    target: &RackSizes,
+    rack: &RackId,
+    keyspaces: Option<&Keyspaces>,
+) -> u32 {
+    let demands =
+        keyspaces.into_iter().flat_map(user_keyspaces).filter_map(|(_, one)| one.demand(target, &rack.datacenter));
     let used = demands.map(|(factor, _)| factor).filter(|factor| *factor > 0).max().unwrap_or(3);
     // Cassandra refuses to start when there is more than one rack, but fewer racks than this factor.
     let two_now = present.in_rack(rack) > 0 && present.populated_racks(&rack.datacenter) == 2;

@@ -38,7 +38,7 @@ fn overwrite(theirs: Pins, edit: impl FnOnce(&mut KeyspaceSchema)) -> Result<Fou
     let backup = BackupName { cluster: Default::default(), id: BackupId::next(Timestamp(0), None) };
     let request = RestoreRequest { source: Source::default(), selection: Selection::default(), overwrite: true };
     let racks = RackSizes::from_iter([&RackId::new("dc1", "a").slot(0)]);
-    let contents = Contents { backup, description, sizes: BTreeMap::new() };
+    let contents = Contents { backup, description, sizes: BTreeMap::new(), until: None };
     examine(&request, &contents, &Pins::new("5.0", true), &Schema::from([("shop".into(), live)]), &racks)
 }
 

@@ -1,6 +1,9 @@
 //! A rack's configuration, as the operator writes it and each launcher reads it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use ringwright_vocabulary::{Backend, Series, Version};
 use serde::{Deserialize, Serialize};
@@ -36,6 +39,15 @@ pub struct NodeConfig {
     pub prometheus: bool,
     /// Whether the pod has containers that may outlive Cassandra's.
     pub side_containers: bool,
+    /// Whether the commit log is kept for the `backup` container.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ships_log: bool,
+}
+
+/// The directories with the tables, by these entries of `cassandra.yaml`.
+pub fn data_directories(yaml: &Map<String, Value>) -> Vec<PathBuf> {
+    let stated = yaml.get("data_file_directories").and_then(|all| Vec::deserialize(all).ok());
+    stated.filter(|all| !all.is_empty()).unwrap_or_else(|| vec![Path::new(crate::mounts::DATA).join("data")])
 }
 
 impl NodeConfig {

@@ -2,9 +2,9 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use ringwright_vocabulary::{Encryption, HostId, Name, Pins, Series, Slot, StorageMode, Timestamp, Uid, RackSizes, Replication, SYSTEM_REPLICAS};
-
-use crate::backup::StoreSettings;
+use ringwright_vocabulary::{
+    Encryption, HostId, Name, Pins, RackSizes, Replication, SYSTEM_REPLICAS, Series, Slot, StorageMode, Timestamp, Uid,
+};
 use serde::{Deserialize, Serialize};
 
 /// The version of the marker, ticket, roster and state that this build writes.
@@ -292,9 +292,6 @@ pub struct Roster {
     /// The nodes of a new ring, until all are ready to start.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub founders: Arc<[Founder]>,
-    /// The store that members ship their commit logs to.
-    #[serde(default, skip_serializing_if = "Option::is_none", rename = "logStore")]
-    pub log_store: Option<StoreSettings>,
 }
 
 impl Roster {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ringwright_vocabulary::{Name, Uid};
 
-use crate::{Grant, Home, Marker, Role, Roster, Ticket, Volume, Founder};
+use crate::{Founder, Grant, Home, Marker, Role, Roster, Ticket, Volume};
 
 /// The reason to wait that the other members can lift. See [`Addresses`](crate::Addresses).
 pub const NEW_ADDRESS: &str = "the pod has a new address, and neither the operator nor all other members have agreed";

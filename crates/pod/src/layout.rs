@@ -4,6 +4,8 @@
 pub const PORT: u16 = 8779;
 /// The door's path to the [`LauncherState`](crate::LauncherState).
 pub const STATE_PATH: &str = "/state";
+/// The door's path to each [`LocalSnapshot`](crate::LocalSnapshot), by its name.
+pub const SNAPSHOTS_PATH: &str = "/snapshots";
 /// The door's path to which other launchers post a [`Notice`](crate::Notice). The answer is the host ID of the one that agrees.
 pub const NOTICE_PATH: &str = "/notice";
 /// The protocol, in the TLS handshake, of a connection that the door passes on to the CQL port.

@@ -3,7 +3,7 @@
 use ringwright_vocabulary::{Encryption, HostId, Name, Timestamp, Uid};
 use serde::{Deserialize, Serialize};
 
-use crate::{Home, Marker, VERSION, Volume};
+use crate::{Home, Marker, VERSION, Volume, backup::Shipped};
 
 /// What a launcher reports about itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +61,21 @@ pub struct LauncherState {
     /// Ports that should be behind the door, and that something in the pod has opened to the network.
     #[serde(default)]
     pub open_ports: Vec<u16>,
+    /// How far its commit log is in the store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<Box<Shipped>>,
+}
+
+/// A node's snapshots of one name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LocalSnapshot {
+    /// The tables, as `keyspace.table`.
+    pub tables: Vec<String>,
+    /// The size of its files.
+    pub bytes: u64,
+    /// How much of that nothing else shares, so that clearing it would free it.
+    pub own_bytes: u64,
 }
 
 impl LauncherState {
@@ -87,6 +102,7 @@ impl LauncherState {
             mount_fault: None,
             commit_log_free_bytes: None,
             open_ports: Vec::new(),
+            log: None,
         }
     }
 

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use ringwright_planner::{Next, operation::{Operation, OperationKind}, step::{Action, Call}};
+use ringwright_planner::{
+    Next,
+    operation::{Operation, OperationKind},
+    step::{Action, Call},
+};
 use ringwright_pod::{Grant, Ticket};
 
 use crate::{Fault, World, model::Phase};

@@ -8,7 +8,7 @@ use ringwright_planner::{
     backup::{BackupPolicy, RestoreRequest},
     task::{Chore, Task},
 };
-use ringwright_pod::COMMIT_LOG_VOLUME;
+use ringwright_pod::{COMMIT_LOG_VOLUME, backup::Moment};
 
 use crate::{Failure, Fault, Injection, Outcome, Scenario, start::FOREIGN};
 
@@ -115,14 +115,15 @@ fn add_store(seed: u64, goal: &mut Goal) -> usize {
     if seed % 5 != 3 {
         return 0;
     }
-    goal.backup = Some(BackupPolicy::default());
+    let (mut policy, mut request) = (BackupPolicy::default(), RestoreRequest::default());
+    if seed / 15 % 2 == 1 {
+        (policy.point_in_time, request.source.moment, request.selection.roles) = (true, Moment::Latest, true);
+    }
+    goal.backup = Some(policy);
     match seed / 5 % 3 {
         0 => return 25,
-        1 => goal.tasks.push(Task::new(
-            "restore",
-            Chore::Restore(RestoreRequest { overwrite: true, ..RestoreRequest::default() }),
-        )),
-        _ => goal.restore_from = Some(RestoreRequest::default()).filter(|_| !goal.pins.guest),
+        1 => goal.tasks.push(Task::new("restore", Chore::Restore(RestoreRequest { overwrite: true, ..request }))),
+        _ => goal.restore_from = Some(request).filter(|_| !goal.pins.guest),
     }
     65
 }

@@ -2,10 +2,21 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ringwright_planner::{Block, BlockReason, Ledger, Observation, RackId, SYSTEM_AUTH, Slot, observation::{BudgetView, CallState, ClaimView, PodView, RackView}, operation::Operation, precondition, repair::Layout, step::{Action, NodeCall}};
+use ringwright_planner::{
+    Block, BlockReason, Ledger, Observation, RackId, SYSTEM_AUTH, Slot,
+    observation::{BudgetView, CallState, ClaimView, PodView, RackView},
+    operation::Operation,
+    precondition,
+    repair::Layout,
+    step::{Action, NodeCall},
+};
 use ringwright_pod::Ticket;
 
-use crate::{Invariant, World, kube::{Kube, Versioned, version}, model::{Job, Process, Site}};
+use crate::{
+    Invariant, World,
+    kube::{Kube, Versioned, version},
+    model::{Job, Process, Site},
+};
 
 /// What one operator process remembers.
 #[derive(Clone, Debug, Default)]

@@ -10,7 +10,7 @@ use ringwright_planner::{
     observation::{BudgetView, Mode, NodeStatus, PeerState, PodView, RackView},
     split_racks,
 };
-use ringwright_pod::{Home, Identity, LauncherState, Marker, Role, Volume};
+use ringwright_pod::{Home, Identity, LauncherState, Marker, Role, Volume, backup::Shipped};
 
 use crate::{
     Scenario, World,
@@ -96,13 +96,18 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
     }
     ledger.extra_seeds.clone_from(&goal.extra_seeds);
     ledger.last_start = Some(Timestamp(0));
-    ledger.backups.last = goal.backup.as_ref().map(|policy| {
-        Made::new(
-            BackupId::next(EPOCH.before(Duration::from_secs(1)), None),
-            EPOCH.before(Duration::from_secs(1)),
-            policy,
-        )
-    });
+    if let Some(policy) = &goal.backup {
+        let began = EPOCH.before(Duration::from_secs(1));
+        let (id, mut hosts) =
+            (BackupId::next(began, None), Vec::from_iter(ledger.members.values().map(|member| member.host)));
+        hosts.sort();
+        ledger.backups.last = Some(Made::new(id, began, hosts, policy));
+        let log = policy.point_in_time.then(|| Box::new(Shipped::new(id, Default::default(), EPOCH)));
+        seen.pods
+            .values_mut()
+            .filter_map(|pod| pod.launcher.as_mut())
+            .for_each(|launcher| launcher.log.clone_from(&log));
+    }
     seen.roster = Some(Arc::new(ledger.roster()));
     (ledger, seen)
 }
@@ -211,6 +216,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
     );
     disk.volume = launcher.map(|launcher| launcher.volume.clone()).or_else(unread).unwrap_or(Volume::Empty);
     disk.filesystem = launcher.and_then(|launcher| launcher.filesystem.clone());
+    disk.log = launcher.and_then(|launcher| launcher.log.clone());
     disk.load = node.and_then(|node| node.load).unwrap_or(0);
     if let Volume::Marked(marker) = &disk.volume {
         disk.host = marker.role.host().or(node.and_then(|node| node.host)).or(member.map(|member| member.host));

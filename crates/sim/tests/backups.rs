@@ -3,10 +3,11 @@
 mod common;
 
 use common::*;
+use ringwright_pod::backup::Moment;
 use ringwright_sim::{
     Fault, Scenario, Sim,
     planner::{
-        BackupState, BlockReason,
+        BackupState, BlockReason, Goal, Timestamp, Window,
         backup::{BackupPhase, RestorePhase, RestoreRequest},
         task::{Chore, Task},
     },
@@ -31,12 +32,29 @@ fn state(sim: &Sim) -> (Option<BackupState>, String) {
     sim.backup_report().map(|report| (Some(report.state), report.message)).unwrap_or_default()
 }
 
+fn with_log(nodes: u32) -> Goal {
+    let mut goal = backed_up(nodes);
+    goal.backup.iter_mut().for_each(|policy| policy.point_in_time = true);
+    goal
+}
+
+fn to_a_time() -> Task {
+    let mut request = RestoreRequest { overwrite: true, ..RestoreRequest::default() };
+    request.source.moment = Moment::At(Timestamp(1));
+    Task::new("restore", Chore::Restore(request))
+}
+
+fn window(sim: &Sim) -> Window {
+    sim.backup_report().and_then(|report| report.window).expect("a window")
+}
+
 fn is_tidy(sim: &Sim) -> bool {
     let world = sim.world();
-    world
-        .members()
-        .iter()
-        .all(|(slot, host)| world.snapshots(slot).next().is_none() && !world.backups().is_in_use_by(*host))
+    !world.backups().has_staging
+        && world
+            .members()
+            .iter()
+            .all(|(slot, host)| world.snapshots(slot).next().is_none() && !world.backups().is_in_use_by(*host))
 }
 
 #[test]
@@ -190,12 +208,53 @@ fn a_deleted_restore_leaves_nothing_behind() -> Test {
 }
 
 #[test]
+fn a_change_of_the_schema_or_the_ring_ends_the_window_and_a_backup_opens_the_next() -> Test {
+    let mut sim = running(with_log(3)).start();
+    sim.pass_time(HOUR, MINUTE)?;
+    assert!(window(&sim).from.is_some() && window(&sim).to.is_none() && sim.world().backups().whole.len() == 1);
+    sim.set_tables("app", Vec::new());
+    assert!(window(&sim).to == Some(sim.world().now()) && window(&sim).message.contains("the schema has changed"));
+    sim.pass_time(MINUTE * 5, MINUTE / 6)?;
+    assert_eq!((window(&sim).to, sim.world().backups().whole.len()), (None, 2));
+
+    // The next has to wait its turn, however often that happens.
+    for (size, why) in [(4, "has joined"), (3, "a node has left")] {
+        let made = sim.world().backups().whole.len();
+        sim.edit(with_log(size));
+        settles_at(&mut sim, size as usize)?;
+        assert!(window(&sim).message.contains(why) && sim.world().backups().whole.len() == made, "{:?}", window(&sim));
+        sim.pass_time(MINUTE * 16, MINUTE / 6)?;
+        assert!(
+            window(&sim).from.is_some() && window(&sim).to.is_none() && sim.world().backups().whole.len() == made + 1
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_restore_to_a_time_that_is_given_up_drops_its_staging_tables() -> Test {
+    for phase in [RestorePhase::Replay, RestorePhase::Load, RestorePhase::Tidy] {
+        let mut sim = running(with_log(3)).start();
+        sim.submit(to_a_time());
+        sim.run_until(restoring(phase))?;
+        assert!(sim.world().backups().has_staging);
+        sim.cancel("restore");
+        settles_at(&mut sim, 3)?;
+        assert!(is_tidy(&sim), "{phase:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn each_survives_every_fault_at_every_step() -> Test {
     let mut restored = zones(2);
-    restored.restore_from = Some(RestoreRequest::default());
+    restored.restore_from = Some(RestoreRequest {
+        selection: ringwright_pod::backup::Selection::everything(),
+        ..RestoreRequest::default()
+    });
     let changes = [
         Scenario::new(backed_up(3)).starting_from(zones(3)),
-        Scenario::new(backed_up(3).with_task(overwrite())).starting_from(backed_up(3)),
+        Scenario::new(with_log(3).with_task(to_a_time())).starting_from(with_log(3)),
         Scenario::new(restored),
     ];
     changes.iter().try_for_each(|change| change.verify(30, 0, |_, _| {}).map(drop))

@@ -136,6 +136,11 @@ impl HostId {
         Self(uuid::Uuid::from_u128(bits))
     }
 
+    /// Its 128 bits.
+    pub const fn as_u128(self) -> u128 {
+        self.0.as_u128()
+    }
+
     /// The UUID of version 4 that these random bits make, as Cassandra's own host IDs are.
     pub const fn from_random(bits: u128) -> Self {
         Self(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())
@@ -196,6 +201,21 @@ impl Timestamp {
     #[must_use]
     pub fn before(self, delay: Duration) -> Self {
         Self(self.0.saturating_sub(Self(0).after(delay).0))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        jiff::Timestamp::from_millisecond(self.0.cast_signed()).unwrap_or(jiff::Timestamp::MAX).fmt(f)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let time = text.parse().ok().and_then(|time: jiff::Timestamp| time.as_millisecond().try_into().ok());
+        time.map(Self).ok_or("write a time with its offset, such as 2027-01-05T14:02:00Z")
     }
 }
 

@@ -11,7 +11,8 @@ use axum::{
 };
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use ringwright_pod::{
-    JOLOKIA_PORT, LauncherState, NOTICE_PATH, Notice, Role, SIDECAR_PORT, STATE_PATH, backup, inner, mounts,
+    JOLOKIA_PORT, LauncherState, NOTICE_PATH, Notice, Role, SIDECAR_PORT, SNAPSHOTS_PATH, STATE_PATH, backup,
+    data_directories, inner, mounts,
 };
 use ringwright_vocabulary::{Backend, HostId};
 
@@ -19,8 +20,9 @@ use super::relay::{relay, relay_order};
 use crate::{
     addresses::Record,
     board::Board,
+    config,
     pod::{self, Pod},
-    volume,
+    snapshots, spool, volume,
 };
 
 /// The door adds the `user:password` that Jolokia was started with, so no edit of that Secret locks anybody out.
@@ -31,18 +33,24 @@ pub fn routes(pod: &Pod, board: Board, record: Record, jolokia_login: String) ->
         request.headers_mut().insert(AUTHORIZATION, login);
         relay(JOLOKIA_PORT, request).await
     });
-    let (address, shared) = (pod.address, (board.clone(), record.clone()));
+    let (address, shared) = (pod.address, (board.clone(), record.clone(), config::spool(pod)));
     // A volume that hangs must not hold up the probe, which shares this thread.
     let state = async move || {
-        let read = tokio::task::spawn_blocking(move || state(address, &shared.0, &shared.1)).await;
+        let read = tokio::task::spawn_blocking(move || state(address, &shared.0, &shared.1, &shared.2)).await;
         read.map(Json).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     let notice = async move |Json(notice): Json<Notice>| {
         let agreed = tokio::task::spawn_blocking(move || hear(&notice, &board, &record)).await;
         agreed.ok().flatten().map(Json).ok_or(StatusCode::CONFLICT)
     };
+    let directories = data_directories(&pod.config.cassandra_yaml);
+    let snapshots = async move || {
+        let read = tokio::task::spawn_blocking(move || snapshots::list(&directories)).await;
+        read.map(Json).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
     let routes = Router::new()
         .route(STATE_PATH, get(state))
+        .route(SNAPSHOTS_PATH, get(snapshots))
         .route(NOTICE_PATH, post(notice))
         .route(backup::PATH, post(relay_order));
     let routes = routes.route("/jolokia/", jolokia.clone()).route("/jolokia/{*request}", jolokia);
@@ -53,8 +61,9 @@ pub fn routes(pod: &Pod, board: Board, record: Record, jolokia_login: String) ->
     })
 }
 
-fn state(address: IpAddr, board: &Board, record: &Record) -> LauncherState {
+fn state(address: IpAddr, board: &Board, record: &Record, spool: &Path) -> LauncherState {
     let mut state = board.read();
+    state.log = spool::shipped(spool).map(Box::new);
     state.free_bytes = volume::free_bytes(Path::new(mounts::DATA));
     state.commit_log_free_bytes = volume::free_bytes(Path::new(mounts::COMMIT_LOG));
     state.next_encryption = pod::roster().map_or(state.encryption, |roster| roster.encryption);

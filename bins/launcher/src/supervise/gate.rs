@@ -8,7 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use ringwright_pod::{Addresses, Grant, Marker, NEW_ADDRESS, Roster, Start, Ticket, Volume, mounts::DATA, separated_marker, start_rule, upgraded_marker, due_founder};
+use ringwright_pod::{
+    Addresses, Grant, Marker, NEW_ADDRESS, Roster, Start, Ticket, Volume, due_founder, mounts::DATA, separated_marker,
+    start_rule, upgraded_marker,
+};
 use ringwright_vocabulary::{HostId, Series};
 
 use super::{Launcher, POLL, inspect};
@@ -123,6 +126,8 @@ impl Launcher<'_> {
         };
         let original = self.marker()?;
         self.prepare_files(&original)?;
+        // A copy must not add to the commit log that its original has in the store.
+        crate::spool::remove(&crate::config::spool(self.pod)).context("cannot remove the original's spool")?;
         self.say("Cassandra runs on loopback only, to forget the ring that it was copied from");
         self.runtime.block_on(self.alone().separate(&original.cluster, &copy.cluster, datacenters))?;
         self.record.edit(|addresses| *addresses = Addresses::default()).context("cannot forget the addresses")?;

@@ -1,6 +1,7 @@
 //! What the `backup` container does for each order.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
@@ -8,47 +9,87 @@ use std::{
 
 use anyhow::{Context, Result};
 use indicatif::BinaryBytes;
-use ringwright_backup::{BackupId, Meter, Repository, Secrets};
+use ringwright_backup::{BackupId, Error, Meter, NodeLog, Replay, Repository, Secrets, StoreSettings, gather};
 use ringwright_pod::{
-    backup::{Answer, Job, KEY, Order, Side, Staged},
+    backup::{Answer, Job, KEY, Order, SKIPPED, Side, Staged, log_folders},
     mounts,
 };
 
+const SEGMENTS: &str = "log";
 const RECORD: &str = "staged.json";
 /// Cassandra has to go on flushing and compacting, in this share of the volume.
 const KEPT_FREE: u64 = 10;
 
+/// So many copies of a node's own rows may be streamed back to it.
+const USUAL_REPLICAS: u64 = 3;
+
+/// They are read each time, so that a Secret can be renewed.
+pub fn secrets(side: Side, store: &StoreSettings) -> Secrets {
+    let [credentials, key, _] = side.volumes().map(|volume| PathBuf::from(Side::mount(&volume)));
+    let entry = |name: &str| Some((name.to_owned(), fs::read(credentials.join(name)).ok()?));
+    let key = fs::read(key.join(KEY)).ok().filter(|_| store.encrypted);
+    Secrets { credentials: Secrets::NAMES.into_iter().filter_map(entry).collect(), key }
+}
+
+pub fn open(side: Side, store: &StoreSettings, secrets: &Secrets) -> Result<Repository, Error> {
+    Repository::open(store, secrets, Side::mount(&side.volumes()[2]).as_ref())
+}
+
+/// There is none until the launcher has let Cassandra start in this pod. Before that the volume may be a copy.
+pub fn node_log() -> Result<NodeLog> {
+    let [live, spool] = log_folders(Path::new(mounts::COMMIT_LOG).is_dir());
+    Ok(NodeLog { live, spool, data: data_directories()? })
+}
+
 pub async fn run(Order { side, store, job }: Order, meter: &Meter) -> Result<Answer> {
-    // Read for each order, so that a Secret can be renewed.
-    let repository = || {
-        let [credentials, key, claim] = side.volumes().map(|volume| PathBuf::from(Side::mount(&volume)));
-        let entry = |name: &str| Some((name.to_owned(), fs::read(credentials.join(name)).ok()?));
-        let key = fs::read(key.join(KEY)).ok().filter(|_| store.encrypted);
-        Repository::open(
-            &store,
-            &Secrets { credentials: Secrets::NAMES.into_iter().filter_map(entry).collect(), key },
-            &claim,
-        )
-    };
+    let repository = || open(side, &store, &secrets(side, &store));
     match job {
+        Job::Cut { backup, host, ring, last } => {
+            let _turn = super::ship::TURN.lock().await;
+            node_log()?.cut((&repository()?, &store), (&backup, last), host, ring).await?;
+        }
         Job::Describe { backup, description } => repository()?.describe(&backup, &description).await?,
-        Job::Upload { backup, host } => repository()?.upload(&backup, host, data_directories()?, meter).await?,
+        Job::Upload { backup, host } => {
+            let log = node_log()?;
+            repository()?.upload(&backup, host, log.data.clone(), log.cut_of(&backup)?, meter).await?;
+        }
         Job::Commit { backup, hosts } => drop(repository()?.commit(&backup, &hosts).await?),
         Job::Collect { newest, keep_from } => repository()?.collect(&newest, keep_from).await?,
-        Job::Find(source) => {
+        Job::Find(source) => return Ok(Answer::Contents(Box::new(repository()?.look_up(&source).await?))),
+        Job::Stage { restore, backup, selection, moment, share, spare } => {
+            let (earlier, folder) = (read(restore)?, folder(restore));
+            if let Some(same) = earlier.clone().filter(|earlier| earlier.share == share) {
+                return write(restore, Staged { loaded: Vec::new(), ..same });
+            }
             let repository = repository()?;
-            return Ok(Answer::Contents(Box::new(repository.contents(&repository.find(&source).await?).await?)));
-        }
-        Job::Stage { restore, backup, selection, share, spare } => {
-            let (repository, folder) = (repository()?, folder(restore));
             make_way(&folder)?;
             let schema = repository.contents(&backup).await?.description.schema;
             let directories =
                 repository.download(&backup, &selection, share, &folder, |bytes| has_room(bytes, spare), meter).await?;
-            let directories =
-                directories.into_iter().map(|(path, bytes)| (path.display().to_string(), bytes)).collect();
-            let round = read(restore)?.and_then(|earlier| earlier.round);
-            return write(restore, Staged { schema, directories, round, loaded: Vec::new() });
+            // The log becomes a staging table, which is copied and then streamed.
+            let fits = |bytes: u64| has_room(0, spare.saturating_add(bytes * (2 + USUAL_REPLICAS)));
+            let replay = Replay { backup: &backup, moment, selection: &selection, restore, share };
+            let segments = repository.download_log(replay, &folder.join(SEGMENTS), fits).await?;
+            let segments = segments.iter().map(|path| path.display().to_string()).collect();
+            let (directories, round) = (named(directories).collect(), earlier.and_then(|earlier| earlier.round));
+            return write(restore, Staged { schema, share, segments, directories, round, loaded: Vec::new() });
+        }
+        Job::Gather { restore, snapshot, tables, schema } => {
+            let (folder, data) = (folder(restore), data_directories()?);
+            let mut staged = match (read(restore)?, schema) {
+                // By now a truncation may have left a later snapshot of that name.
+                (Some(staged), Some(_)) => return write(restore, Staged { loaded: Vec::new(), ..staged }),
+                (Some(staged), None) if staged.segments.is_empty() => return Ok(Answer::Staged(staged)),
+                (Some(staged), None) => staged,
+                (None, Some(schema)) => make_way(&folder).map(|()| Staged { schema, ..Staged::default() })?,
+                (None, None) => return Ok(Answer::Done),
+            };
+            let to = folder.join("snapshot");
+            remove(&to)?;
+            let copy = move || gather(&data, &snapshot, &tables, &to, |bytes| has_room(bytes, bytes * USUAL_REPLICAS));
+            staged.directories.extend(named(tokio::task::spawn_blocking(copy).await??));
+            let answer = write(restore, Staged { segments: Vec::new(), ..staged })?;
+            return remove(&folder.join(SEGMENTS)).map(|()| answer);
         }
         Job::Read { restore } => return Ok(read(restore)?.map_or(Answer::Done, Answer::Staged)),
         Job::Seal { restore, round } => {
@@ -58,7 +99,13 @@ pub async fn run(Order { side, store, job }: Order, meter: &Meter) -> Result<Ans
                 }
             });
         }
-        Job::Loaded { restore, directory } => return edit(restore, |staged| staged.loaded.push(directory)),
+        Job::Loaded { restore, directory } => {
+            if let Ok(line) = fs::read_to_string(SKIPPED) {
+                fs::remove_file(SKIPPED)?;
+                anyhow::bail!("Cassandra has left a file out of the load: {line}");
+            }
+            return edit(restore, |staged| staged.loaded.push(directory));
+        }
         Job::Unstage { restore } => remove(&folder(restore))?,
     }
     Ok(Answer::Done)
@@ -68,9 +115,11 @@ pub async fn run(Order { side, store, job }: Order, meter: &Meter) -> Result<Ans
 fn data_directories() -> Result<Vec<PathBuf>> {
     let text = fs::read(Path::new(mounts::TOOLS).join("conf/cassandra.yaml"))
         .context("Cassandra has yet to start in this pod")?;
-    let stated = serde_json::from_slice::<serde_json::Value>(&text)?["data_file_directories"].take();
-    let stated = serde_json::from_value::<Option<Vec<PathBuf>>>(stated)?.filter(|all| !all.is_empty());
-    Ok(stated.unwrap_or_else(|| vec![Path::new(mounts::DATA).join("data")]))
+    Ok(ringwright_pod::data_directories(&serde_json::from_slice(&text)?))
+}
+
+fn named(directories: BTreeMap<PathBuf, u64>) -> impl Iterator<Item = (String, u64)> {
+    directories.into_iter().map(|(path, bytes)| (path.display().to_string(), bytes))
 }
 
 fn folder(restore: BackupId) -> PathBuf {

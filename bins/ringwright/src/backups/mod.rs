@@ -4,6 +4,9 @@
 mod jobs;
 #[cfg(unix)]
 mod serve;
+#[cfg(unix)]
+mod ship;
+mod snapshots;
 mod store;
 
 use std::time::Duration;
@@ -20,7 +23,7 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the backups that are whole. This needs no key.
+    /// List the backups that are whole, and the times that each can be brought to. This needs no key.
     List {
         #[command(flatten)]
         store: store::Args,
@@ -36,6 +39,8 @@ pub enum Command {
         #[arg(long, value_name = "ID")]
         backup: Option<BackupId>,
     },
+    /// List the snapshots on the disks of a cluster's nodes, with their sizes.
+    Snapshots(snapshots::Args),
     /// Run as the `backup` container of a Cassandra pod.
     #[cfg(unix)]
     #[command(hide = true)]
@@ -78,6 +83,7 @@ pub async fn run(command: Command) -> Result<Outcome, Stop> {
             }
             Ok(worst)
         }
+        Command::Snapshots(args) => snapshots::run(&args).await,
         #[cfg(unix)]
         Command::Serve => serve::run().await.map(|()| Outcome::Fine).map_err(Stop::Unknown),
     }
@@ -85,7 +91,11 @@ pub async fn run(command: Command) -> Result<Outcome, Stop> {
 
 async fn list(repository: &Repository, backups: &[BackupName], output: Format) -> Result<Outcome, Stop> {
     let (mut rows, mut objects, mut damage) = (Vec::new(), Vec::<Value>::new(), Vec::new());
-    for backup @ BackupName { cluster, id } in backups {
+    let mut windows = Vec::new();
+    for own in backups.chunk_by(|a, b| a.cluster == b.cluster) {
+        windows.extend(repository.windows(own).await?);
+    }
+    for (backup @ BackupName { cluster, id }, window) in backups.iter().zip(windows) {
         let commit = match repository.commit_of(backup).await {
             // It has expired since it was listed.
             Err(Error::NotFound(_)) => continue,
@@ -99,6 +109,7 @@ async fn list(repository: &Repository, backups: &[BackupName], output: Format) -
         objects.push(json!({
             "id": id, "cluster": cluster, "resource": commit.resource, "series": commit.series, "nodes": nodes,
             "bytes": commit.bytes, "addedBytes": commit.added, "encrypted": encrypted,
+            "window": window.map(|window| json!({"from": window.from.to_string(), "to": window.to.to_string()})),
         }));
         let [bytes, added] = [commit.bytes, commit.added].map(|bytes| BinaryBytes(bytes).to_string());
         let encrypted = if encrypted { "yes" } else { "no" }.to_owned();
@@ -111,16 +122,18 @@ async fn list(repository: &Repository, backups: &[BackupName], output: Format) -
             added,
             encrypted,
             cluster.to_string(),
+            window.map_or("-".to_owned(), |window| window.to_string()),
         ];
         rows.push(row.map(|cell| inert::line(&cell)));
     }
     print(&match output {
         Format::Json => format!("{:#}", json!({"backups": objects, "damaged": damage})),
         Format::Text if rows.is_empty() => "There is no backup in that store.".to_owned(),
-        Format::Text => {
-            table(["ID", "RESOURCE", "SERIES", "NODES", "SIZE", "ADDED", "ENCRYPTED", "CLUSTER"], rows.into_iter())
-                .to_string()
-        }
+        Format::Text => table(
+            ["ID", "RESOURCE", "SERIES", "NODES", "SIZE", "ADDED", "ENCRYPTED", "CLUSTER", "POINT IN TIME"],
+            rows.into_iter(),
+        )
+        .to_string(),
     })?;
     damage.iter().for_each(|error| eprintln!("error: {}", inert::line(error)));
     Ok(if damage.is_empty() { Outcome::Fine } else { Outcome::BlockedOrViolated })

@@ -30,6 +30,7 @@ pub async fn run() -> Result<()> {
     let routes = Router::new().route(PATH, post(obey)).layer(DefaultBodyLimit::disable()).with_state(Arc::default());
     tokio::select! {
         served = axum::serve(listener, routes).into_future() => Ok(served?),
+        never = super::ship::run() => match never {},
         () = stop => Ok(()),
     }
 }

@@ -1,7 +1,7 @@
 //! A sheet as text for people. It is all ASCII but for what others wrote, so any console shows it.
 
 use indicatif::BinaryBytes;
-use ringwright_api::{BackupStatus, RepairDeadline, RepairStatus};
+use ringwright_api::{BackupStatus, PointInTime, RepairDeadline, RepairStatus};
 
 use super::sheet::{Node, Sheet, Step, Stream, Task};
 use crate::{inert, plan::table};
@@ -80,14 +80,19 @@ fn repair(RepairStatus { state, message, percent, tables, nearest, .. }: &Repair
     [format!("{state}: {message}")].into_iter().chain(tables).chain(nearest).collect()
 }
 
-fn backup(BackupStatus { state, message, last, due_at, .. }: &BackupStatus) -> Vec<String> {
+fn backup(BackupStatus { state, message, last, due_at, point_in_time, .. }: &BackupStatus) -> Vec<String> {
     let last = last
         .as_ref()
         .map(|last| format!("last good backup: {}, of {}", last.id, BinaryBytes(last.bytes.cast_unsigned())));
     let times = due_at.as_ref().map(|due| {
         last.map_or("there is no backup yet".to_owned(), |last| format!("{last}; the next is due at {}", due.0))
     });
-    [format!("{state}: {message}")].into_iter().chain(times).collect()
+    let window = point_in_time.as_ref().map(|PointInTime { from, to, message }| match (from, to) {
+        (Some(from), None) => format!("any time from {} to some seconds ago can be restored", from.0),
+        (Some(from), Some(to)) => format!("any time from {} to {} can be restored: {message}", from.0, to.0),
+        (None, _) => format!("no time after that backup can be restored: {message}"),
+    });
+    [format!("{state}: {message}")].into_iter().chain(times).chain(window).collect()
 }
 
 fn task(Task { name, operation, phase, message }: &Task) -> String {

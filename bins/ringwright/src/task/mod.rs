@@ -16,7 +16,8 @@ use crate::{
 };
 
 /// The argument that sets each field of the task.
-const ARGUMENTS: [(&str, &str); 16] = [
+const ARGUMENTS: [(&str, &str); 17] = [
+    ("spec.at", "--at"),
     ("spec.backup", "--backup"),
     ("spec.into", "--into"),
     ("spec.overwrite", "--overwrite"),
@@ -73,7 +74,7 @@ pub struct Args {
     /// For rebuild, the datacenter to copy from.
     #[arg(long, value_name = "NAME")]
     source_datacenter: Option<String>,
-    /// For snapshot and clearsnapshot, the snapshot's name.
+    /// For snapshot and clearsnapshot, the snapshot's name. For restore, how the name of a local one begins.
     #[arg(long, value_name = "NAME")]
     snapshot_name: Option<String>,
     /// For removenode, replace and release, the member.
@@ -88,6 +89,9 @@ pub struct Args {
     /// For restore, the backup's ID, or `latest`.
     #[arg(long, value_name = "ID")]
     backup: Option<String>,
+    /// For restore, the time to go back to, such as 2027-01-05T14:02:00Z.
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
     /// For the restore of one table, another table of its keyspace that gets the rows.
     #[arg(long, value_name = "TABLE")]
     into: Option<String>,
@@ -118,7 +122,7 @@ impl Args {
         (spec.keyspaces, spec.tables) = (listed(&self.keyspace), listed(&self.table));
         (spec.parallelism, spec.retries, spec.host_id) = (self.parallelism, self.retries, self.host_id.clone());
         (spec.source_datacenter, spec.snapshot_name) = (self.source_datacenter.clone(), self.snapshot_name.clone());
-        spec.accept_data_loss = self.accept_data_loss.then_some(true);
+        (spec.accept_data_loss, spec.at) = (self.accept_data_loss.then_some(true), self.at.clone());
         (spec.backup, spec.into, spec.overwrite) =
             (self.backup.clone(), self.into.clone(), self.overwrite.then_some(true));
         if self.names_a_member() {

@@ -15,19 +15,13 @@ use crate::{CassandraClusterSpec, RackSettings, StoreMounts, names, rack::finger
 pub const BACKUP_CONTAINER: &str = "backup";
 
 fn annotations(stores: [Option<&StoreMounts>; 2]) -> BTreeMap<&'static str, String> {
-    let hash =
-        |StoreMounts { credentials, key, claim }: &StoreMounts| fingerprint(&(credentials, key, claim)).to_string();
+    let hash = |store: &StoreMounts| fingerprint(&crate::revision::of_store(store)).to_string();
     names::STORES.into_iter().zip(stores).filter_map(|(name, store)| Some((name, hash(store?)))).collect()
 }
 
 /// The annotations that a pod has if it can reach the stores of `spec`.
 pub fn store_annotations(spec: &CassandraClusterSpec) -> BTreeMap<&'static str, String> {
-    annotations(
-        [Side::Backup, Side::Restore]
-            .map(|side| spec.store(side).map(crate::Store::mounts))
-            .each_ref()
-            .map(Option::as_ref),
-    )
+    annotations([Side::Backup, Side::Restore].map(|side| spec.store_mounts(side)).each_ref().map(Option::as_ref))
 }
 
 pub(super) fn layer(settings: &RackSettings, image: &str) -> Value {
@@ -53,9 +47,8 @@ pub(super) fn layer(settings: &RackSettings, image: &str) -> Value {
     }
     let mount = |name: &str, path: &str| json!({"name": name, "mountPath": path});
     let mut volume_mounts = vec![mount("data", mounts::DATA), mount("ringwright-tools", mounts::TOOLS)];
-    // Any of them may hold a data directory.
-    let further = settings.storage.volumes.iter().flatten();
-    volume_mounts.extend(further.filter_map(|volume| Some(mount(&volume.name, volume.mount_path.as_ref()?))));
+    // Any of them may hold a data directory, or the commit log.
+    volume_mounts.extend(super::further_mounts(settings));
     volume_mounts.extend(
         volumes.iter().filter_map(|volume| volume["name"].as_str()).map(|name| mount(name, &Side::mount(name))),
     );

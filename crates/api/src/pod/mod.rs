@@ -157,6 +157,14 @@ fn installer() -> Value {
     })
 }
 
+fn further_mounts(settings: &RackSettings) -> impl Iterator<Item = Value> {
+    settings.storage.volumes.iter().flatten().filter_map(|volume| {
+        let path =
+            if volume.name == COMMIT_LOG_VOLUME { Some(mounts::COMMIT_LOG) } else { volume.mount_path.as_deref() };
+        Some(json!({"name": volume.name, "mountPath": path?}))
+    })
+}
+
 fn cassandra(settings: &RackSettings) -> Value {
     let mount = |name: &str, path: &str| json!({"name": name, "mountPath": path});
     let mut volume_mounts = vec![
@@ -169,11 +177,7 @@ fn cassandra(settings: &RackSettings) -> Value {
         mount("ringwright-keystore", mounts::KEYSTORE),
         mount("ringwright-tmp", "/tmp"),
     ];
-    volume_mounts.extend(settings.storage.volumes.iter().flatten().filter_map(|volume| {
-        let path =
-            if volume.name == COMMIT_LOG_VOLUME { Some(mounts::COMMIT_LOG) } else { volume.mount_path.as_deref() };
-        Some(mount(&volume.name, path?))
-    }));
+    volume_mounts.extend(further_mounts(settings));
     json!({
         "name": CONTAINER,
         "image": backend::image(settings),

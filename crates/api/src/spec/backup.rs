@@ -26,6 +26,10 @@ pub struct Backup {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 2, max = 7))]
     pub retention: Option<String>,
+    /// Ships the commit log every ten seconds, so that any moment can be restored. The default is true. Changing it
+    /// restarts the pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point_in_time: Option<bool>,
 }
 
 /// The backup that a new cluster is filled from, roles included. It counts only if it is there at creation.
@@ -36,10 +40,15 @@ pub struct RestoreFrom {
     /// Where it is kept.
     #[serde(flatten)]
     pub store: Store,
-    /// The backup's ID. The default is `latest`, the last that began before this resource was created.
+    /// The backup's ID. The default is `latest`: the last that began before this resource was created, with all of
+    /// the commit log after it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 16))]
     pub backup: Option<String>,
+    /// In place of `backup`, the time to go back to, such as `2027-01-05T14:02:00Z`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 40))]
+    pub at: Option<String>,
     /// The ID of the cluster that made it, where the store has backups of several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]

@@ -82,7 +82,8 @@ pub struct CassandraTaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub source_datacenter: Option<String>,
-    /// For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default is the task's name.
+    /// For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default is the task's name. For restore,
+    /// in place of `backup`, each node's last snapshot of the tables whose name begins so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 200))]
     pub snapshot_name: Option<String>,
@@ -97,6 +98,10 @@ pub struct CassandraTaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 16))]
     pub backup: Option<String>,
+    /// For restore, in place of `backup`, the time to go back to, such as `2027-01-05T14:02:00Z`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 40))]
+    pub at: Option<String>,
     /// For the restore of one table, another table of its keyspace that gets the rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 222))]
@@ -124,6 +129,7 @@ impl CassandraTaskSpec {
             host_id: None,
             accept_data_loss: None,
             backup: None,
+            at: None,
             into: None,
             overwrite: None,
         }

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use kube::ResourceExt;
 use ringwright_planner::{
-    BackupId, HostId, Name, Slot, Uid, backup::RestoreRequest, operation::TaskOperation as Op, task::Task,
+    BackupId, HostId, Name, Slot, Timestamp, Uid, backup::RestoreRequest, operation::TaskOperation as Op, task::Task,
 };
-use ringwright_pod::backup::{Selection, Source};
+use ringwright_pod::backup::{Moment, Selection, Source};
 use serde_json::json;
 
 use super::{CassandraTask, CassandraTaskSpec};
@@ -38,7 +38,7 @@ impl CassandraTaskSpec {
             (
                 "snapshotName",
                 self.snapshot_name.is_some(),
-                matches!(operation, Op::Snapshot | Op::ClearSnapshot),
+                matches!(operation, Op::Snapshot | Op::ClearSnapshot | Op::Restore),
                 operation == Op::ClearSnapshot,
             ),
             ("datacenter", self.datacenter.is_some(), on_nodes, false),
@@ -49,11 +49,12 @@ impl CassandraTaskSpec {
                 "tables",
                 self.tables.is_some(),
                 is_restore || (on_data && !matches!(operation, Op::Rebuild | Op::ClearSnapshot)),
-                false,
+                is_restore && self.snapshot_name.is_some(),
             ),
             ("parallelism", self.parallelism.is_some(), on_data, false),
             ("retries", self.retries.is_some(), !on_host && operation != Op::Restart, false),
-            ("backup", self.backup.is_some(), is_restore, is_restore),
+            ("backup", self.backup.is_some(), is_restore, false),
+            ("at", self.at.is_some(), is_restore, false),
             ("into", self.into.is_some(), is_restore, false),
             ("overwrite", self.overwrite.is_some(), is_restore, false),
         ];
@@ -74,6 +75,12 @@ impl CassandraTaskSpec {
         }
         if let Some(Err(problem)) = self.backup.as_ref().filter(|id| *id != LATEST).map(|id| id.parse::<BackupId>()) {
             problems.add(path.field("backup"), format!("{problem}, or write `{LATEST}`"));
+        }
+        if is_restore && [&self.backup, &self.at, &self.snapshot_name].into_iter().flatten().count() != 1 {
+            problems.add(path.field("backup"), "restore needs exactly one source; name a backup, a time or a snapshot");
+        }
+        if let Some(Err(problem)) = self.at.as_ref().map(|time| time.parse::<Timestamp>()) {
+            problems.add(path.field("at"), problem);
         }
         if let Some(into) = self.into.as_ref().filter(|_| is_restore) {
             check_identifier(into, path.field("into"), problems);
@@ -135,7 +142,12 @@ impl CassandraTask {
         let (source, tag) = (text(&spec.source_datacenter), text(&spec.snapshot_name));
         let into = spec.into.as_deref().map(Name::from);
         let restore = RestoreRequest {
-            source: Source { id: spec.backup.as_ref().and_then(|id| id.parse().ok()), ..Source::default() },
+            source: Source {
+                id: spec.backup.as_ref().and_then(|id| id.parse().ok()),
+                moment: spec.at.as_ref().and_then(|time| time.parse().ok()).map_or(Moment::Backup, Moment::At),
+                snapshot: spec.snapshot_name.as_deref().map(Name::from),
+                ..Source::default()
+            },
             selection: Selection { keyspaces: names(&spec.keyspaces), tables: names(&spec.tables), into, roles: false },
             overwrite: spec.overwrite.unwrap_or(false),
         };

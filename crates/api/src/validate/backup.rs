@@ -1,10 +1,10 @@
 //! The rules for backups and their stores.
 
-use ringwright_planner::BackupId;
-use ringwright_pod::backup::{Place, Service};
+use ringwright_planner::{BackupId, Timestamp};
+use ringwright_pod::backup::{ARCHIVING, Place, Service};
 
 use crate::{
-    Backup, CassandraCluster, Store,
+    Backup, CassandraCluster, Config, Store,
     backup::LATEST,
     names::is_object_name,
     problem::{Path, Problems},
@@ -24,15 +24,47 @@ impl Backup {
 impl CassandraCluster {
     pub(super) fn check_backups(&self, problems: &mut Problems) {
         self.spec.backup.iter().for_each(|backup| backup.check(problems));
+        let datacenters = self.spec.datacenters.iter();
+        let layers =
+            datacenters.flat_map(|one| one.racks.iter().flatten().map(|rack| &rack.overrides).chain([&one.overrides]));
+        let obstacle = layers.chain([&self.spec.defaults]).find_map(|layer| log_obstacle(layer.config.as_ref()?));
+        if let Some(what) = obstacle.filter(|_| self.spec.backup.as_ref().is_some_and(Backup::ships_log)) {
+            let message = format!("the commit log cannot be shipped with {what}; remove that, or set this to false");
+            problems.add(Path::default().at("spec.backup.pointInTime"), message);
+        }
         let (Some(from), path) = (&self.spec.restore_from, Path::default().at("spec.restoreFrom")) else { return };
         from.store.check(&path, problems);
         if let Some(Err(problem)) = from.backup.as_ref().filter(|id| *id != LATEST).map(|id| id.parse::<BackupId>()) {
             problems.add(path.field("backup"), format!("{problem}, or write `{LATEST}`"));
         }
+        match from.at.as_ref().map(|time| time.parse::<Timestamp>()) {
+            Some(_) if from.backup.is_some() => {
+                problems.add(path.field("at"), "the time decides on the backup; remove either")
+            }
+            Some(Err(problem)) => problems.add(path.field("at"), problem),
+            _ => {}
+        }
         if self.spec.extra_seeds.as_ref().is_some_and(|seeds| !seeds.is_empty()) {
             problems.add(path, "with extra seeds this would be loaded into someone else's ring; remove either");
         }
     }
+}
+
+/// With these, Cassandra writes a segment in another form, or only as it syncs.
+fn log_obstacle(Config { cassandra_yaml, files, .. }: &Config) -> Option<&str> {
+    let mut entries = cassandra_yaml.iter().flatten();
+    let setting = entries.find(|(key, value)| match key.as_str() {
+        "commitlog_compression" => !value.is_null(),
+        "commitlog_disk_access_mode" => *value != "legacy" && *value != "mmap",
+        "transparent_data_encryption_options" => value["enabled"] == true,
+        other => {
+            other.starts_with("commitlog_compression.")
+                || (other == "transparent_data_encryption_options.enabled" && **value == true)
+        }
+    });
+    setting
+        .map(|(key, _)| key.as_str())
+        .or(files.as_ref().is_some_and(|all| all.contains_key(ARCHIVING)).then_some(ARCHIVING))
 }
 
 impl Store {

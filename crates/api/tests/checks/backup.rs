@@ -28,6 +28,19 @@ fn a_store_that_could_not_work_is_refused() {
     assert_refused(
         in_spec,
         &[
+            ("restoreFrom: {url: 'file:///a', claimName: a, at: '2027-01-05 14:02'}", "a time with its offset"),
+            (
+                "restoreFrom: {url: 'file:///a', claimName: a, at: '2027-01-05T14:02:00Z', backup: latest}",
+                "remove either",
+            ),
+            (
+                "backup: {url: 'file:///a', claimName: a}, config: {cassandraYaml: {commitlog_compression: [{class_name: LZ4Compressor}]}}",
+                "cannot be shipped with commitlog_compression",
+            ),
+            (
+                "backup: {url: 'file:///a', claimName: a}, config: {files: {commitlog_archiving.properties: 'a=b'}}",
+                "cannot be shipped with commitlog_archiving.properties",
+            ),
             ("backup: {url: 'gs://bucket'}", "needs credentials"),
             ("backup: {url: 'az://bucket', workloadIdentity: true}", "the account's name"),
             ("backup: {url: 'file:///backups'}", "needs a claim"),

@@ -1,5 +1,7 @@
 //! The store's code, on files that are laid out like a node's.
 
+mod commit_log;
 mod hazards;
 mod node;
+mod point_in_time;
 mod servers;

@@ -9,7 +9,7 @@ use std::{
 
 use futures::TryStreamExt;
 use ringwright_backup::{
-    BackupId, BackupName, Commit, Description, Error, Meter, Repository, Selection,
+    BackupId, BackupName, Commit, Description, Error, Meter, NodeLog, Repository, Selection,
     object_store::{ObjectStore, path::Path as ObjectPath},
 };
 use ringwright_pod::backup::{KeyspaceSchema, TableSchema};
@@ -62,6 +62,11 @@ impl Node {
         Self { host: HostId::from_u128(number), disk: TempDir::new().expect("there is room") }
     }
 
+    pub fn log(&self) -> NodeLog {
+        let data = self.disk.path();
+        NodeLog { live: data.join("commitlog"), spool: data.join("spool"), data: vec![data.to_owned()] }
+    }
+
     pub fn table(&self) -> PathBuf {
         self.disk.path().join("shop/rows-abcd")
     }
@@ -101,7 +106,9 @@ impl Node {
 
     pub async fn upload(&self, repository: &Repository, backup: &BackupName) -> Result<(), Error> {
         repository.describe(backup, &description()).await?;
-        repository.upload(backup, self.host, vec![self.disk.path().to_owned()], &Meter::default()).await
+        repository
+            .upload(backup, self.host, vec![self.disk.path().to_owned()], self.log().cut_of(backup)?, &Meter::default())
+            .await
     }
 
     pub async fn back_up(&self, repository: &Repository, backup: &BackupName) -> Result<Commit, Error> {

@@ -10,3 +10,4 @@ pub(crate) mod mounts;
 pub(crate) mod nodes;
 pub(crate) mod objects;
 pub(crate) mod overview;
+pub(crate) mod snapshots;

@@ -75,8 +75,8 @@ impl Reader<'_> {
         seen.surveyed = true;
     }
 
-    /// The client for a node's repairs. Behind every door there is Jolokia, which can do all that they need.
-    pub fn repairer<'c>(&'c self, node: &Target, own: &'c Arc<dyn NodeClient>) -> &'c Arc<dyn NodeClient> {
+    /// The client for repairs, backups and restores. Behind every door there is Jolokia, which can do all that they need.
+    pub fn fullest<'c>(&'c self, node: &Target, own: &'c Arc<dyn NodeClient>) -> &'c Arc<dyn NodeClient> {
         if node.door { self.backends.get(Backend::Jolokia) } else { own }
     }
 
@@ -85,7 +85,7 @@ impl Reader<'_> {
         let questions: Vec<_> = answering
             .map(|(slot, pod)| async move {
                 let Some((node, own)) = self.target(slot, pod) else { return };
-                pod.pending_compactions = self.repairer(&node, own).pending_compactions(&node).await.ok();
+                pod.pending_compactions = self.fullest(&node, own).pending_compactions(&node).await.ok();
             })
             .collect();
         futures::stream::iter(questions).buffer_unordered(CONCURRENT_CALLS).collect::<()>().await;

@@ -9,11 +9,24 @@ use kube::{
     api::{DeleteParams, EvictParams},
 };
 use ringwright_api::{Backend, names, pod::DEFAULT_USER};
-use ringwright_planner::{BlockReason, Observation, RackId, Uid, step::{Action, Call, NodeCall}, Slot};
+use ringwright_planner::{
+    BlockReason, Observation, RackId, Slot, Uid,
+    step::{Action, Call, NodeCall},
+};
 use ringwright_pod::{Roster, Ticket};
 use serde_json::json;
 
-use crate::{Error, error::During, objects::{ByName, Object, preconditions}, observe::objects::template_series, pace::Pace, pass::Pass, perform::call::Caller, render, secrets::History};
+use crate::{
+    Error,
+    error::During,
+    objects::{ByName, Object, preconditions},
+    observe::objects::template_series,
+    pace::Pace,
+    pass::Pass,
+    perform::call::Caller,
+    render,
+    secrets::History,
+};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -62,7 +75,9 @@ impl Pass<'_> {
                 kube.delete_with(pod(slot, Some(uid))?, DeleteParams::background().grace_period(0)).await?;
             }
             Action::GiveTicket { slot, ticket } => self.give(slot, ticket).await?,
-            Action::GiveTickets(all) => together(all.iter().map(|(slot, ticket)| self.give(slot, ticket)).collect()).await?,
+            Action::GiveTickets(all) => {
+                together(all.iter().map(|(slot, ticket)| self.give(slot, ticket)).collect()).await?
+            }
             Action::RecreatePod { slot, pod: uid } => kube.delete(pod(slot, Some(uid))?).await?,
             Action::RestartPod { slot, pod: uid } => self.evict(pod(slot, Some(uid))?).await?,
             Action::DeleteClaim(proof) => {
@@ -161,7 +176,7 @@ impl Pass<'_> {
         let caller = Caller {
             store: self.store_access(call),
             nodes: Arc::clone(if call.is_repair() || matches!(call, Call::Backup(_) | Call::Restore(_)) {
-                reader.repairer(&target, nodes)
+                reader.fullest(&target, nodes)
             } else {
                 nodes
             }),

@@ -1,6 +1,6 @@
 //! A node's part in each phase of a backup.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ringwright_node::{NodeError, Operation, cql::Cql};
 use ringwright_planner::backup::{Backup, BackupPhase};
@@ -32,20 +32,33 @@ impl Caller {
         client.run(&self.target, &order, tell).await
     }
 
-    pub(super) async fn back_up(&self, Backup { name, phase, hosts, keep_from, .. }: &Backup) -> Result<(), NodeError> {
+    /// The cluster as it is now.
+    pub(super) async fn description(&self) -> Result<Description, NodeError> {
+        let (access, keyspaces) = (self.access()?, self.nodes.keyspaces(&self.target).await?);
+        let mut session = Cql::new().schema(&self.target).await?;
+        let (nodes, schema, read_at) =
+            (session.tokens().await?, session.describe(&keyspaces).await?, SystemTime::now().into());
+        Ok(Description { resource: access.resource.clone(), pins: (*access.pins).clone(), nodes, schema, read_at })
+    }
+
+    pub(super) async fn back_up(
+        &self,
+        Backup { name, phase, hosts, keep_from, ships_log, after, .. }: &Backup,
+    ) -> Result<(), NodeError> {
         let (backup, tag) = (name.clone(), name.snapshot());
         let clear = Operation::ClearSnapshot { tag: tag.as_str().into(), keyspaces: Vec::new() };
         match phase {
             BackupPhase::Snapshot => {
+                if *ships_log {
+                    let peers = self.nodes.ring(&self.target).await?.peers;
+                    let ring = peers.iter().filter(|peer| peer.owner).map(|peer| peer.host).collect();
+                    self.order(Job::Cut { backup, host: self.host, ring, last: *after }).await?;
+                }
                 self.nodes.run(&self.target, &clear).await?;
                 self.nodes.expiring_snapshot(&self.target, &tag, SNAPSHOT_LIFE).await
             }
             BackupPhase::Describe => {
-                let (access, keyspaces) = (self.access()?, self.nodes.keyspaces(&self.target).await?);
-                let mut session = Cql::new().schema(&self.target).await?;
-                let (nodes, schema) = (session.tokens().await?, session.describe(&keyspaces).await?);
-                let description =
-                    Description { resource: access.resource.clone(), pins: (*access.pins).clone(), nodes, schema };
+                let description = self.description().await?;
                 self.order(Job::Describe { backup, description: Box::new(description) }).await.map(drop)
             }
             BackupPhase::Upload => {

@@ -12,7 +12,7 @@ use ringwright_planner::{
 };
 
 use super::store::StoreAccess;
-use crate::{calls::JobName, objects::Kube, observe::nodes::CONCURRENT_CALLS};
+use crate::{calls::CallNotes, objects::Kube, observe::nodes::CONCURRENT_CALLS};
 
 /// Everything that one call needs.
 pub(crate) struct Caller {
@@ -28,7 +28,7 @@ pub(crate) struct Caller {
     pub may_send_plain: bool,
     /// What the history of logins becomes once the newest is in force.
     pub history: Option<(Kube, Secret)>,
-    pub job: JobName,
+    pub job: CallNotes,
     /// For the calls of a backup or a restore.
     pub store: Option<StoreAccess>,
 }
@@ -170,7 +170,7 @@ mod tests {
             caches: Vec::new(),
             may_send_plain: false,
             history: None,
-            job: JobName::default(),
+            job: CallNotes::default(),
             store: None,
         }
     }

@@ -12,12 +12,12 @@ use kube::{
     runtime::events::{Event, EventType, Recorder},
 };
 use ringwright_api::{
-    BackupStatus, CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, LastBackup, MemberStatus,
+    BackupStatus, CassandraCluster, CassandraClusterStatus, DEFAULT_CONTROLLER, LastBackup, MemberStatus, PointInTime,
     RepairDeadline, RepairStatus,
 };
 use ringwright_planner::{
     BackupReport, Block, BlockReason, Exposure, Goal, Ledger, MemberState, Milestone, Observation, RepairReport,
-    Report, Slot, Step, Timestamp, backup_report, exposures, repair_report, report,
+    Report, Slot, Step, Timestamp, Window, backup_report, exposures, repair_report, report,
 };
 
 use crate::{Error, cluster::Cluster, objects::Kube};
@@ -127,6 +127,12 @@ fn backup(cluster: &CassandraCluster, report: BackupReport) -> BackupStatus {
         id: last.id.to_string(),
         started_at: time(last.began),
         bytes: last.bytes.cast_signed(),
+    });
+    status.point_in_time = report.window.map(|Window { from, to, message }| {
+        // Seconds are cut off, which must not make it any longer.
+        let (from, to) = (from.map(|from| time(Timestamp(from.0 + 999))), to.map(time));
+        let from = from.filter(|from| to.as_ref().is_none_or(|to| from <= to));
+        PointInTime { to: to.filter(|_| from.is_some()), from, message }
     });
     status.due_at = cluster.spec.backup.as_ref().and_then(|backup| match &status.last {
         Some(last) => backup.next_time(last.started_at.0).map(Time),

@@ -53,7 +53,10 @@ const BACKUP_STATE: Gauge = &("ringwright_backup_state", "Present for the state 
 const BACKUP_LAST: Gauge = &("ringwright_backup_last_timestamp_seconds", "When the last good backup began.", None);
 const BACKUP_BYTES: Gauge = &("ringwright_backup_last_bytes", "The size of its files.", None);
 const BACKUP_DUE: Gauge = &("ringwright_backup_due_timestamp_seconds", "When the next one is or was due.", None);
-const GAUGES: [Gauge; 14] = [
+const LOG_SHIPPED: Gauge =
+    &("ringwright_backup_log_shipped", "Whether any moment up to the present can be restored.", None);
+const GAUGES: [Gauge; 15] = [
+    LOG_SHIPPED,
     CONDITION,
     MEMBERS,
     BLOCKED,
@@ -138,12 +141,13 @@ impl Metrics {
         for member in &status.members {
             *sample.entry((MEMBERS, member.state.clone())).or_default() += 1;
         }
-        if let Some(BackupStatus { state, last, due_at, .. }) = &status.backup {
+        if let Some(BackupStatus { state, last, due_at, point_in_time, .. }) = &status.backup {
             sample.insert((BACKUP_STATE, state.clone()), 1);
             let made =
                 last.iter().flat_map(|last| [(BACKUP_LAST, last.started_at.0.as_second()), (BACKUP_BYTES, last.bytes)]);
             let due = due_at.iter().map(|time| (BACKUP_DUE, time.0.as_second()));
-            sample.extend(made.chain(due).map(|(gauge, value)| ((gauge, String::new()), value)));
+            let log = point_in_time.iter().map(|one| (LOG_SHIPPED, (one.from.is_some() && one.to.is_none()).into()));
+            sample.extend(made.chain(due).chain(log).map(|(gauge, value)| ((gauge, String::new()), value)));
         }
         let Some(RepairStatus { state, percent, tables, nearest, .. }) = &status.repair else { return };
         sample.extend([((REPAIR_STATE, state.clone()), 1), ((REPAIR_PERCENT, String::new()), i64::from(*percent))]);

@@ -12,8 +12,9 @@ const fn at_least(limit: f64) -> RangeInclusive<f64> {
     limit..=f64::INFINITY
 }
 
-const TARGETS: [(&str, RangeInclusive<f64>); 13] = [
+const TARGETS: [(&str, RangeInclusive<f64>); 19] = [
     ("create_over_floor", at_most(1.25)),
+    ("create_30_over_1", at_most(4.0)),
     ("shrink_over_floor", at_most(1.25)),
     ("restart_over_floor", at_most(1.25)),
     ("create_peer_over_ours", at_least(4.0)),
@@ -26,6 +27,11 @@ const TARGETS: [(&str, RangeInclusive<f64>); 13] = [
     ("neighbour_slowdown", at_most(1.1)),
     ("pass_cost_ratio", at_most(12.0)),
     ("node_bytes_ratio", at_most(12.0)),
+    ("backup_over_copy", at_most(1.25)),
+    ("restore_over_copy", at_most(1.25)),
+    ("medusa_over_ours", at_least(2.0)),
+    ("unchanged_bytes_percent", at_most(1.0)),
+    ("uploader_rss_mib", at_most(96.0)),
 ];
 
 /// The figures by key. Those without a target are what the others were worked out from.
@@ -56,7 +62,7 @@ impl Figures {
     }
 
     pub fn text(&self) -> String {
-        let mut text = "The operator's overhead, on simulated nodes\n\n".to_owned();
+        let mut text = "The operator's overhead on simulated nodes, and backups of real SSTables\n\n".to_owned();
         for (key, range) in &TARGETS {
             let target = if range.end().is_finite() {
                 format!("at most {}", range.end())

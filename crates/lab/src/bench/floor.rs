@@ -75,7 +75,7 @@ impl Floor {
         self.pod(slot, is_ready).await.map(drop)
     }
 
-    /// All pods are made at once, so only the first is on the critical path.
+    /// All pods are made at once, and their nodes start together on tokens that they have been given.
     async fn create(&mut self, size: u32) -> Result<()> {
         for rack in RACKS {
             let labels = json!({DATACENTER_LABEL: DATACENTER, RACK_LABEL: rack});
@@ -89,9 +89,8 @@ impl Floor {
             }});
             self.sets.create(&PostParams::default(), &serde_json::from_value(set)?).await?;
         }
-        for slot in slots(size) {
-            self.start(&slot, None).await?;
-        }
+        self.until(|kubelet| (kubelet.cassandra.nodes().sites.len() == size as usize).then_some(())).await?;
+        self.kubelet.cassandra.stir().found_ungated();
         Ok(())
     }
 

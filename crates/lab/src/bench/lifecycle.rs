@@ -30,6 +30,11 @@ pub async fn measure(with_ours: bool, peer: Option<&peer::Release>, figures: &mu
         for (((_, name), ours), floor) in Workload::ALL.iter().zip(&ours).zip(floor) {
             figures.record(format!("{name}_over_floor"), ours / floor);
         }
+        let (mut lone, start) = (Ours::new(&client).await?, Instant::now());
+        lone.resize(1).await?;
+        let seconds = start.elapsed().as_secs_f64();
+        figures.record("create_1_s", seconds);
+        ours.first().into_iter().for_each(|thirty| figures.record("create_30_over_1", thirty / seconds));
     }
 
     let Some(peer) = peer else { return Ok(()) };

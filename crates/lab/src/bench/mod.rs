@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: the operator's own cost in time, memory and requests, on the rig's simulated nodes.
 
+mod backup;
 mod figures;
 mod fleet;
 mod floor;
@@ -32,6 +33,8 @@ enum Part {
     Fleet,
     /// One cluster of 100 nodes, and then of 1,000.
     PassCost,
+    /// Back up and download 2 GiB of real SSTables, beside rclone and Medusa.
+    Backup,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -74,6 +77,9 @@ impl Args {
             }
             if includes(Part::PassCost) {
                 pass_cost::measure(&mut figures).await?;
+            }
+            if includes(Part::Backup) {
+                backup::measure(&mut figures).await?;
             }
             if includes(Part::Lifecycle) || peer.is_some() {
                 lifecycle::measure(includes(Part::Lifecycle), peer.as_ref(), &mut figures).await?;

@@ -31,22 +31,12 @@ impl Process {
         Ok(Self { pid, metrics, http: reqwest::Client::builder().no_proxy().build()?, _daemon: daemon })
     }
 
-    fn read(&self, file: &str) -> Result<String> {
-        Ok(std::fs::read_to_string(format!("/proc/{}/{file}", self.pid))?)
-    }
-
-    /// The processor time so far, in the program and in the kernel.
     pub fn cpu(&self) -> Result<Duration> {
-        let stat = self.read("stat")?;
-        let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-        Ok(CLOCK_TICK * times.map(str::parse::<u32>).sum::<Result<_, _>>()?)
+        cpu(self.pid)
     }
 
-    /// `VmRSS` is what is resident now, and `VmHWM` the most that ever was.
     pub fn mebibytes(&self, field: &str) -> Result<f64> {
-        let status = self.read("status")?;
-        let line = status.lines().find(|line| line.starts_with(field)).context("the operator has stopped")?;
-        Ok(line.split_whitespace().nth(1).unwrap_or_default().parse::<f64>()? / 1024.0)
+        mebibytes(self.pid, field)
     }
 
     /// How many passes have ended, with any outcome.
@@ -54,6 +44,29 @@ impl Process {
         let request = self.http.get(format!("http://{}/metrics", self.metrics));
         Ok(total(&request.send().await?.text().await?, "ringwright_passes_total", |_| true))
     }
+}
+
+fn times(pid: u32, first: usize) -> Result<Duration> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(first).take(2);
+    Ok(CLOCK_TICK * times.map(str::parse::<u32>).sum::<Result<_, _>>()?)
+}
+
+/// The processor time so far, in the program and in the kernel.
+pub fn cpu(pid: u32) -> Result<Duration> {
+    times(pid, 11)
+}
+
+/// The same for all the programs that this one has waited for.
+pub fn cpu_of_children() -> Result<Duration> {
+    times(std::process::id(), 13)
+}
+
+/// `VmRSS` is what is resident now, and `VmHWM` the most that ever was.
+pub fn mebibytes(pid: u32, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find(|line| line.starts_with(field)).context("the process has stopped")?;
+    Ok(line.split_whitespace().nth(1).unwrap_or_default().parse::<f64>()? / 1024.0)
 }
 
 /// The sum of a Prometheus counter, over the series whose labels are `chosen`.

@@ -19,6 +19,8 @@ use ringwright_planner::Slot;
 use ringwright_sim::model::Nodes;
 use tokio::sync::Notify;
 
+use super::store::Store;
+
 pub const VOLUME_BYTES: u64 = 1 << 40;
 pub const TICK: Duration = Duration::from_millis(25);
 
@@ -28,6 +30,7 @@ pub type Revisions = (Option<String>, Option<String>);
 /// What the nodes of one cluster share.
 pub struct Cassandra {
     nodes: Mutex<Nodes>,
+    store: Mutex<Store>,
     /// Tells the kubelet that there may be something to do.
     pub(super) stirred: Notify,
     /// Passwords of the roles that can log in.
@@ -46,6 +49,7 @@ impl Cassandra {
     pub(super) fn new(on_command: impl Fn() + Send + Sync + 'static) -> Self {
         Self {
             nodes: Mutex::new(Nodes::new(SystemTime::now().into(), TICK, fastrand::u64(..))),
+            store: Mutex::default(),
             stirred: Notify::new(),
             logins: Mutex::default(),
             revisions: Mutex::default(),
@@ -60,6 +64,11 @@ impl Cassandra {
         let mut nodes = self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
         nodes.now = SystemTime::now().into();
         nodes
+    }
+
+    /// To be taken before the nodes.
+    pub fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn stir(&self) -> MutexGuard<'_, Nodes> {

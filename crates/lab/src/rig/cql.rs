@@ -53,12 +53,12 @@ fn string(text: &str) -> Vec<u8> {
     [&(text.len() as u16).to_be_bytes()[..], text.as_bytes()].concat()
 }
 
-/// A result with one column of text, as `SELECT JSON` gives.
-fn rows(all: &[Value]) -> Vec<u8> {
+/// A result with so many columns of text.
+fn rows(columns: usize, cells: Vec<String>) -> Vec<u8> {
     let count = |count: usize| (count as u32).to_be_bytes().to_vec();
-    let head =
-        [count(2), count(1), count(1), string("k"), string("t"), string("[json]"), vec![0, 0x0d], count(all.len())];
-    let cells = all.iter().map(Value::to_string).flat_map(|row| [count(row.len()), row.into_bytes()]);
+    let names = [string("column"), vec![0, 0x0d]].concat().repeat(columns);
+    let head = [count(2), count(1), count(columns), string("k"), string("t"), names, count(cells.len() / columns)];
+    let cells = cells.into_iter().flat_map(|cell| [count(cell.len()), cell.into_bytes()]);
     head.into_iter().chain(cells).flatten().collect()
 }
 
@@ -92,6 +92,10 @@ fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {
                 error(BAD_CREDENTIALS, "Provided username and/or password are incorrect")
             }
         }
+        (QUERY, Some(statement)) if statement.starts_with("DESCRIBE") => {
+            let table = "CREATE TABLE app.rows (id int PRIMARY KEY) WITH ID = ab-cd AND cdc = false;";
+            (RESULT, rows(4, ["app", "table", "rows", table].map(str::to_owned).into()))
+        }
         (QUERY, Some(statement)) if !statement.to_uppercase().starts_with("SELECT") => {
             let outcome = execute(node, statement);
             (node.cassandra.on_command)();
@@ -101,7 +105,9 @@ fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {
         (QUERY, Some(statement)) if statement.starts_with("SELECT JSON peer, peer_port") => {
             (RESULT, 1_i32.to_be_bytes().to_vec())
         }
-        (QUERY, Some(statement)) if let Some(all) = catalog::rows(node, statement) => (RESULT, rows(&all)),
+        (QUERY, Some(statement)) if let Some(all) = catalog::rows(node, statement) => {
+            (RESULT, rows(1, all.iter().map(Value::to_string).collect()))
+        }
         // The driver does without the ring's metadata.
         _ => error(INVALID, "the rig has no such table"),
     }
@@ -131,6 +137,11 @@ fn execute(node: &Node, statement: &str) -> Result<(), String> {
                 .nodes()
                 .alter(&keyspace, &Replication::per_datacenter(factors.ok_or("bad factors")?));
         }
+        [other] if other.starts_with("TRUNCATE") => node.cassandra.store().loaded.clear(),
+        [other] if let Some(table) = other.split('"').nth(3) => match other.split(' ').next() {
+            Some("CREATE") => _ = node.cassandra.store().tables.insert(table.to_owned()),
+            _ => _ = node.cassandra.store().tables.remove(table),
+        },
         _ => return Err("the rig does not know this statement".to_owned()),
     }
     Ok(())

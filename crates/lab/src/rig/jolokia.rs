@@ -22,6 +22,7 @@ async fn bulk(State(node): State<Node>, Json(requests): Json<Vec<Value>>) -> Jso
     let mut replies = Vec::new();
     for request in requests {
         let value = match (request["attribute"].as_str(), request["operation"].as_str()) {
+            (Some("NeverPurgeTombstones"), _) => keep_tombstones(&node, &request),
             (Some(attribute), _) => read(&node, attribute).ok_or_else(|| format!("no attribute {attribute}")),
             (_, None) => Ok(repair_pools(&node)),
             (_, Some(operation)) => execute(&node, operation, &request["arguments"]).await,
@@ -32,6 +33,18 @@ async fn bulk(State(node): State<Node>, Json(requests): Json<Vec<Value>>) -> Jso
         ));
     }
     Json(replies)
+}
+
+fn keep_tombstones(node: &Node, request: &Value) -> Result<Value, String> {
+    let (table, mut store) =
+        (request["mbean"].as_str().and_then(|name| name.rsplit('=').next()), node.cassandra.store());
+    match table.unwrap_or_default() {
+        "rows" if request["value"] == true => _ = store.guarded.insert(node.slot.clone()),
+        "rows" => _ = store.guarded.remove(&node.slot),
+        staging => _ = store.tables.get(staging).ok_or("there is no such table")?,
+    }
+    (node.cassandra.on_command)();
+    Ok(Value::Null)
 }
 
 /// The one search that the operator makes.
@@ -141,6 +154,17 @@ async fn execute(node: &Node, operation: &str, arguments: &Value) -> Result<Valu
         }
         // The model has no memtables, and never skips a range.
         "forceKeyspaceFlush" | "truncate" => {
+            (node.cassandra.on_command)();
+            Ok(Value::Null)
+        }
+        "recover" | "bulkLoad" => {
+            let mut store = node.cassandra.store();
+            // As on a real node, what is out of order has no effect and succeeds.
+            if operation.starts_with("recover") && !store.tables.is_empty() {
+                store.replayed.insert(text(0).to_owned());
+            } else if store.guarded.len() == node.cassandra.nodes().ring.size() {
+                store.loaded.insert(text(0).to_owned());
+            }
             (node.cassandra.on_command)();
             Ok(Value::Null)
         }

@@ -3,18 +3,23 @@
 use std::{net::IpAddr, sync::PoisonError};
 
 use anyhow::{Context, Result, anyhow};
-use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
+use axum::{
+    Json, Router,
+    extract::State,
+    http::StatusCode,
+    routing::{get, post},
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, runtime::reflector::Store};
 use ringwright_api::names::Names;
-use ringwright_pod::{CQL_PORT, CQL_PROTOCOL, FIRST_ROLE, LauncherState, PORT, STATE_PATH};
+use ringwright_pod::{CQL_PORT, CQL_PROTOCOL, FIRST_ROLE, LauncherState, PORT, STATE_PATH, backup};
 use ringwright_server::{Door, Keys, serve};
 use serde_json::Value;
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::{
     cassandra::{Cassandra, Node, meter},
-    cql, jolokia,
+    cql, jolokia, store,
 };
 
 pub struct Mounts {
@@ -66,7 +71,11 @@ impl Mounts {
     pub async fn open(&self, node: Node, address: IpAddr, servers: &mut JoinSet<()>) -> Result<Door> {
         servers.spawn(cql::serve(TcpListener::bind((address, CQL_PORT)).await?, node.clone()));
         let metered = axum::middleware::from_fn_with_state(node.clone(), meter);
-        let routes = jolokia::routes().route(STATE_PATH, get(state)).layer(metered).with_state(node);
+        let routes = jolokia::routes()
+            .route(STATE_PATH, get(state))
+            .route(backup::PATH, post(store::obey))
+            .layer(metered)
+            .with_state(node);
         let door = Door::new(routes, CQL_PROTOCOL, (address, CQL_PORT).into());
         door.set_keys(self.keys()?);
         let server = serve(TcpListener::bind((address, PORT)).await?, Router::new(), Some(door.clone()));

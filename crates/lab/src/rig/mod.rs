@@ -10,6 +10,7 @@ mod management_api;
 pub(crate) mod operator;
 pub mod proxy;
 mod read;
+mod store;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};

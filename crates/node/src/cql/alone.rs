@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use ringwright_planner::{Name, SYSTEM_KEYSPACES};
-use ringwright_pod::{FirstRole, Founder, CQL_PORT, INTERNODE_PORT};
+use ringwright_pod::{CQL_PORT, FirstRole, Founder, INTERNODE_PORT};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -97,10 +97,12 @@ fn ring_of(own: &Founder, founders: &[Founder]) -> Vec<String> {
         });
         insert("system.peers_v2", &row)
     });
-    let local = insert("system.local", &json!({"key": "local", "host_id": own.host, "tokens": tokens(own)})) + " DEFAULT UNSET";
+    let local =
+        insert("system.local", &json!({"key": "local", "host_id": own.host, "tokens": tokens(own)})) + " DEFAULT UNSET";
     let factors = founders.iter().map(|founder| &founder.slot.rack.datacenter);
     let replication = Founder::system_replication(founders);
-    let mut options: Map<_, _> = factors.map(|name| (name.to_string(), json!(replication.factor(name).to_string()))).collect();
+    let mut options: Map<_, _> =
+        factors.map(|name| (name.to_string(), json!(replication.factor(name).to_string()))).collect();
     options.insert("class".to_owned(), json!("org.apache.cassandra.locator.NetworkTopologyStrategy"));
     // An ALTER would refuse datacenters that the node has not met, and give each founder a schema of its own.
     let keyspaces = SYSTEM_KEYSPACES.map(|name| {

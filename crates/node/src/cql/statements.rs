@@ -1,6 +1,6 @@
 //! The statements of a restore, from the schema that a backup has kept.
 
-use ringwright_planner::{Replication, backup::Found};
+use ringwright_planner::{BackupId, HostId, Replication, backup::Found};
 use ringwright_pod::backup::{Pick, Schema, Selection};
 
 use super::{identifier, per_datacenter};
@@ -23,16 +23,17 @@ fn unquoted(text: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// A table that is made again gets an ID of its own, or old hints and commit logs would be taken for its writes.
-fn without_id(text: &str) -> String {
+/// A table that is made again gets another ID, or old hints and commit logs would be taken for its writes.
+fn with_id(text: &str, id: Option<u128>) -> String {
     let start = unquoted(text).find(|at| text[*at..].starts_with(WITH_ID));
     let parts = start.and_then(|at| Some((&text[..at], text[at..].split_once("AND ")?.1)));
-    parts.map_or_else(|| text.to_owned(), |(head, options)| format!("{head}WITH {options}"))
+    let id = id.map(|id| format!("ID = {} AND ", HostId::from_u128(id))).unwrap_or_default();
+    parts.map_or_else(|| text.to_owned(), |(head, options)| format!("{head}WITH {id}{options}"))
 }
 
 /// `CREATE TABLE` and each `ALTER TABLE` after it, for the table that gets the rows.
-fn table(pick: &Pick) -> Vec<String> {
-    let (text, mut start) = (without_id(&pick.schema.create), 0);
+fn table(pick: &Pick, id: Option<u128>) -> Vec<String> {
+    let (text, mut start) = (with_id(&pick.schema.create, id), 0);
     let ends = unquoted(&text).filter(|at| text[*at..].starts_with(';'));
     let each = ends.map(|end| text[std::mem::replace(&mut start, end + 1)..end].trim());
     let renamed = each.filter_map(|statement| {
@@ -63,9 +64,28 @@ pub fn creations(selection: &Selection, found: &Found, schema: &Schema, picks: &
         let new: Vec<_> = picks.iter().filter(|pick| pick.keyspace == name && !found.existed(pick)).collect();
         all.extend(keyspace.types.iter().filter(|_| selection.tables.is_empty() || !new.is_empty()).cloned());
         all.extend(keyspace.functions.iter().filter(|_| selection.tables.is_empty()).cloned());
-        all.extend(new.into_iter().flat_map(table));
+        all.extend(new.into_iter().flat_map(|pick| table(pick, None)));
     }
     all
+}
+
+/// What makes the tables that the commit log is replayed into.
+pub fn staging(picks: &[Pick], restore: BackupId) -> Vec<String> {
+    let make = |pick: &Pick| {
+        let (name, id) = pick.staging(restore)?;
+        // Cassandra would hand the segments to whoever captures changes.
+        let captures = pick.schema.create.contains("cdc = true");
+        let quiet = captures.then(|| format!("ALTER TABLE {} WITH cdc = false", qualified(pick.keyspace, &name)));
+        Some(table(&Pick { target: &name, ..*pick }, Some(id)).into_iter().chain(quiet))
+    };
+    picks.iter().filter_map(make).flatten().collect()
+}
+
+/// What drops them.
+pub fn unstaging(picks: &[Pick], restore: BackupId) -> Vec<String> {
+    let drop =
+        |pick: &Pick| Some(format!("DROP TABLE IF EXISTS {}", qualified(pick.keyspace, &pick.staging(restore)?.0)));
+    picks.iter().filter_map(drop).collect()
 }
 
 /// What empties the tables that existed.
@@ -84,9 +104,9 @@ pub fn discards(found: &Found) -> Vec<String> {
 pub fn dependents(found: &Found, picks: &[Pick]) -> Vec<String> {
     let new = picks.iter().filter(|pick| !found.existed(pick) && pick.name == pick.target);
     let own = new.flat_map(|pick| {
-        pick.schema.indexes.values().cloned().chain(pick.schema.views.values().map(|view| without_id(view)))
+        pick.schema.indexes.values().cloned().chain(pick.schema.views.values().map(|view| with_id(view, None)))
     });
-    let views = found.views.iter().map(|(.., view)| without_id(view));
+    let views = found.views.iter().map(|(.., view)| with_id(view, None));
     found.indexes.iter().map(|(.., statement)| statement.clone()).chain(views).chain(own).collect()
 }
 
@@ -103,6 +123,6 @@ mod tests {
         let schema = TableSchema { create: create.to_owned(), ..TableSchema::default() };
         let pick = Pick { keyspace: &"shop".into(), name: &"Old".into(), target: &"select".into(), schema: &schema };
         let made = "CREATE TABLE \"shop\".\"select\" (\n    \"a; WITH ID = \" int PRIMARY KEY,\n    b text\n) WITH comment = 'it''s; ALTER TABLE x'";
-        assert_eq!(table(&pick), [made, "ALTER TABLE \"shop\".\"select\" DROP b USING TIMESTAMP 7"]);
+        assert_eq!(table(&pick, None), [made, "ALTER TABLE \"shop\".\"select\" DROP b USING TIMESTAMP 7"]);
     }
 }

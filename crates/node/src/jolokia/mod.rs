@@ -243,6 +243,12 @@ impl NodeClient for Jolokia {
         self.call(node, &format!("bulkLoad({TEXT})"), json!([directory]), WORK_DEADLINE).await.map(drop)
     }
 
+    async fn replay(&self, node: &Target, segment: &str) -> Result<(), NodeError> {
+        let request = exec("org.apache.cassandra.db:type=Commitlog", &format!("recover({TEXT})"), json!([segment]));
+        let [reply] = self.ask(node, [request], WORK_DEADLINE).await?;
+        reply.map(drop)
+    }
+
     async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {
         let cache = |name| exec(&format!("org.apache.cassandra.auth:type={name}"), "invalidate()", json!([]));
         let replies = self.ask(node, ["CredentialsCache", "RolesCache"].map(cache), READ_DEADLINE).await?;

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use ringwright_pod::backup::{Contents, Pick, Schema};
+use ringwright_pod::backup::{Contents, Moment, Pick, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{RestoreRequest, fit};
-use crate::{BackupName, Keyspaces, Name, Pins, RackSizes, Replication, SYSTEM_AUTH, StorageMode};
+use crate::{BackupName, Keyspaces, Name, Pins, RackSizes, Replication, SYSTEM_AUTH, StorageMode, Timestamp};
 
 /// The backup, and how the cluster stood towards it as the restore began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Found {
     /// The backup.
     pub backup: BackupName,
+    /// If its commit log is replayed, the time until which that brings back every write.
+    pub until: Option<Timestamp>,
     /// The keyspaces that have to be made.
     pub keyspaces: Keyspaces,
     /// The users' tables that existed, by keyspace. They keep their schema, and are truncated.
@@ -66,8 +68,16 @@ pub fn examine(
         ));
     }
     let picks = request.selection.picks(schema)?;
+    let is_unlogged = |pick: &&Pick| schema.get(pick.keyspace).is_some_and(|keyspace| !keyspace.durable_writes);
+    if let (Moment::At(_), Some(pick)) = (request.source.moment, picks.iter().find(is_unlogged)) {
+        return Err(format!(
+            "keyspace {} has no durable_writes, so it has no commit log; restore it from a backup, by its ID",
+            pick.keyspace
+        ));
+    }
     let mut found = Found {
         backup: contents.backup.clone(),
+        until: contents.until,
         keyspaces: Keyspaces::new(),
         existing: BTreeMap::new(),
         indexes: Vec::new(),

@@ -17,6 +17,8 @@ pub struct BackupPolicy {
     pub due_at: Timestamp,
     /// The age at which a backup is removed, unless it is the newest.
     pub retention: Duration,
+    /// Whether the nodes ship their commit logs.
+    pub point_in_time: bool,
 }
 
 /// What is to be restored.

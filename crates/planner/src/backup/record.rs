@@ -1,6 +1,6 @@
 //! The ledger's record of backups and restores.
 
-use ringwright_pod::backup::{Progress, Side, StoreSettings};
+use ringwright_pod::backup::{Progress, Side};
 use serde::{Deserialize, Serialize};
 
 use super::{BackupPolicy, Found, RestoreRequest};
@@ -23,8 +23,6 @@ pub struct Backups {
     pub is_owed_restore: bool,
     /// The restore that has begun.
     pub restore: Option<Restore>,
-    /// Where the nodes ship their commit logs. The roster tells them, so they go on while the operator is down.
-    pub log_store: Option<StoreSettings>,
 }
 
 /// A backup that is being made.
@@ -42,6 +40,12 @@ pub struct Backup {
     pub hosts: Vec<HostId>,
     /// Backups that began before this are removed once it exists.
     pub keep_from: Timestamp,
+    /// Whether the nodes ship their commit logs from it on.
+    pub ships_log: bool,
+    /// The last one that was whole as it began.
+    pub after: Option<BackupId>,
+    /// When its schema had been stored.
+    pub(crate) described: Timestamp,
     pub(crate) store: Name,
     /// The bytes of the nodes that have ended their upload.
     pub(crate) bytes: u64,
@@ -75,13 +79,17 @@ pub struct Made {
     pub began: Timestamp,
     /// The size of its files.
     pub bytes: u64,
+    /// The first time that it can be brought to, if the commit log was shipped.
+    pub from: Option<Timestamp>,
+    /// The nodes whose commit logs that takes.
+    pub(crate) hosts: Vec<HostId>,
     pub(crate) store: Name,
 }
 
 impl Made {
-    /// One of unknown size, in the store of `policy`.
-    pub fn new(id: BackupId, began: Timestamp, policy: &BackupPolicy) -> Self {
-        Self { id, began, bytes: 0, store: policy.store.clone() }
+    /// One of these sorted `hosts` and of unknown size, as `policy` asks for it.
+    pub fn new(id: BackupId, began: Timestamp, hosts: Vec<HostId>, policy: &BackupPolicy) -> Self {
+        Self { id, began, bytes: 0, from: policy.point_in_time.then_some(began), hosts, store: policy.store.clone() }
     }
 }
 
@@ -136,6 +144,8 @@ pub enum RestorePhase {
     Stage,
     /// One makes the keyspaces, types and tables that are missing.
     Create,
+    /// Each replays its share of the commit log into staging tables, whose files it adds to its download.
+    Replay,
     /// Each takes a snapshot of the tables that existed.
     Preserve,
     /// One truncates those.
@@ -144,8 +154,12 @@ pub enum RestorePhase {
     Guard,
     /// Each streams its share to the replicas.
     Load,
+    /// Each does so with the roles. They come last, so that no application logs in to tables that are not whole.
+    Roles,
     /// One makes the indexes and views.
     Index,
+    /// One drops the staging tables.
+    Tidy,
     /// Each lets tombstones be purged again, and deletes its download.
     Release,
 }
@@ -154,6 +168,21 @@ impl Restore {
     /// The store that it reads.
     pub fn side(&self) -> Side {
         if self.task.is_some() { Side::Backup } else { Side::Restore }
+    }
+
+    /// Whether it replays the commit log.
+    pub fn replays(&self) -> bool {
+        self.found.as_ref().is_some_and(|found| found.until.is_some())
+    }
+
+    /// What is restored, for people.
+    pub(crate) fn source(&self) -> Option<String> {
+        let Found { backup, until, .. } = self.found.as_ref()?;
+        Some(match (&self.request.source.snapshot, until) {
+            (Some(name), _) => format!("snapshot {name}"),
+            (None, Some(time)) => format!("backup {} with the commit log until {time}", backup.id),
+            (None, None) => format!("backup {}", backup.id),
+        })
     }
 
     /// The name of the snapshot that the call with this serial number takes. No call can thus replace an earlier one's.
@@ -189,9 +218,10 @@ impl RestorePhase {
             Self::Stage => "downloading and verifying",
             Self::Create => "creating the tables",
             Self::Preserve | Self::Discard => "truncating the tables, after a snapshot",
-            Self::Guard | Self::Load => "loading",
+            Self::Replay => "replaying the commit log",
+            Self::Guard | Self::Load | Self::Roles => "loading",
             Self::Index => "creating the indexes and views",
-            Self::Release => "deleting the downloads",
+            Self::Tidy | Self::Release => "deleting the downloads",
         }
     }
 }

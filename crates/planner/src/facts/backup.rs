@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Facts, Known};
 use crate::{
-    backup::BackupPolicy,
+    backup::{BackupPolicy, Made},
     capacity::size,
     ledger::{Attempt, WorkKind},
     observation::trouble,
@@ -12,8 +12,10 @@ use crate::{
 };
 
 pub(crate) const NO_STORE: &str = "the cluster has no store for backups; set spec.backup";
-/// After a backup has failed, the next one that nobody asks for waits this long.
+/// After a backup has failed or its commit log has ended, the next one that nobody asks for waits this long.
 const PAUSE: Duration = Duration::from_secs(900);
+/// One change of the schema is often followed by more.
+const SETTLING: Duration = Duration::from_secs(60);
 
 impl<'a> Facts<'a> {
     pub fn backup_tasks(&self) -> impl Iterator<Item = (&'a Task, &'a TaskRun)> {
@@ -22,8 +24,14 @@ impl<'a> Facts<'a> {
 
     pub fn is_backup_due(&self, policy: &BackupPolicy) -> bool {
         let backups = &self.ledger.backups;
-        let is_met =
-            backups.last.as_ref().is_some_and(|last| last.store == policy.store && last.began >= policy.due_at);
+        let is_outrun = |last: &Made| {
+            let mut limits = self.log_limits(last).into_iter();
+            limits.any(|limit| limit.is_final && limit.at.is_none_or(|at| at.after(SETTLING) <= self.seen.now))
+        };
+        let is_met = backups.last.as_ref().is_some_and(|last| {
+            let is_renewed = policy.point_in_time && last.began.after(PAUSE) <= self.seen.now && is_outrun(last);
+            last.store == policy.store && last.began >= policy.due_at && !is_renewed
+        });
         let rests = backups.failed.as_ref().is_some_and(|failed| {
             failed.generation == self.goal.source.generation && self.seen.now < failed.at.after(PAUSE)
         });
@@ -65,7 +73,7 @@ impl<'a> Facts<'a> {
         let (kind, what, done_before) = match (&backups.restore, &backups.running) {
             (Some(restore), _) => {
                 let doing = restore.phase.doing();
-                let of = restore.found.as_ref().map(|found| format!(" backup {}", found.backup.id)).unwrap_or_default();
+                let of = restore.source().map(|source| format!(" {source}")).unwrap_or_default();
                 (WorkKind::Restore, format!("restoring{of}: {doing}"), 0)
             }
             (None, Some(backup)) => {

@@ -3,6 +3,7 @@
 mod absence;
 mod backup;
 mod encryption;
+mod log;
 mod members;
 mod obstacles;
 mod pods;

@@ -5,7 +5,13 @@ use std::{cell::OnceCell, collections::BTreeSet};
 use ringwright_pod::{Identity, Role};
 
 use super::{Facts, Known};
-use crate::{Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, RackSizes, Series, Slot, capacity::{Forecast, size}, ledger::Member, replication, topology::{cursor, with_goal}};
+use crate::{
+    Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, RackSizes, Series, Slot,
+    capacity::{Forecast, size},
+    ledger::Member,
+    replication,
+    topology::{cursor, with_goal},
+};
 
 const DATA_LOST: &str =
     "the data of every member is gone; restore the volumes, or start a new, empty cluster by deleting the ledger";

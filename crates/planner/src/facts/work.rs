@@ -5,7 +5,12 @@ use std::{collections::BTreeSet, time::Duration};
 use ringwright_pod::Grant;
 
 use super::{Cause, Facts, Known};
-use crate::{HostId, Name, Uid, ledger::{Attempt, Change, DecommissionPhase, JoinPhase, Work, WorkKind}, observation::{CallState, Mode, PodView, RING_DELAY}, task::{Chore, Task, TaskRun}, Ledger};
+use crate::{
+    HostId, Ledger, Name, Uid,
+    ledger::{Attempt, Change, DecommissionPhase, JoinPhase, Work, WorkKind},
+    observation::{CallState, Mode, PodView, RING_DELAY},
+    task::{Chore, Task, TaskRun},
+};
 
 /// After this many tries a person is told. The tries go on.
 pub(crate) const PATIENCE: u32 = 5;

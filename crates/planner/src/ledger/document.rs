@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::{
     phases::{
-        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join, JoinPhase, Replacement,
-        Restart, Upgrade,
+        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join,
+        JoinPhase, Replacement, Restart, Upgrade,
     },
     queue::{Attempt, Queue, Work, WorkKind},
     version_1,
@@ -296,7 +296,6 @@ impl Ledger {
             encryption: self.encryption,
             offers_client_tls: self.offers_client_tls,
             founders: self.founders().cloned().unwrap_or_default(),
-            log_store: self.backups.log_store.clone(),
             storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
         };
         match &self.dead_member {

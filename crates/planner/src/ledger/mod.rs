@@ -8,8 +8,8 @@ mod version_1;
 pub use self::{
     document::{Ledger, Logins, Member},
     phases::{
-        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join, JoinPhase, Replacement,
-        Restart, Upgrade, UpgradePhase,
+        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join,
+        JoinPhase, Replacement, Restart, Upgrade, UpgradePhase,
     },
     queue::{Attempt, Queue, Work, WorkKind},
 };

@@ -7,6 +7,7 @@ mod record;
 mod regroup;
 mod tokens;
 
+pub(crate) use self::layout::place;
 pub(crate) use self::{
     freshness::Freshness,
     record::{Ending, Setback, TableSet},
@@ -19,4 +20,3 @@ pub use self::{
     record::{Repairs, Segment},
     tokens::{Partitioner, Token, TokenRange},
 };
-pub(crate) use self::layout::place;

@@ -34,7 +34,11 @@ pub(crate) fn degraded(
     (impostor(ledger, seen, members).map(verdict("IdentityConflict", true)))
         .or_else(|| full_volume(ledger, seen).map(verdict("DiskFull", true)))
         .or_else(|| overdue(ledger, seen).map(verdict("AwayTooLong", false)))
-        .or_else(|| down(members).or(cut_off.filter(|_| ledger.restarts.is_empty() && ledger.founding.is_none())).map(verdict("MemberDown", false)))
+        .or_else(|| {
+            down(members)
+                .or(cut_off.filter(|_| ledger.restarts.is_empty() && ledger.founding.is_none()))
+                .map(verdict("MemberDown", false))
+        })
         .or_else(|| owed(ledger).map(verdict("RepairOwed", false)))
 }
 

@@ -8,7 +8,7 @@ mod repair;
 mod report;
 
 pub use self::{
-    backup::{BackupReport, BackupState, backup_report},
+    backup::{BackupReport, BackupState, Window, backup_report},
     degraded::Degraded,
     exposure::{Exposure, exposures},
     members::{MemberReport, MemberState},

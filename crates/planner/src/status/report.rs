@@ -67,7 +67,9 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
         JoinPhase::Abandoned => None,
     });
     let founders = ledger.founding_slots().iter().map(|slot| (slot, MemberState::Pending));
-    for (slot, state) in founders.chain(joiner).chain(ledger.replacement_slot().map(|slot| (slot, MemberState::Replacing))) {
+    for (slot, state) in
+        founders.chain(joiner).chain(ledger.replacement_slot().map(|slot| (slot, MemberState::Replacing)))
+    {
         let pod = seen.pods.get(slot);
         members.push(MemberReport {
             slot: slot.clone(),

@@ -62,8 +62,10 @@ fn begin(facts: &Facts, policy: &BackupPolicy) -> Flow {
         let began = facts.seen.now;
         let name = BackupName { cluster: facts.cluster.id.clone(), id: ledger.backups.next_id(began) };
         let (hosts, keep_from, store) = (facts.hosts().to_vec(), began.before(policy.retention), policy.store.clone());
+        let (phase, ships_log, after) =
+            (BackupPhase::Snapshot, policy.point_in_time, ledger.backups.last.as_ref().map(|last| last.id));
         ledger.backups.running =
-            Some(Backup { name, began, phase: BackupPhase::Snapshot, hosts, keep_from, store, bytes: 0 });
+            Some(Backup { name, began, phase, hosts, keep_from, ships_log, after, described: began, store, bytes: 0 });
         enter(facts, ledger, BackupPhase::Snapshot);
     })
 }
@@ -72,6 +74,9 @@ fn enter(facts: &Facts, ledger: &mut Ledger, phase: BackupPhase) {
     ledger.pending.clear(WorkKind::Backup);
     let Some(backup) = &mut ledger.backups.running else { return };
     backup.phase = phase;
+    if phase == BackupPhase::Upload {
+        backup.described = facts.seen.now;
+    }
     let own = facts.members.iter().filter(|known| backup.hosts.binary_search(&known.host).is_ok());
     let owing: Vec<_> = match phase {
         BackupPhase::Snapshot | BackupPhase::Upload | BackupPhase::Clear => own.collect(),
@@ -99,7 +104,9 @@ fn follow(facts: &Facts, backup: &Backup, policy: Option<&BackupPolicy>) -> Flow
     if phase <= BackupPhase::Commit && (has_lost_one || has_moved) {
         return give_up(format!("backup {id} starts over, since the ring has changed"));
     }
-    if phase != BackupPhase::Clear && policy.is_none_or(|policy| policy.store != backup.store) {
+    if phase != BackupPhase::Clear
+        && policy.is_none_or(|policy| (&policy.store, policy.point_in_time) != (&backup.store, backup.ships_log))
+    {
         return give_up(format!("backup {id} is given up, since spec.backup has changed"));
     }
     if let Some(error) = failure(facts, backup) {
@@ -132,7 +139,8 @@ fn follow(facts: &Facts, backup: &Backup, policy: Option<&BackupPolicy>) -> Flow
         BackupPhase::Describe => BackupPhase::Upload,
         BackupPhase::Upload => BackupPhase::Commit,
         BackupPhase::Commit => {
-            let made = Made { id, began: backup.began, bytes: backup.bytes, store: backup.store.clone() };
+            let (from, hosts) = (backup.ships_log.then_some(backup.described), backup.hosts.clone());
+            let made = Made { id, began: backup.began, bytes: backup.bytes, from, hosts, store: backup.store.clone() };
             return record(facts, format!("backup {id} is whole"), |ledger| {
                 (ledger.backups.last, ledger.backups.failed) = (Some(made), None);
                 enter(facts, ledger, BackupPhase::Collect);

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use super::shared::shortened;
 use crate::{
-    Ledger, Name,
+    Ledger, Name, Uid,
     backup::{BackupPhase, Backups, CallReport, RestorePhase},
     facts::Facts,
     ledger::{Attempt, Work, WorkKind},
@@ -20,15 +20,18 @@ pub fn note_results(facts: &Facts) -> Flow {
     // All nodes answer a snapshot at once, and one write serves for them all.
     let alike = news.iter().filter(|(work, ..)| (work.kind, &work.scope) == (first.kind, &first.scope));
     let step = record(facts, reason, |ledger| alike.for_each(|(work, attempt, _)| note(facts, ledger, work, attempt)));
-    match facts.ledger.tasks.iter().find(|run| first.kind == WorkKind::Task && first.scope == Some(Name::from(&run.id)))
-    {
-        Some(run) => step.for_task(&run.id),
+    match task_of(facts.ledger, first) {
+        Some(task) => step.for_task(task),
         None if first.kind == WorkKind::Backup => step.in_the_background(),
-        None => match facts.ledger.backups.restore.as_ref().and_then(|restore| restore.task.as_ref()) {
-            Some(task) if first.kind == WorkKind::Restore => step.for_task(task),
-            _ => step,
-        },
+        None => step,
     }
+}
+
+fn task_of<'l>(ledger: &'l Ledger, work: &Work) -> Option<&'l Uid> {
+    let restores = ledger.backups.restore.as_ref().and_then(|restore| restore.task.as_ref());
+    let mut tasks = ledger.tasks.iter().map(|run| &run.id);
+    let asked = tasks.find(|id| work.kind == WorkKind::Task && work.scope == Some(Name::from(*id)));
+    asked.or(restores.filter(|_| work.kind == WorkKind::Restore))
 }
 
 /// What there is to record of a call.

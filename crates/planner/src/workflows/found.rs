@@ -80,7 +80,9 @@ pub fn go_on(facts: &Facts) -> Flow {
             let mut used = slots.iter().filter(|slot| matches!(phase, Phase::Planned(_)) && is_made(slot));
             match used.find(|slot| facts.seen.pods.get(slot).is_none_or(is_unread)) {
                 Some(slot) => await_pod(facts, slot),
-                None => record(facts, "the new ring is not wanted as it is, and never started", enter(Phase::Abandoned)),
+                None => {
+                    record(facts, "the new ring is not wanted as it is, and never started", enter(Phase::Abandoned))
+                }
             }
         }
         Phase::Recorded => {

@@ -3,7 +3,14 @@
 use std::{collections::BTreeMap, ops::ControlFlow::Continue};
 
 use super::shared::{alter, alteration};
-use crate::{BlockReason, Keyspaces, Name, Replication, SYSTEM_AUTH, facts::Facts, ledger::{Work, WorkKind}, operation::OperationKind, proposal::{Flow, Propose, record, refuse, several}, replication::{is_system, user_keyspaces}, SYSTEM_REPLICAS};
+use crate::{
+    BlockReason, Keyspaces, Name, Replication, SYSTEM_AUTH, SYSTEM_REPLICAS,
+    facts::Facts,
+    ledger::{Work, WorkKind},
+    operation::OperationKind,
+    proposal::{Flow, Propose, record, refuse, several},
+    replication::{is_system, user_keyspaces},
+};
 
 fn alterable<'a>(facts: &Facts<'a>) -> Option<&'a Keyspaces> {
     facts.seen.keyspaces.as_deref().filter(|_| !facts.held && !facts.is_mixed())

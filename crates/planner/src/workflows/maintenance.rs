@@ -3,7 +3,15 @@
 use std::ops::ControlFlow::Continue;
 
 use super::shared::{call_owing, owed_needs};
-use crate::{BlockReason, HostId, Name, facts::{Facts, Known}, ledger::{Work, WorkKind}, operation::{Operation, Scope}, proposal::{Flow, Need, Propose, call, halt, keyspaces, record}, replication::{LOCAL_KEYSPACES, user_keyspaces}, step::Call};
+use crate::{
+    BlockReason, HostId, Name,
+    facts::{Facts, Known},
+    ledger::{Work, WorkKind},
+    operation::{Operation, Scope},
+    proposal::{Flow, Need, Propose, call, halt, keyspaces, record},
+    replication::{LOCAL_KEYSPACES, user_keyspaces},
+    step::Call,
+};
 
 /// Has `known` run `operation` on each replicated keyspace, and on those of `more`.
 fn run(

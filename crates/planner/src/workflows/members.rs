@@ -90,7 +90,8 @@ pub fn notice(facts: &Facts) -> Flow {
 
 /// Marks a member's volume as a member's, so that it restarts without us.
 pub fn mark_volumes(facts: &Facts) -> Flow {
-    let is_founder = |known: &&Known| known.pod.and_then(|pod| facts.role(pod)) == Some(Role::Founding(Some(known.host)));
+    let is_founder =
+        |known: &&Known| known.pod.and_then(|pod| facts.role(pod)) == Some(Role::Founding(Some(known.host)));
     let founders = facts.members.iter().filter(is_founder).map(|known| (known.slot, Grant::Stay { host: known.host }));
     if let Some(tickets) = facts.tickets(founders) {
         return act(facts, "the founders start together", tickets);

@@ -1,6 +1,9 @@
 //! Keeps a pod under every member, and none where there should be none.
 
-use std::{collections::{BTreeMap, BTreeSet}, ops::ControlFlow::Continue};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow::Continue,
+};
 
 use ringwright_pod::Volume;
 

@@ -11,8 +11,8 @@ use super::shared::{call_owing, last_failure};
 use crate::{
     Ledger, Uid,
     backup::{BackupPhase, Restore, RestorePhase, RestoreRequest},
-    facts::Facts,
-    ledger::WorkKind,
+    facts::{Facts, Known},
+    ledger::{Work, WorkKind},
     proposal::{Flow, Need, Outcome, Proposal, Propose, record, wait},
     step::Call,
     task::{Chore, TaskEnd},
@@ -129,10 +129,10 @@ fn enter(facts: &Facts, ledger: &mut Ledger, phase: RestorePhase) {
     let holder = restore.holders.iter().position(|host| restore.hosts.contains(host));
     let owing = match (phase, holder) {
         (RestorePhase::Find, _) => restore.hosts.get(..1).unwrap_or_default(),
-        (RestorePhase::Create | RestorePhase::Discard | RestorePhase::Index, Some(first)) => {
+        (RestorePhase::Create | RestorePhase::Discard | RestorePhase::Index | RestorePhase::Tidy, Some(first)) => {
             &restore.holders[first..=first]
         }
-        (RestorePhase::Create | RestorePhase::Discard | RestorePhase::Index, None) => {
+        (RestorePhase::Create | RestorePhase::Discard | RestorePhase::Index | RestorePhase::Tidy, None) => {
             restore.error.get_or_insert(
                 "every node that had the download has left, so indexes and views may be missing".to_owned(),
             );
@@ -151,6 +151,8 @@ fn follow(facts: &Facts, restore: &Restore, objection: Option<String>) -> Flow {
         // The indexes and views that were dropped for the load have to come back.
         let phase = if restore.discarding && restore.phase < RestorePhase::Index {
             RestorePhase::Index
+        } else if restore.replays() && !restore.holders.is_empty() && restore.phase <= RestorePhase::Tidy {
+            RestorePhase::Tidy
         } else {
             RestorePhase::Release
         };
@@ -165,7 +167,7 @@ fn follow(facts: &Facts, restore: &Restore, objection: Option<String>) -> Flow {
     let step = || {
         // The shares and the replicas have changed, and a member that has left has taken its debts along.
         if restore.hosts != facts.hosts() && !is_running {
-            let is_over = restore.error.is_some() || restore.phase > RestorePhase::Load;
+            let is_over = restore.error.is_some() || restore.phase > RestorePhase::Roles;
             let phase = if is_over { restore.phase } else { restore.phase.min(RestorePhase::Stage) };
             return go_to("the ring has changed, so the restore goes back".to_owned(), phase);
         }
@@ -175,7 +177,7 @@ fn follow(facts: &Facts, restore: &Restore, objection: Option<String>) -> Flow {
                 WorkKind::Restore,
                 format!("restoring: {}", restore.phase.doing()),
                 &Call::Restore(Arc::new(restore.clone())),
-                |known| known.is_up(),
+                |known| known.is_up() && (restore.phase != RestorePhase::Replay || !may_clean_up(facts, known)),
             )?;
             return wait(facts.store_work());
         }
@@ -194,31 +196,42 @@ fn follow(facts: &Facts, restore: &Restore, objection: Option<String>) -> Flow {
     }
 }
 
+/// A cleanup would take out of the staging tables what the node does not own. None begins beside a restore's call.
+fn may_clean_up(facts: &Facts, known: &Known) -> bool {
+    let is_own = |work: &Work| matches!(work.kind, WorkKind::Cleanup | WorkKind::Task) && work.host == Some(known.host);
+    facts.running().any(is_own) || known.node.is_some_and(|node| node.cleaning)
+}
+
 fn next(facts: &Facts, restore: &Restore) -> Option<RestorePhase> {
     let has_tables = restore.found.as_ref().is_some_and(|found| !found.existing.is_empty());
     Some(match restore.phase {
         RestorePhase::Find if restore.found.is_none() => RestorePhase::Find,
         RestorePhase::Find => RestorePhase::Stage,
         RestorePhase::Stage => RestorePhase::Create,
-        RestorePhase::Create if has_tables && restore.round.is_none() => RestorePhase::Preserve,
+        RestorePhase::Create if restore.replays() => RestorePhase::Replay,
+        RestorePhase::Create | RestorePhase::Replay if has_tables && restore.round.is_none() => RestorePhase::Preserve,
         RestorePhase::Preserve => RestorePhase::Discard,
-        RestorePhase::Create | RestorePhase::Discard => RestorePhase::Guard,
+        RestorePhase::Create | RestorePhase::Replay | RestorePhase::Discard => RestorePhase::Guard,
         // A node that has restarted may have purged tombstones, and loading everything again brings them back.
-        RestorePhase::Guard | RestorePhase::Load if restore.round != Some(round(facts)) => RestorePhase::Guard,
+        RestorePhase::Guard | RestorePhase::Load | RestorePhase::Roles if restore.round != Some(round(facts)) => {
+            RestorePhase::Guard
+        }
         RestorePhase::Guard => RestorePhase::Load,
-        RestorePhase::Load => RestorePhase::Index,
-        RestorePhase::Index => RestorePhase::Release,
+        RestorePhase::Load if restore.request.selection.roles => RestorePhase::Roles,
+        RestorePhase::Load | RestorePhase::Roles => RestorePhase::Index,
+        RestorePhase::Index if restore.replays() => RestorePhase::Tidy,
+        RestorePhase::Index | RestorePhase::Tidy => RestorePhase::Release,
         RestorePhase::Release => return None,
     })
 }
 
 fn finish(facts: &Facts, restore: &Restore) -> Flow {
-    let id = restore.found.as_ref().map(|found| found.backup.id.to_string()).unwrap_or_default();
+    let source = restore.source().unwrap_or_default();
     let kept = restore
         .discarding
         .then(|| format!("; the earlier rows are in the snapshots named before-restore-{}-*", restore.id));
     let message =
-        restore.error.clone().unwrap_or_else(|| format!("backup {id} has been restored")) + &kept.unwrap_or_default();
+        restore.error.clone().unwrap_or_else(|| format!("{source} has been restored")) + &kept.unwrap_or_default();
     record(facts, message.clone(), |ledger| {
         ledger.backups.restore = None;
         match &restore.task {

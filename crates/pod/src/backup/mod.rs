@@ -1,11 +1,13 @@
 //! The contract with a pod's `backup` container, which alone reaches the store.
 
+mod log;
 mod order;
 mod schema;
 mod store;
 
 pub use self::{
-    order::{Answer, Contents, Job, Order, Progress, Reply, Source, Staged},
+    log::{ARCHIVING, End, Position, SHIPPED, Shipped, log_folders, segment_id},
+    order::{Answer, Contents, Gathered, Job, Moment, Order, Progress, Reply, Source, Staged},
     schema::{Column, Description, KeyspaceSchema, NodeTokens, Pick, Schema, Selection, TableSchema},
     store::{Place, Service, Side, StoreSettings},
 };
@@ -16,3 +18,5 @@ pub const PATH: &str = "/backup";
 pub const SOCKET: &str = "/opt/ringwright/tools/backup.sock";
 /// The key of the Secret that holds the encryption key.
 pub const KEY: &str = "key";
+/// The launcher writes this when Cassandra logs that it has left a file out of a load, which it then calls a success.
+pub const SKIPPED: &str = "/opt/ringwright/tools/skipped";

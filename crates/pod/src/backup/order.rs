@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ringwright_vocabulary::{BackupId, BackupName, HostId, Timestamp, Uid};
+use ringwright_vocabulary::{BackupId, BackupName, HostId, Name, Timestamp, Uid};
 use serde::{Deserialize, Serialize};
 
 use super::{Description, Schema, Selection, Side, StoreSettings};
@@ -22,6 +22,9 @@ pub struct Order {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Job {
+    /// Note where the commit log stands before a snapshot, and ship it from there on. `ring` owns the tokens, and
+    /// `last` is the last backup that is whole.
+    Cut { backup: BackupName, host: HostId, ring: Vec<HostId>, last: Option<BackupId> },
     /// Store the description of a backup.
     Describe { backup: BackupName, description: Box<Description> },
     /// Store this node's snapshot.
@@ -34,7 +37,16 @@ pub enum Job {
     Find(Source),
     /// Download and verify the first number's share of the backup's nodes, out of the second, if `spare` more bytes
     /// then fit on the volume.
-    Stage { restore: BackupId, backup: BackupName, selection: Selection, share: (usize, usize), spare: u64 },
+    Stage {
+        restore: BackupId,
+        backup: BackupName,
+        selection: Selection,
+        moment: Moment,
+        share: (usize, usize),
+        spare: u64,
+    },
+    /// Add the files of a snapshot of this node to what is [`Staged`]. With a `schema`, they are all that there is.
+    Gather { restore: BackupId, snapshot: Name, tables: Vec<Gathered>, schema: Option<Schema> },
     /// Answer with what is [`Staged`].
     Read { restore: BackupId },
     /// Note that a round of loading begins, and answer likewise.
@@ -54,6 +66,32 @@ pub struct Source {
     pub id: Option<BackupId>,
     /// Only those that began before this.
     pub before: Option<Timestamp>,
+    /// How much of the commit log comes with it.
+    pub moment: Moment,
+    /// In place of a backup, each node's last snapshot whose name is this or begins so.
+    pub snapshot: Option<Name>,
+}
+
+/// How far a restore goes beyond its backup.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Moment {
+    /// Not at all.
+    #[default]
+    Backup,
+    /// To this time.
+    At(Timestamp),
+    /// As far as the store has the commit log.
+    Latest,
+}
+
+/// A table whose snapshot is loaded into another, or into itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "their names explain them")]
+pub struct Gathered {
+    pub keyspace: Name,
+    pub table: Name,
+    pub into: Name,
 }
 
 /// How far a job has come.
@@ -95,6 +133,8 @@ pub struct Contents {
     pub description: Description,
     /// The bytes of each table on all nodes together, by its folder.
     pub sizes: BTreeMap<String, u64>,
+    /// If the commit log is to be replayed, the time until which that brings back every write.
+    pub until: Option<Timestamp>,
 }
 
 /// What a node has downloaded. From here on a restore does not need the store.
@@ -102,6 +142,10 @@ pub struct Contents {
 pub struct Staged {
     /// The backup's schema.
     pub schema: Schema,
+    /// Which share of the backup it is.
+    pub share: (usize, usize),
+    /// The segments of the commit log that have yet to be turned into SSTables.
+    pub segments: Vec<String>,
     /// The bytes in each directory of SSTables.
     pub directories: BTreeMap<String, u64>,
     /// The round of loading. Once there is one, no table may be truncated any more.

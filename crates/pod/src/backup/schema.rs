@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ringwright_vocabulary::{HostId, Name, Pins, RackId, Replication, SYSTEM_AUTH};
+use ringwright_vocabulary::{BackupId, HostId, Name, Pins, RackId, Replication, SYSTEM_AUTH, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// All that a restore needs beside the files.
@@ -16,6 +16,9 @@ pub struct Description {
     pub nodes: Vec<NodeTokens>,
     /// The users' keyspaces, and `system_auth`.
     pub schema: Schema,
+    /// When this was read. Every snapshot had been taken by then.
+    #[serde(default)]
+    pub read_at: Timestamp,
 }
 
 /// A node's place in the ring.
@@ -104,10 +107,24 @@ pub struct Pick<'a> {
     pub schema: &'a TableSchema,
 }
 
+impl TableSchema {
+    /// Its ID, as the commit log has it.
+    pub fn number(&self) -> Option<u128> {
+        u128::from_str_radix(&self.id.replace('-', ""), 16).ok()
+    }
+}
+
 impl Pick<'_> {
     /// Its folder below a data directory.
     pub fn folder(&self) -> String {
         format!("{}/{}-{}", self.keyspace, self.name, self.schema.id.replace('-', ""))
+    }
+
+    /// The name and the ID of the table into which its commit log is replayed. That puts rows on a node whether or not
+    /// it is their replica, so they must not land in a table that is read. Roles have none.
+    pub fn staging(&self, restore: BackupId) -> Option<(Name, u128)> {
+        let id = self.schema.number().filter(|_| &**self.keyspace != SYSTEM_AUTH)? ^ u128::from(restore.time().0);
+        Some((format!("ringwright_{id:032x}").into(), id))
     }
 }
 

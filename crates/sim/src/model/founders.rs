@@ -23,7 +23,8 @@ impl Nodes {
             self.enter(slot, PREPARING, Some(self.move_ticks.unwrap_or(1)));
         } else if process.due.is_none() {
             disk.addresses.serve_at(own.address);
-            (disk.volume, disk.host, disk.founders) = (Volume::Marked(after), Some(own.host), Some(Arc::clone(&roster.founders)));
+            (disk.volume, disk.host, disk.founders) =
+                (Volume::Marked(after), Some(own.host), Some(Arc::clone(&roster.founders)));
             process.phase = Phase::Gated("starting");
             self.made_again.push(own.host);
         }
@@ -39,7 +40,13 @@ impl Nodes {
         }
         for Founder { slot, host, address, .. } in founders.iter() {
             self.seat(*host, slot);
-            let entry = Entry { slot: slot.clone(), address: *address, state: PeerState::Normal, alive: false, heard: self.now };
+            let entry = Entry {
+                slot: slot.clone(),
+                address: *address,
+                state: PeerState::Normal,
+                alive: false,
+                heard: self.now,
+            };
             self.ring.entries.insert(*host, entry);
             if let Some(Site { disk, .. }) = self.sites.get_mut(slot).filter(|site| site.disk.host == Some(*host)) {
                 (disk.bootstrapped, disk.founders) = (true, None);

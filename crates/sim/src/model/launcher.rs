@@ -13,7 +13,10 @@ impl Nodes {
     /// Returns whether anything has changed.
     pub(super) fn run_launcher(&mut self, slot: &Slot, roster: Option<&Roster>) -> bool {
         let is_gated = || self.process(slot).is_some_and(|process| matches!(process.phase, Phase::Gated(_)));
-        if roster.filter(|roster| !roster.founders.is_empty() && is_gated()).is_some_and(|roster| self.become_founder(slot, roster)) {
+        if roster
+            .filter(|roster| !roster.founders.is_empty() && is_gated())
+            .is_some_and(|roster| self.become_founder(slot, roster))
+        {
             return true;
         }
         let Some(Site { disk, process: Some(process) }) = self.sites.get_mut(slot) else { return false };

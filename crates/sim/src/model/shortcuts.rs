@@ -1,7 +1,7 @@
 //! Ways into the ring that pass no launcher's gate, for the benchmark.
 
 use ringwright_planner::{HostId, Slot, observation::PeerState};
-use ringwright_pod::{Identity, Marker, Role, Start, Volume};
+use ringwright_pod::{Founder, Identity, Marker, Role, Start, Volume};
 
 use super::{Nodes, Phase};
 
@@ -19,6 +19,24 @@ impl Nodes {
             (false, false) => Start::Join { seeds, allocation_factor },
         };
         self.launch(slot, start);
+    }
+
+    /// Starts every pod at once, as a ring whose nodes have been given their tokens.
+    pub fn found_ungated(&mut self) {
+        let places = self.sites.iter().filter_map(|(slot, site)| Some((slot.clone(), site.process.as_ref()?.address)));
+        let founder = |(slot, address)| Founder {
+            slot,
+            host: HostId::from_u128(self.random.u128(..)),
+            address,
+            tokens: Vec::new(),
+        };
+        let founders: std::sync::Arc<[_]> = places.map(founder).collect();
+        for Founder { slot, host, .. } in founders.iter() {
+            self.sites
+                .entry(slot.clone())
+                .and_modify(|site| (site.disk.host, site.disk.founders) = (Some(*host), Some(founders.clone())));
+        }
+        founders.iter().for_each(|founder| self.launch(&founder.slot, Start::Member));
     }
 
     /// Makes every waiting pod with an empty volume a running member of `cluster`, at once. Returns the new members.

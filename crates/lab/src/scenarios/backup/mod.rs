@@ -1,5 +1,6 @@
 //! Backups and restores, on real Cassandra with a real store.
 
+pub mod point_in_time;
 mod runbook;
 mod schema;
 
@@ -37,14 +38,21 @@ async fn new_cluster(prefix: &str) -> Result<Handle> {
     Ok(cluster)
 }
 
-pub async fn run() -> Result<()> {
-    let (mut cluster, store) = (new_cluster("backup").await?, Server::minio(GATEWAY.into()).await?);
-    let backup = json!({"url": URL, "endpoint": store.endpoint, "credentialsSecretName": "backups", "encryptionSecretName": "backup-key"});
-    cluster.edit(&json!({"backup": backup}));
-    let credentials = BTreeMap::from(store.credentials.clone());
+/// Makes the Secrets of `server`, and returns the fields that name it.
+async fn store_for(cluster: &Handle, server: &Server) -> Result<serde_json::Value> {
+    let credentials = BTreeMap::from(server.credentials.clone());
     for (name, entries) in [("backups", json!(credentials)), ("backup-key", json!({"key": KEY}))] {
         cluster.create::<Secret>(json!({"metadata": {"name": name}, "stringData": entries})).await?;
     }
+    Ok(
+        json!({"url": URL, "endpoint": server.endpoint, "credentialsSecretName": "backups", "encryptionSecretName": "backup-key"}),
+    )
+}
+
+pub async fn run() -> Result<()> {
+    let (mut cluster, store) = (new_cluster("backup").await?, Server::minio(GATEWAY.into()).await?);
+    let backup = store_for(&cluster, &store).await?;
+    cluster.edit(&json!({"backup": backup}));
     cluster.resize(3).await?;
     println!("   unasked, it has made backup {}", last_backup(&cluster).await?);
     let session = fill(&cluster, 3, true).await?;
@@ -85,6 +93,12 @@ pub async fn run_on_4_1() -> Result<()> {
     hands::task(&cluster, "restore", "--backup latest").await?;
     schema::check(&session, false).await?;
     println!("   a dropped keyspace is back on 4.1");
+    hands::task(&cluster, "backup", "").await?;
+    execute(&session, "CREATE TABLE shop.later (id int PRIMARY KEY)").await?;
+    point_in_time::await_end(&cluster, "the schema has changed").await?;
+    hands::task(&cluster, "backup", "").await?;
+    execute(&session, "INSERT INTO shop.later (id) VALUES (1)").await?;
+    tokio::time::sleep(point_in_time::MOST_LOST).await;
     hands::delete_resource(&cluster).await?;
 
     cluster.manifest["metadata"]["name"] = json!("newer");
@@ -92,6 +106,8 @@ pub async fn run_on_4_1() -> Result<()> {
     cluster.edit(&json!({"version": lab::CASSANDRA_VERSION, "restoreFrom": store}));
     cluster.resize(1).await?;
     check_as_role(&cluster, false).await?;
+    let rows = number(&workload::connect(&cluster).await?, "SELECT count(*) FROM shop.later").await?;
+    ensure!(rows == 1, "the row that was only in the commit log of 4.1 is missing");
     operator::remove(&cluster)
 }
 
@@ -107,6 +123,10 @@ async fn last_backup(cluster: &Handle) -> Result<String> {
     let status =
         cluster.wait("a backup", |status| status.backup.as_ref().is_some_and(|one| one.state == "Current")).await?;
     Ok(status.backup.and_then(|backup| backup.last).context("the status names no backup")?.id)
+}
+
+fn uploaders() -> Result<Vec<rustix::process::Pid>> {
+    hands::processes(|line, _| line.starts_with("/ringwright\0backups\0"))
 }
 
 /// Returns what had been acknowledged before the backup began.
@@ -126,8 +146,7 @@ async fn interrupted_backup(cluster: &mut Handle, writer: &Workload) -> Result<T
         .wait("the upload", |status| status.backup.as_ref().is_some_and(|one| shows_bytes(&one.message)))
         .await?;
     println!("   killing an uploader and the operator at: {}", status.backup.unwrap_or_default().message);
-    let uploader =
-        hands::processes(|line, _| line.starts_with("/ringwright\0backups\0"))?.pop().context("no uploader runs")?;
+    let uploader = uploaders()?.pop().context("no uploader runs")?;
     kill_process(uploader, Signal::KILL)?;
     let killed = operator::kill()?;
     let begun = hands::ledger(cluster).await?.backups.running.filter(|backup| backup.phase == BackupPhase::Upload);

@@ -45,11 +45,12 @@ struct List {
     with_stale_views: bool,
 }
 
-const LISTS: [List; 5] = [
+const LISTS: [List; 6] = [
     List { name: "resizes", phases: phases::RESIZES, with_stale_views: true },
     List { name: "tasks", phases: phases::TASKS, with_stale_views: true },
     List { name: "operations", phases: phases::OPERATIONS, with_stale_views: false },
     List { name: "waves", phases: phases::WAVES, with_stale_views: false },
+    List { name: "backups", phases: phases::BACKUPS, with_stale_views: true },
     List { name: "security", phases: phases::SECURITY, with_stale_views: true },
 ];
 
@@ -161,6 +162,13 @@ async fn one_run(
         cluster.edit(&json!({"tls": {"internode": false}}));
     }
 
+    if phases.contains(&Phase::Backup) {
+        // That time never comes while this runs.
+        cluster.edit(
+            &json!({"backup": {"url": "s3://backups", "credentialsSecretName": "backups", "schedule": "0 3 29 2 *"}}),
+        );
+    }
+
     let mut endings = Vec::new();
     for (index, &phase) in phases.iter().enumerate() {
         let moments = std::mem::take(&mut run.trigger().moments);
@@ -266,6 +274,8 @@ async fn disrupt(rig: &Rig, turns: &Semaphore, disruption: Disruption, phases: &
         let is_right = value("/owners") == phase.size().to_string()
             && value("/onlyTheSecretLogsIn") != "false"
             && !state.values().any(|value| value == "Failed")
+            && (*phase != Phase::Restore
+                || (value("/store/leftovers") == "0" && state.contains_key("/store/loaded/3")))
             && value("/unfinished") == "null";
         ensure!(
             is_right && value("/resource/shop/status/lastNodeStartedAt") == "set",

@@ -29,6 +29,8 @@ pub enum Phase {
     RackRestart,
     NewPassword,
     Encrypt,
+    Backup,
+    Restore,
 }
 
 /// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
@@ -44,6 +46,7 @@ pub const OPERATIONS: &[Phase] = &[
     Phase::Upgrade,
 ];
 pub const SECURITY: &[Phase] = &[Phase::Create, Phase::NewPassword, Phase::Encrypt];
+pub const BACKUPS: &[Phase] = &[Phase::Create, Phase::Backup, Phase::Restore];
 pub const WAVES: &[Phase] = &[Phase::Create, Phase::Grow, Phase::RackRestart];
 
 impl Phase {
@@ -104,6 +107,11 @@ impl Phase {
                 cluster.edit(&json!({"coolDownSeconds": 0}));
             }
             Self::Encrypt => cluster.edit(&json!({"tls": {"internode": true}})),
+            Self::Backup => cluster.submit("backup", json!({"operation": "backup"})).await?,
+            Self::Restore => {
+                let at = k8s_openapi::jiff::Timestamp::now();
+                cluster.submit("restore", json!({"operation": "restore", "at": at, "overwrite": true})).await?;
+            }
             Self::RackRestart => {
                 cluster.edit(
                     &json!({"rollout": {"parallelism": "Rack"}, "config": {"cassandraYaml": {"concurrent_reads": 8}}}),
@@ -129,6 +137,8 @@ impl Phase {
             Some("a task has not ended".to_owned())
         } else if self != Self::Stop && !status.members.iter().all(|member| is_up(&member.host_id)) {
             Some("the status has yet to show a dead member".to_owned())
+        } else if status.backup.is_some_and(|backup| !["Current", "NotConfigured"].contains(&&*backup.state)) {
+            Some("a backup has not ended".to_owned())
         } else if self == Self::Repair
             && status.repair.is_none_or(|repair| repair.state != "Fresh" || repair.tables.fresh != 2)
         {

@@ -1,6 +1,10 @@
 //! The objects, ring and status of a cluster, with times and IDs blanked out so that two runs can be compared.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::PoisonError};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::PoisonError,
+};
 
 use anyhow::Result;
 use k8s_openapi::{
@@ -25,7 +29,9 @@ pub type Snapshot = BTreeMap<String, String>;
 /// tokens, and the status has what follows from them.
 const UNCOMPARED: [&str; 6] = ["resourceVersion", "managedFields", "generation", "lastCall", "lastSet", "sets"];
 /// These differ from run to run, but must be set in both or in neither.
-const BLANKED: [&str; 15] = [
+const BLANKED: [&str; 17] = [
+    "began",
+    "from",
     "containerID",
     "logins.json",
     "ca.crt",
@@ -66,13 +72,18 @@ pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
         let history: Value = serde_json::from_slice(history.get("logins.json").map_or(&[], |text| &text.0))?;
         all["loginsKept"] = json!(history["logins"].as_array().map(Vec::len));
     }
+    all["store"] = cassandra.store().summary();
     let nodes = cassandra.nodes();
     all["keyspaces"] = json!(nodes.ring.keyspaces);
     all["unfinished"] = json!(nodes.unfinished_work());
     for (slot, site) in &nodes.sites {
         let state = site.disk.host.and_then(|host| nodes.ring.entries.get(&host)).map(|entry| entry.state);
         let process = site.process.as_ref().map(|process| format!("{:?}, TLS {}", process.phase, process.encryption));
-        all["ring"][slot.to_string()] = json!({"state": state, "process": process, "volume": site.disk.volume, "snapshots": site.disk.snapshots.len()});
+        // Each try at the one before a restore has a name of its own.
+        let snapshots: BTreeSet<_> =
+            site.disk.snapshots.iter().map(|tag| if tag.starts_with("before-restore-") { "" } else { tag }).collect();
+        all["ring"][slot.to_string()] =
+            json!({"state": state, "process": process, "volume": site.disk.volume, "snapshots": snapshots.len()});
     }
     all["owners"] = json!(nodes.ring.size());
 
@@ -130,9 +141,22 @@ fn flatten(value: &Value, path: &str, namespace: &str, into: &mut Snapshot) {
     }
 }
 
+/// A backup's ID is one too.
+fn has_time(word: &str) -> bool {
+    word.trim_matches(|c: char| !c.is_ascii_digit() && c != 'Z').parse::<Timestamp>().is_ok()
+}
+
 fn without_hosts(text: &str) -> String {
     text.split([' ', '\n'])
-        .map(|word| if word.parse::<HostId>().is_ok() { "HOST" } else { word })
+        .map(|word| {
+            if word.parse::<HostId>().is_ok() {
+                "HOST"
+            } else if has_time(word) {
+                "TIME"
+            } else {
+                word
+            }
+        })
         .collect::<Vec<_>>()
         .join(" ")
 }

@@ -7,6 +7,8 @@ use ringwright_planner::{
     backup::{Backup, BackupPhase, CallReport, Found, Restore, RestorePhase},
 };
 
+use ringwright_pod::backup::{End, Moment, Position, Shipped};
+
 use super::{Job, Nodes};
 use crate::{Invariant, model::Entry};
 
@@ -20,6 +22,8 @@ pub struct Store {
     pub restored: Vec<(BackupId, BackupId)>,
     /// How often tables have been truncated.
     pub truncations: u32,
+    /// Whether the tables that a commit log is replayed into exist.
+    pub has_staging: bool,
     /// The hosts that owned tokens as each snapshot was taken.
     owners: BTreeMap<BackupId, BTreeSet<HostId>>,
     uploads: BTreeSet<(BackupId, HostId)>,
@@ -38,6 +42,8 @@ struct Download {
     share: (usize, usize),
     round: Option<u64>,
     is_loaded: bool,
+    /// Whether it has a commit log that has yet to be replayed.
+    has_segments: bool,
 }
 
 type Outcome = Result<(), &'static str>;
@@ -62,7 +68,24 @@ impl Store {
 }
 
 impl Nodes {
+    /// Every node notices something that a replay of its commit log would not repeat.
+    pub fn end_logs(&mut self, why: End) {
+        for log in self.sites.values_mut().filter_map(|site| site.disk.log.as_mut()) {
+            log.ends.entry(log.latest).or_insert((self.now, why));
+        }
+    }
+
+    /// The node in `slot` ships its commit log from `backup` on.
+    pub fn cut_log(&mut self, slot: &Slot, backup: BackupId) {
+        let Some(site) = self.sites.get_mut(slot) else { return };
+        let log = site.disk.log.get_or_insert_with(|| Box::new(Shipped::new(backup, Position::default(), self.now)));
+        log.latest = log.latest.max(backup);
+    }
+
     pub(in crate::model) fn back_up(&mut self, slot: &Slot, host: HostId, backup: &Backup) -> Outcome {
+        if backup.ships_log && backup.phase == BackupPhase::Snapshot {
+            self.cut_log(slot, backup.name.id);
+        }
         let (id, tag, store) = (backup.name.id, Name::from(backup.name.snapshot()), &mut self.store);
         let snapshots = &mut self.sites.get_mut(slot).ok_or("connection reset")?.disk.snapshots;
         match backup.phase {
@@ -108,14 +131,32 @@ impl Nodes {
             RestorePhase::Stage => {
                 self.store.reach()?;
                 let share = (restore.hosts.iter().take_while(|other| **other != host).count(), restore.hosts.len());
+                let has_segments = own
+                    .as_ref()
+                    .ok()
+                    .filter(|own| own.share == share)
+                    .map_or(restore.replays(), |own| own.has_segments);
                 let round = own.ok().and_then(|own| own.round);
-                self.store.downloads.insert(host, Download { restore: id, share, round, is_loaded: false });
+                self.store
+                    .downloads
+                    .insert(host, Download { restore: id, share, round, is_loaded: false, has_segments });
             }
-            RestorePhase::Create | RestorePhase::Preserve => _ = own?,
+            RestorePhase::Create => {
+                own?;
+                self.store.has_staging |= restore.replays() && !self.sends_late;
+                self.end_logs(End::Schema);
+            }
+            RestorePhase::Replay => {
+                let own = own?;
+                (self.store.has_staging || !own.has_segments).then_some(()).ok_or("there is no staging table")?;
+                self.store.downloads.insert(host, Download { has_segments: false, ..own });
+            }
+            RestorePhase::Tidy => own.map(|_| self.store.has_staging = false)?,
+            RestorePhase::Preserve | RestorePhase::Roles => _ = own?,
             RestorePhase::Discard => {
                 own?.round.map_or(Ok(()), |_| Err("the load has begun"))?;
                 let downloads = self.store.downloads.values().filter(|one| one.restore == id);
-                if !is_whole(downloads.map(|one| one.share)) {
+                if !is_whole(downloads.filter(|one| !one.has_segments).map(|one| one.share)) {
                     self.accidents.push((
                         Invariant::CarefulRestores,
                         "tables are truncated before the download is whole".to_owned(),
@@ -152,6 +193,7 @@ impl Nodes {
 
     fn load(&mut self, host: HostId, own: Download) -> Outcome {
         self.all_owners_alive().then_some(()).ok_or("Stream failed")?;
+        (!own.has_segments).then_some(()).ok_or("its commit log has not been replayed")?;
         let is_guarded = |(host, entry): (HostId, &Entry)| {
             self.store.guards.get(&host) == self.process(&entry.slot).map(|process| &process.run)
         };
@@ -176,6 +218,11 @@ impl Nodes {
         let backup = BackupName { cluster: request.source.cluster.clone().unwrap_or_default(), id };
         let found = Found {
             backup,
+            until: match request.source.moment {
+                Moment::Backup => None,
+                Moment::At(time) => Some(time),
+                Moment::Latest => Some(id.time()),
+            },
             keyspaces: BTreeMap::new(),
             existing: existing.into_iter().collect(),
             indexes: Vec::new(),

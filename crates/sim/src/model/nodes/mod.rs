@@ -10,8 +10,16 @@ use std::{
     time::Duration,
 };
 
-use ringwright_planner::{Encryption, HostId, Name, Replication, SYSTEM_AUTH, Series, Slot, StorageMode, Timestamp, Uid, observation::{Mode, NodeStatus, PeerState, Ring}, operation::Operation, step::Call};
-use ringwright_pod::{Addresses, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume, Founder};
+use ringwright_planner::{
+    Encryption, HostId, Name, Replication, SYSTEM_AUTH, Series, Slot, StorageMode, Timestamp, Uid,
+    observation::{Mode, NodeStatus, PeerState, Ring},
+    operation::Operation,
+    step::Call,
+};
+use ringwright_pod::{
+    Addresses, Founder, Home, LauncherState, NEW_ADDRESS, Roster, Start, Ticket, Volume,
+    backup::{End, Shipped},
+};
 
 pub use self::{
     backups::Store,
@@ -45,6 +53,8 @@ pub struct Disk {
     pub stale_peers: BTreeSet<HostId>,
     /// The ring that it has been made ready for, until that exists.
     pub founders: Option<Arc<[Founder]>>,
+    /// How far its commit log has been shipped.
+    pub log: Option<Box<Shipped>>,
 }
 
 impl Disk {
@@ -63,6 +73,7 @@ impl Disk {
             snapshot_bytes: 0,
             stale_peers: BTreeSet::new(),
             founders: None,
+            log: None,
         }
     }
 }
@@ -241,6 +252,7 @@ impl Nodes {
     }
 
     pub(super) fn change_schema(&mut self) {
+        self.end_logs(End::Schema);
         let serial = self.next_serial();
         self.schemas = ["4", "5", "5-final"].map(|kind| format!("schema-{kind}-{serial}").into());
     }
@@ -372,6 +384,7 @@ impl Nodes {
         (state.started, state.free_bytes) = (process.started, Some(disk.free));
         (state.encryption, state.next_encryption) = (process.encryption, self.next_encryption);
         (state.home, state.filesystem) = (Some(self.home.clone()), disk.filesystem.clone());
+        state.log = disk.log.as_ref().map(|log| Box::new(Shipped { until: self.now, ..(**log).clone() }));
         if let Phase::Gated(reason) = process.phase {
             (state.waiting, state.new_address) = (Some(reason.to_owned()), reason == NEW_ADDRESS);
             state.address_used_by = disk.addresses.users_of(process.address);

@@ -1,0 +1,151 @@
+//! Reads what a node has added to its commit log, and notices what a replay would not repeat.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use ringwright_pod::backup::{End, Position, segment_id};
+use ringwright_vocabulary::{HostId, SYSTEM_KEYSPACES, Timestamp};
+
+use super::{
+    NodeLog,
+    mutation::{Update, contains},
+    piece::Content,
+    segment::{Next, Reader},
+};
+use crate::{Error, format::CHUNK_BYTES, snapshot::entries};
+
+/// An entry that is being written hides the later ones for a moment.
+const IN_FLIGHT: Duration = Duration::from_secs(1);
+/// A new member takes writes alone for a little while before the others hear of it.
+const GOSSIP: Duration = Duration::from_secs(5);
+const LOCAL_KEYSPACES: [&str; 2] = ["system", "system_schema"];
+
+/// Where a read begins, and what it looks for.
+pub(super) struct Reading {
+    pub cursor: Position,
+    pub until: Timestamp,
+    pub version: u32,
+    /// The ring's members. Without them nothing is kept, and the cursor only moves on.
+    pub ring: Option<Vec<HostId>>,
+}
+
+pub(super) struct Read {
+    pub content: Content,
+    pub cursor: Position,
+    /// There is none if it stopped before the end of the log.
+    pub until: Option<Timestamp>,
+    pub end: Option<(Timestamp, End)>,
+}
+
+/// Cassandra's own tables by their IDs, each with its keyspace and its name.
+struct SystemTables(BTreeMap<u128, (&'static str, String)>);
+
+impl SystemTables {
+    fn below(directories: &[PathBuf]) -> Result<Self, Error> {
+        let mut all = BTreeMap::new();
+        for keyspace in LOCAL_KEYSPACES.into_iter().chain(SYSTEM_KEYSPACES) {
+            for directory in directories {
+                all.extend(entries(&directory.join(keyspace))?.iter().filter_map(|(folder, _)| {
+                    let (table, id) = folder.split_once('-')?;
+                    Some((u128::from_str_radix(id, 16).ok()?, (keyspace, table.to_owned())))
+                }));
+            }
+        }
+        if all.is_empty() {
+            Err(Error::Disk("the data directories have no system tables".to_owned()))
+        } else {
+            Ok(Self(all))
+        }
+    }
+
+    /// Cassandra logs no truncation and no change of the ring as such, but it does write down each.
+    fn end(&self, update: &Update, ring: &[HostId]) -> Option<End> {
+        let (keyspace, table) = self.0.get(&update.table)?;
+        let is_own = |name: &&str| name.as_bytes() == update.key;
+        match (*keyspace, &**table) {
+            ("system_schema", _) => {
+                (!LOCAL_KEYSPACES.iter().chain(&SYSTEM_KEYSPACES).any(is_own)).then_some(End::Schema)
+            }
+            ("system", "local") if update.sets("truncated_at") => {
+                (!self.0.keys().any(|id| contains(update.rest, *id))).then_some(End::Truncation)
+            }
+            ("system", "peers_v2") if update.sets("host_id") => {
+                (!ring.iter().any(|host| contains(update.rest, host.as_u128()))).then_some(End::Ring)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl NodeLog {
+    /// The names of the segments, by ID. Each is in the spool before it leaves the log, so this order misses none.
+    pub(super) fn segments(&self) -> Result<BTreeMap<u64, String>, Error> {
+        let all = entries(&self.live)?.into_iter().chain(entries(&self.spool)?);
+        Ok(all.filter_map(|(name, _)| Some((segment_id(&name)?, name))).collect())
+    }
+
+    fn open(&self, name: &str, id: u64, offset: u64) -> Result<Reader, Error> {
+        let file = File::open(self.live.join(name)).or_else(|_| File::open(self.spool.join(name)));
+        file.and_then(|file| Reader::open(file, id, offset)).map_err(Error::on(name.as_ref()))
+    }
+
+    /// There is nothing if a segment has been lost.
+    pub(super) fn read(&self, Reading { mut cursor, until, version, ring }: Reading) -> Result<Option<Read>, Error> {
+        let (began, segments, system) =
+            (Timestamp::from(SystemTime::now()), self.segments()?, SystemTables::below(&self.data)?);
+        if !segments.contains_key(&cursor.segment) {
+            return Ok(None);
+        }
+        let (mut last, mut is_whole) = (cursor.segment, true);
+        for (&id, name) in segments.range(cursor.segment + 1..).rev() {
+            let (is_marked, is_used) = self.open(name, id, 0)?.usage().map_err(Error::on(name.as_ref()))?;
+            if is_marked {
+                last = id;
+                break;
+            }
+            is_whole &= !is_used;
+        }
+        let (mut content, mut end) = (Content { version, ..Content::default() }, None);
+        'segments: for (&id, name) in segments.range(cursor.segment..=last) {
+            let mut reader = self.open(name, id, if id == cursor.segment { cursor.offset } else { 0 })?;
+            if ring.is_none() && reader.version != 0 {
+                content.version = reader.version;
+            }
+            while end.is_none() {
+                let mutation = match reader.next().map_err(Error::on(name.as_ref()))? {
+                    Next::Mutation(mutation) => mutation,
+                    Next::Unreadable if id < last && ring.is_some() => {
+                        end = Some((until, End::Damage));
+                        break;
+                    }
+                    Next::Unreadable | Next::Nothing => continue 'segments,
+                };
+                cursor = Position { segment: id, offset: reader.offset };
+                match (&ring, Update::first(&mutation)) {
+                    (None, _) => {}
+                    _ if reader.version != version => end = Some((until, End::Format)),
+                    (_, None) => end = Some((until, End::Damage)),
+                    (Some(ring), Some(update)) if system.0.contains_key(&update.table) => {
+                        // A node that catches up on the schema writes it with old timestamps.
+                        let at = Timestamp((update.timestamp / 1000).try_into().unwrap_or(0)).min(began).max(until);
+                        end = system
+                            .end(&update, ring)
+                            .map(|why| (if why == End::Ring { at.before(GOSSIP) } else { at }, why));
+                    }
+                    _ => content.add(&mutation),
+                }
+                if content.mutations.len() as u64 >= CHUNK_BYTES {
+                    is_whole = false;
+                    break 'segments;
+                }
+            }
+            break;
+        }
+        content.read_at = SystemTime::now().into();
+        Ok(Some(Read { content, cursor, until: (is_whole && end.is_none()).then(|| began.before(IN_FLIGHT)), end }))
+    }
+}
