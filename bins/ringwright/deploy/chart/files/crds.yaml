@@ -103,6 +103,12 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  pointInTime:
+                    description: |-
+                      Ships the commit log every ten seconds, so that any moment can be restored. The default is true. Changing it
+                      restarts the pods.
+                    nullable: true
+                    type: boolean
                   region:
                     description: The region of an S3 bucket. The default is `us-east-1`.
                     maxLength: 64
@@ -857,10 +863,16 @@ spec:
                 description: The backup that a new cluster is filled from.
                 nullable: true
                 properties:
+                  at:
+                    description: In place of `backup`, the time to go back to, such as `2027-01-05T14:02:00Z`.
+                    maxLength: 40
+                    minLength: 1
+                    nullable: true
+                    type: string
                   backup:
-                    description: >-
-                      The backup's ID. The default is `latest`, the last that began before this
-                      resource was created.
+                    description: |-
+                      The backup's ID. The default is `latest`: the last that began before this resource was created, with all of
+                      the commit log after it.
                     maxLength: 16
                     minLength: 1
                     nullable: true
@@ -1177,6 +1189,30 @@ spec:
                   message:
                     description: The same, for people.
                     type: string
+                  pointInTime:
+                    description: >-
+                      The times that the last good backup can be brought to. `ringwright backups
+                      list` has those of earlier ones.
+                    nullable: true
+                    properties:
+                      from:
+                        description: The first. It is absent if none is known to be.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      message:
+                        description: Why it goes no further, for people.
+                        type: string
+                      to:
+                        description: >-
+                          The last. It is absent while every node's commit log reaches the store, and is
+                          then under 30 seconds ago.
+                        format: date-time
+                        nullable: true
+                        type: string
+                    required:
+                    - message
+                    type: object
                   state:
                     description: Current, Waiting, Running, Failed, Restoring or NotConfigured.
                     type: string
@@ -1423,6 +1459,14 @@ spec:
                   data. The default is false.
                 nullable: true
                 type: boolean
+              at:
+                description: >-
+                  For restore, in place of `backup`, the time to go back to, such as
+                  `2027-01-05T14:02:00Z`.
+                maxLength: 40
+                minLength: 1
+                nullable: true
+                type: string
               backup:
                 description: For restore, the ID of one of this cluster's backups, or `latest`.
                 maxLength: 16
@@ -1522,9 +1566,9 @@ spec:
                 nullable: true
                 type: integer
               snapshotName:
-                description: >-
-                  For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default
-                  is the task's name.
+                description: |-
+                  For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default is the task's name. For restore,
+                  in place of `backup`, each node's last snapshot of the tables whose name begins so.
                 maxLength: 200
                 minLength: 1
                 nullable: true
@@ -1748,6 +1792,14 @@ spec:
                       data. The default is false.
                     nullable: true
                     type: boolean
+                  at:
+                    description: >-
+                      For restore, in place of `backup`, the time to go back to, such as
+                      `2027-01-05T14:02:00Z`.
+                    maxLength: 40
+                    minLength: 1
+                    nullable: true
+                    type: string
                   backup:
                     description: For restore, the ID of one of this cluster's backups, or `latest`.
                     maxLength: 16
@@ -1847,9 +1899,9 @@ spec:
                     nullable: true
                     type: integer
                   snapshotName:
-                    description: >-
-                      For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default
-                      is the task's name.
+                    description: |-
+                      For snapshot and clearsnapshot, the snapshot's name. For snapshot, the default is the task's name. For restore,
+                      in place of `backup`, each node's last snapshot of the tables whose name begins so.
                     maxLength: 200
                     minLength: 1
                     nullable: true
