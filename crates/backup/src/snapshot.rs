@@ -1,13 +1,13 @@
 //! Finds the files of a snapshot on a node's disks.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
 
-use ringwright_pod::backup::{Gathered, Schema, Selection};
+use ringwright_pod::backup::{Gathered, KeyspaceSchema, Schema, Selection, TableSchema};
 use serde::Deserialize;
 
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
 /// These are about the node or the moment, and no restore wants them.
 const LEFT_OUT: [&str; 3] = ["system", "system_distributed", "system_traces"];
 const LIST: &str = "manifest.json";
+const DEFINITION: &str = "schema.cql";
 
 pub(crate) struct Local {
     pub path: PathBuf,
@@ -66,36 +67,65 @@ fn check_list(files: &BTreeMap<String, Local>, lacks: impl Fn(&str) -> Error) ->
     list.files.iter().find(|name| !files.contains_key(*name)).map_or(Ok(()), |name| Err(lacks(name)))
 }
 
-/// Copies the SSTables of each table's last snapshot whose name is `tag`, or else begins so, into
-/// `to/<keyspace>/<into>`. Returns the bytes in each such directory. `has_room` is told how many, and can refuse.
+/// The lines of these statements that say how rows are laid out: columns, fields, the key and its order.
+fn layout(statements: &str) -> impl Iterator<Item = &str> {
+    statements.lines().filter_map(|line| match line.find("CLUSTERING ORDER BY") {
+        Some(start) => Some(&line[start..]),
+        None => {
+            line.strip_prefix("    ").filter(|line| !line.starts_with("AND ")).map(|line| line.trim_end_matches(','))
+        }
+    })
+}
+
+/// Cassandra's loader compares no types, and finds an unknown column only after the table has been truncated.
+fn check_fit(definition: &Path, keyspace: &KeyspaceSchema, table: &TableSchema) -> Result<(), Error> {
+    let then = fs::read_to_string(definition).map_err(Error::on(definition))?;
+    let now: BTreeSet<_> = keyspace.types.iter().chain([&table.create]).flat_map(|text| layout(text)).collect();
+    layout(&then).find(|line| !now.contains(line)).map_or(Ok(()), |line| {
+        Err(Error::Disk(format!(
+            "the snapshot has `{line}`, which the present table lacks; create the table as in {}",
+            definition.display()
+        )))
+    })
+}
+
+/// Copies the SSTables of each table's snapshot `tag` into `to/<keyspace>/<into>`. If that ends in `-`, it stands for
+/// the last whose name begins so. Returns the bytes in each such directory. `has_room` is told how many, and can refuse.
 ///
 /// # Errors
-/// If a table has no such snapshot that is whole, or the disk fails.
+/// If a table has no such snapshot that is whole and fits `schema`, or the disk fails.
 pub fn gather(
     directories: &[PathBuf],
     tag: &str,
-    tables: &[Gathered],
+    (tables, schema): (&[Gathered], Option<&Schema>),
     to: &Path,
     has_room: impl FnOnce(u64) -> Result<(), String>,
 ) -> Result<BTreeMap<PathBuf, u64>, Error> {
     let mut wanted = BTreeMap::new();
     for Gathered { keyspace, table, into } in tables {
-        let mut found = Vec::new();
+        let live = schema.and_then(|schema| schema.get(keyspace)).and_then(|it| Some((it, it.tables.get(table)?)));
+        let is_live = |folder: &str| live.is_none_or(|(_, it)| folder.ends_with(&it.id.replace('-', "")));
+        let is_asked = |name: &str| name == tag || (tag.ends_with('-') && name.starts_with(tag));
+        let mut found = BTreeMap::<_, Vec<_>>::new();
         for directory in directories {
             // A table that was dropped and made again has several folders.
             let own = entries(&directory.join(&**keyspace))?
                 .into_iter()
                 .filter(|(name, _)| name.split('-').next() == Some(table));
-            for (_, path) in own {
-                found.extend(entries(&path.join("snapshots"))?.into_iter().filter(|(name, _)| name.starts_with(tag)));
+            for (folder, path) in own {
+                for (name, path) in entries(&path.join("snapshots"))?.into_iter().filter(|(name, _)| is_asked(name)) {
+                    found.entry((name, is_live(&folder), folder.clone())).or_default().push(path);
+                }
             }
         }
         let lacks =
             |what: &str| Error::Disk(format!("this node lacks {what} of a snapshot {tag} of {keyspace}.{table}"));
-        let chosen =
-            found.iter().map(|(name, _)| name).max_by_key(|name| (*name == tag, *name)).ok_or_else(|| lacks("all"))?;
+        let ((_, is_live, _), paths) = found.pop_last().ok_or_else(|| lacks("all"))?;
         let mut files = BTreeMap::new();
-        found.iter().filter(|(name, _)| name == chosen).try_for_each(|(_, path)| add(&mut files, "", path))?;
+        paths.iter().try_for_each(|path| add(&mut files, "", path))?;
+        if let Some((keyspace, table)) = live.filter(|_| !is_live) {
+            check_fit(&files.get(DEFINITION).ok_or_else(|| lacks(DEFINITION))?.path, keyspace, table)?;
+        }
         check_list(&files, lacks)?;
         files.retain(|name, _| is_loaded(name));
         wanted.extend((!files.is_empty()).then(|| (to.join(&**keyspace).join(&**into), files)));

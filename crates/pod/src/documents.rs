@@ -245,6 +245,8 @@ pub struct Founder {
     pub address: IpAddr,
     /// Its tokens of the Murmur3 partitioner.
     pub tokens: Vec<i64>,
+    /// When that was decided. It is the same for all.
+    pub planned: Timestamp,
 }
 
 impl Founder {

@@ -49,6 +49,12 @@ impl World {
         self.ours().filter(|(host, entry)| !entry.alive && self.wiped.contains(host))
     }
 
+    /// Nothing can tell the operator that none of them had started yet.
+    fn has_lost_every_founder(&self) -> bool {
+        let mut members = self.kube.ledger.iter().flat_map(|ledger| ledger.value.members.values()).peekable();
+        members.peek().is_some() && members.all(|member| self.wiped.contains(&member.host))
+    }
+
     /// Whether a member may by now lack tombstones that the others are about to purge.
     fn is_left_behind(&self, host: HostId, entry: &Entry) -> bool {
         let tables =
@@ -66,7 +72,7 @@ impl World {
                 self.datacenters().iter().any(|name| self.is_needed_by(name, &block.message))
             }
             BlockReason::DiskSpace => self.may_lack_room(),
-            BlockReason::MemberDown => is_anyone_down || !self.stranded.is_empty(),
+            BlockReason::MemberDown => is_anyone_down || !self.stranded.is_empty() || self.has_lost_every_founder(),
             BlockReason::PodCannotStart => {
                 let is_refused = self.kube.racks.values().any(|set| set.value.problem.is_some());
                 is_refused || !self.stuck.is_empty() || !self.stranded.is_empty()

@@ -253,8 +253,16 @@ fn a_join_that_finished_unseen_is_resumed_and_then_decommissioned() -> Test {
 }
 
 #[test]
-fn a_founder_that_is_evicted_stays_the_only_founder() -> Test {
-    let mut sim = Scenario::new(sized(3)).start();
+fn nodes_found_one_ring_together_whenever_a_fault_strikes() -> Test {
+    for fault in [Fault::Crash, Fault::CrashMidStep, Fault::LateStep, Fault::StaleView] {
+        at_every_pass(&Scenario::new(zones(4)), fault, 4, |sim| assert_eq!(sim.world().members().len(), 4))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_lone_founder_that_is_evicted_stays_the_only_founder() -> Test {
+    let mut sim = Scenario::new(sized(3).with_cool_down(Duration::from_secs(1))).start();
     sim.run_until(|sim| sim.outcome().passes.last() == Some(&StepKind::ScaleRack))?;
     sim.evict(&pod(0));
     assert_eq!(steps(&settles_at(&mut sim, 3)?).iter().filter(|step| step.starts_with("found")).count(), 1);

@@ -2,7 +2,7 @@
 
 mod common;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use common::*;
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -21,9 +21,11 @@ fn named(scenario: &Scenario, actions: &[Milestone]) -> Vec<String> {
 }
 
 #[test]
-fn one_node_founds_and_every_rack_gets_a_node_before_any_gets_a_second() {
+fn all_nodes_found_together_or_every_rack_gets_a_node_before_any_gets_a_second() {
     let goal = spread(3, &["a", "b"]).with_datacenter("dc2", DatacenterGoal::spread(2, ["x"]));
-    let starts = named(&Scenario::new(goal), &[Milestone::Found, Milestone::Join]);
+    assert_eq!(named(&Scenario::new(goal.clone()), &[Milestone::Found]).len(), 5);
+    let starts =
+        named(&Scenario::new(goal.with_cool_down(Duration::from_secs(1))), &[Milestone::Found, Milestone::Join]);
     assert_eq!(starts, ["found dc1-a-0", "join dc1-b-0", "join dc2-x-0", "join dc1-a-1", "join dc2-x-1"]);
 }
 

@@ -14,6 +14,7 @@ use ringwright_pod::{
     backup::{Answer, Job, KEY, Order, SKIPPED, Side, Staged, log_folders},
     mounts,
 };
+use tokio::sync::Mutex;
 
 const SEGMENTS: &str = "log";
 const RECORD: &str = "staged.json";
@@ -22,6 +23,9 @@ const KEPT_FREE: u64 = 10;
 
 /// So many copies of a node's own rows may be streamed back to it.
 const USUAL_REPLICAS: u64 = 3;
+
+/// Held by whoever moves the record of what has been shipped.
+pub static TURN: Mutex<()> = Mutex::const_new(());
 
 /// They are read each time, so that a Secret can be renewed.
 pub fn secrets(side: Side, store: &StoreSettings) -> Secrets {
@@ -45,7 +49,7 @@ pub async fn run(Order { side, store, job }: Order, meter: &Meter) -> Result<Ans
     let repository = || open(side, &store, &secrets(side, &store));
     match job {
         Job::Cut { backup, host, ring, last } => {
-            let _turn = super::ship::TURN.lock().await;
+            let _turn = TURN.lock().await;
             node_log()?.cut((&repository()?, &store), (&backup, last), host, ring).await?;
         }
         Job::Describe { backup, description } => repository()?.describe(&backup, &description).await?,
@@ -76,7 +80,7 @@ pub async fn run(Order { side, store, job }: Order, meter: &Meter) -> Result<Ans
         }
         Job::Gather { restore, snapshot, tables, schema } => {
             let (folder, data) = (folder(restore), data_directories()?);
-            let mut staged = match (read(restore)?, schema) {
+            let mut staged = match (read(restore)?, schema.clone()) {
                 // By now a truncation may have left a later snapshot of that name.
                 (Some(staged), Some(_)) => return write(restore, Staged { loaded: Vec::new(), ..staged }),
                 (Some(staged), None) if staged.segments.is_empty() => return Ok(Answer::Staged(staged)),
@@ -86,7 +90,8 @@ pub async fn run(Order { side, store, job }: Order, meter: &Meter) -> Result<Ans
             };
             let to = folder.join("snapshot");
             remove(&to)?;
-            let copy = move || gather(&data, &snapshot, &tables, &to, |bytes| has_room(bytes, bytes * USUAL_REPLICAS));
+            let fits = |bytes| has_room(bytes, bytes * USUAL_REPLICAS);
+            let copy = move || gather(&data, &snapshot, (&tables, schema.as_ref()), &to, fits);
             staged.directories.extend(named(tokio::task::spawn_blocking(copy).await??));
             let answer = write(restore, Staged { segments: Vec::new(), ..staged })?;
             return remove(&folder.join(SEGMENTS)).map(|()| answer);

@@ -4,16 +4,13 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use ringwright_backup::{Repository, Secrets, StoreSettings};
 use ringwright_pod::backup::Side;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::Instant;
 
 use super::jobs;
 
 const PERIOD: Duration = Duration::from_secs(10);
 /// The pause while there is more to ship.
 const BREATH: Duration = Duration::from_millis(20);
-
-/// Held by whoever moves the record of what has been shipped.
-pub static TURN: Mutex<()> = Mutex::const_new(());
 
 pub async fn run() -> Infallible {
     // A client keeps its connections, and the tokens that a cloud has given it.
@@ -27,7 +24,7 @@ pub async fn run() -> Infallible {
             };
             Ok(Arc::clone(&client.insert((wanted, repository)).1))
         };
-        let (began, turn) = (Instant::now(), TURN.lock().await);
+        let (began, turn) = (Instant::now(), jobs::TURN.lock().await);
         let outcome = match jobs::node_log() {
             Ok(log) => log.ship(open).await,
             Err(_) => Ok(true),

@@ -115,7 +115,7 @@ fn the_cloud_example_pulls_from_one_registry_and_is_monitored() -> Result<()> {
     let cluster = json!(ringwright_api::load_file("../../docs/examples/cloud.yaml")?.first());
     assert_eq!(cluster["spec"]["image"]["pullSecrets"][0], pod["spec"]["imagePullSecrets"][0]["name"]);
     let plan = output(&mut ringwright("plan --to ../../docs/examples/cloud.yaml"))?;
-    assert_eq!(plan.matches(" join ").count(), 5, "{plan}");
+    assert_eq!(plan.matches("  found  ").count(), 6, "{plan}");
     Ok(())
 }
 

@@ -11,4 +11,4 @@ mod segment;
 mod ship;
 mod window;
 
-pub use self::{replay::Replay, ship::NodeLog, window::Window};
+pub use self::{read::NodeLog, replay::Replay, window::Window};

@@ -9,9 +9,9 @@ use std::{
 
 use ringwright_pod::backup::{End, Position, segment_id};
 use ringwright_vocabulary::{HostId, SYSTEM_KEYSPACES, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use super::{
-    NodeLog,
     mutation::{Update, contains},
     piece::Content,
     segment::{Next, Reader},
@@ -24,6 +24,25 @@ const IN_FLIGHT: Duration = Duration::from_secs(1);
 const GOSSIP: Duration = Duration::from_secs(5);
 const LOCAL_KEYSPACES: [&str; 2] = ["system", "system_schema"];
 
+/// A node's commit log. Only one of its methods may run at a time, and each can be dropped at any point.
+#[derive(Clone, Debug)]
+pub struct NodeLog {
+    /// The commit log's directory.
+    pub live: PathBuf,
+    /// Where each segment is linked before Cassandra deletes it. This also holds the record of what has been shipped.
+    pub spool: PathBuf,
+    /// The data directories.
+    pub data: Vec<PathBuf>,
+}
+
+/// Where the log stood at some time. The fields are as in a piece.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub cursor: Position,
+    pub until: Timestamp,
+    pub read_at: Timestamp,
+}
+
 /// Where a read begins, and what it looks for.
 pub(super) struct Reading {
     pub cursor: Position,
@@ -31,6 +50,7 @@ pub(super) struct Reading {
     pub version: u32,
     /// The ring's members. Without them nothing is kept, and the cursor only moves on.
     pub ring: Option<Vec<HostId>>,
+    pub stop: Option<Mark>,
 }
 
 pub(super) struct Read {
@@ -94,7 +114,10 @@ impl NodeLog {
     }
 
     /// There is nothing if a segment has been lost.
-    pub(super) fn read(&self, Reading { mut cursor, until, version, ring }: Reading) -> Result<Option<Read>, Error> {
+    pub(super) fn read(
+        &self,
+        Reading { mut cursor, until, version, ring, stop }: Reading,
+    ) -> Result<Option<Read>, Error> {
         let (began, segments, system) =
             (Timestamp::from(SystemTime::now()), self.segments()?, SystemTables::below(&self.data)?);
         if !segments.contains_key(&cursor.segment) {
@@ -116,13 +139,21 @@ impl NodeLog {
                 content.version = reader.version;
             }
             while end.is_none() {
+                if stop.is_some_and(|mark| cursor >= mark.cursor) {
+                    is_whole = true;
+                    break 'segments;
+                }
                 let mutation = match reader.next().map_err(Error::on(name.as_ref()))? {
                     Next::Mutation(mutation) => mutation,
                     Next::Unreadable if id < last && ring.is_some() => {
                         end = Some((until, End::Damage));
                         break;
                     }
-                    Next::Unreadable | Next::Nothing => continue 'segments,
+                    Next::Unreadable => {
+                        is_whole &= id < last;
+                        continue 'segments;
+                    }
+                    Next::Nothing => continue 'segments,
                 };
                 cursor = Position { segment: id, offset: reader.offset };
                 match (&ring, Update::first(&mutation)) {
@@ -145,7 +176,9 @@ impl NodeLog {
             }
             break;
         }
-        content.read_at = SystemTime::now().into();
-        Ok(Some(Read { content, cursor, until: (is_whole && end.is_none()).then(|| began.before(IN_FLIGHT)), end }))
+        let (reached, read_at) =
+            stop.map_or((began.before(IN_FLIGHT), SystemTime::now().into()), |mark| (mark.until, mark.read_at));
+        content.read_at = read_at;
+        Ok(Some(Read { content, cursor, until: (is_whole && end.is_none()).then_some(reached), end }))
     }
 }

@@ -173,6 +173,10 @@ impl Repository {
             if let Some(time) = until.filter(|time| chain.until < *time) {
                 return Err(Error::Damaged(format!("the commit log of host {host} no longer reaches {time}")));
             }
+            // It may have ended at a truncation that came before the snapshot.
+            if opened.commit.log.as_ref().is_some_and(|cuts| chain.until < cuts.from) {
+                continue;
+            }
             let needed = chain.pieces.into_iter().filter(|(covered, _)| until.is_none_or(|time| *covered < time));
             let mut contents = self.contents_of(&opened, host, needed.map(|(_, piece)| piece).collect());
             while let Some(content) = contents.try_next().await? {

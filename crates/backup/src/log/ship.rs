@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::{ErrorKind, Write},
-    path::PathBuf,
     sync::Arc,
     time::SystemTime,
 };
@@ -15,20 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     piece::{Content, Piece},
-    read::{Read, Reading},
+    read::{Mark, NodeLog, Read, Reading},
 };
 use crate::{Error, Repository, download::sync, error::blocking, repository::encode, snapshot::entries};
 
-/// A node's commit log. Only one of its methods may run at a time, and each can be dropped at any point.
-#[derive(Clone, Debug)]
-pub struct NodeLog {
-    /// The commit log's directory.
-    pub live: PathBuf,
-    /// Where each segment is linked before Cassandra deletes it. This also holds the record of what has been shipped.
-    pub spool: PathBuf,
-    /// The data directories.
-    pub data: Vec<PathBuf>,
-}
+const MOST_MARKS: usize = 2000;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -44,6 +34,8 @@ struct Record {
     version: u32,
     /// The last piece, if it is empty. The next empty one takes its place.
     idle: Option<Piece>,
+    /// Where the log has stood while the store was down. Pieces end there, so that each is of a short time.
+    marks: Vec<Mark>,
 }
 
 impl NodeLog {
@@ -122,7 +114,18 @@ impl NodeLog {
         };
         let (shipped, store, backup) =
             (Shipped::new(backup.id, cut, SystemTime::now().into()), store.clone(), backup.clone());
-        Ok(Record { shipped, store, key: None, backup, host, ring: Vec::new(), cut, version: 0, idle: None })
+        Ok(Record {
+            shipped,
+            store,
+            key: None,
+            backup,
+            host,
+            ring: Vec::new(),
+            cut,
+            version: 0,
+            idle: None,
+            marks: Vec::new(),
+        })
     }
 
     /// Ships the next piece to the store of the latest backup, which `open` connects to. Returns whether that was all.
@@ -134,19 +137,37 @@ impl NodeLog {
         let outcome = async { self.advance(&*open(&record.store)?, &mut record).await }.await;
         if let (Err(error), Some(mut record)) = (&outcome, self.record()?) {
             record.shipped.error = Some(error.to_string());
+            // The log may be the very thing that cannot be read.
+            let _ = self.mark(&mut record).await;
             self.save(&record)?;
         }
         outcome
     }
 
+    async fn mark(&self, Record { marks, shipped, version, .. }: &mut Record) -> Result<(), Error> {
+        let cursor = marks.last().map_or(shipped.cursor, |mark| mark.cursor);
+        let (log, reading) =
+            (self.clone(), Reading { cursor, until: shipped.until, version: *version, ring: None, stop: None });
+        let Some(Read { content, cursor, until: Some(until), .. }) = blocking(move || log.read(reading)).await? else {
+            return Ok(());
+        };
+        let read_at = marks.pop_if(|last| last.cursor == cursor).map_or(content.read_at, |last| last.read_at);
+        if marks.len() >= MOST_MARKS {
+            *marks = marks.iter().copied().step_by(2).collect();
+        }
+        marks.push(Mark { cursor, until, read_at });
+        Ok(())
+    }
+
     async fn advance(&self, repository: &Repository, record: &mut Record) -> Result<bool, Error> {
         let Shipped { cursor: from, until, latest, .. } = record.shipped;
         let is_wanted = !record.ring.is_empty() && record.shipped.end_of(latest).is_none();
+        let stop = record.marks.first().copied();
         let read = if is_wanted && record.key.as_deref() != repository.cipher.id() {
             Some(Read { content: Content::default(), cursor: from, until: None, end: Some((until, End::Key)) })
         } else {
             let (log, ring) = (self.clone(), is_wanted.then(|| record.ring.clone()));
-            let reading = Reading { cursor: from, until, version: record.version, ring };
+            let reading = Reading { cursor: from, until, version: record.version, ring, stop };
             blocking(move || log.read(reading)).await?
         };
         let Some(Read { content, cursor: to, until: reached, end }) = read else {
@@ -170,11 +191,12 @@ impl NodeLog {
         }
         (record.shipped.cursor, record.shipped.until, record.shipped.error) = (to, until, None);
         record.shipped.ends.extend(end.map(|end| (latest, end)));
+        record.marks.retain(|mark| mark.cursor > to && (to > from || Some(*mark) != stop));
         // Before its first cut, a record would claim a log that is not kept.
         if !record.ring.is_empty() {
             self.save(record)?;
         }
         repository.delete(replaced.iter().map(|idle| idle.key(&record.backup, record.host))).await?;
-        Ok(reached.is_some() || (to == from && end.is_none()))
+        Ok(stop.is_none() && (reached.is_some() || (to == from && end.is_none())))
     }
 }

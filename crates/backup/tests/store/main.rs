@@ -2,6 +2,7 @@
 
 mod commit_log;
 mod hazards;
+mod local_snapshots;
 mod node;
 mod point_in_time;
 mod servers;

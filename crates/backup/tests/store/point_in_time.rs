@@ -3,10 +3,10 @@
 use std::{fs, sync::Arc, time::Duration};
 
 use ringwright_backup::{
-    BackupId, BackupName, Error, Meter, Moment, Replay, Repository, Secrets, Selection, Source, StoreSettings, gather,
+    BackupId, BackupName, Error, Meter, Moment, Replay, Repository, Secrets, Selection, Source, StoreSettings,
     object_store::{ObjectStoreExt, memory::InMemory},
 };
-use ringwright_pod::backup::{End, Gathered, SHIPPED, Shipped, TableSchema};
+use ringwright_pod::backup::{End, SHIPPED, Shipped, TableSchema};
 use ringwright_vocabulary::{HostId, Timestamp};
 use tempfile::TempDir;
 
@@ -46,11 +46,17 @@ impl Bench {
     }
 
     async fn back_up(&self, number: u64) -> Result<(), Error> {
-        let (backup, mut description) = (past(number), description());
-        self.node
-            .log()
-            .cut((&self.repository, &StoreSettings::default()), (&backup, None), self.node.host, vec![self.node.host])
-            .await?;
+        self.cut(&past(number)).await?;
+        self.upload(&past(number)).await
+    }
+
+    async fn cut(&self, backup: &BackupName) -> Result<(), Error> {
+        let host = self.node.host;
+        self.node.log().cut((&self.repository, &StoreSettings::default()), (backup, None), host, vec![host]).await
+    }
+
+    async fn upload(&self, backup: &BackupName) -> Result<(), Error> {
+        let mut description = description();
         for keyspace in description.schema.values_mut() {
             keyspace
                 .tables
@@ -61,8 +67,8 @@ impl Bench {
         let other = self.node.table().with_file_name("other-ef01").join("snapshots").join(backup.snapshot());
         fs::create_dir_all(&other).and_then(|()| fs::write(other.join("manifest.json"), r#"{"files": []}"#)).unwrap();
         description.read_at = backup.id.time().after(SECOND);
-        self.repository.describe(&backup, &description).await?;
-        self.node.flush(1, b"rows").back_up(&self.repository, &backup).await.map(drop)
+        self.repository.describe(backup, &description).await?;
+        self.node.flush(1, b"rows").back_up(&self.repository, backup).await.map(drop)
     }
 
     async fn ship(&self) -> Result<(), Error> {
@@ -182,11 +188,13 @@ async fn a_lost_spool_a_lost_piece_or_a_new_key_never_passes_for_a_whole_log() -
 
     bench.back_up(2).await?;
     fs::remove_dir_all(&bench.log.log.spool)?;
+    let lost = now();
     bench.log.row("lost", now()).turn().row("d", now()).sync();
     bench.back_up(3).await?;
     bench.log.row("e", now()).sync();
     assert_eq!((bench.all(2).await?, bench.all(3).await?), (vec![], vec!["e".to_owned()]));
-    assert_eq!((bench.repository.window(&past(2)).await?, bench.shipped().since), (None, past(3).id));
+    assert!(bench.repository.window(&past(2)).await?.is_some_and(|window| window.to < lost));
+    assert_eq!(bench.shipped().since, past(3).id);
 
     bench.node.log().ship(|_| Ok(Arc::new(on(&bench.store, "shop", Some(&[7; 40]))))).await?;
     assert_eq!(bench.shipped().end_of(past(3).id).map(|(_, why)| why), Some(End::Key));
@@ -240,18 +248,41 @@ async fn the_log_goes_with_the_backup_that_it_follows() -> Test {
     Ok(())
 }
 
-#[test]
-fn a_local_snapshot_is_found_by_how_its_name_begins() -> Test {
-    let (node, to) = (Node::new(1), TempDir::new()?);
-    node.flush(1, b"old").snapshot(&day(1));
-    node.flush(1, b"new").snapshot(&day(2));
-    let tables = [Gathered { keyspace: "shop".into(), table: "rows".into(), into: "copy".into() }];
-    let data = |tag: &str| {
-        gather(&node.log().data, tag, &tables, to.path(), |_| Ok(()))
-            .map(|_| read(to.path())["shop/copy/nb-1-big-Data.db"].clone())
-    };
-    assert_eq!([data("ringwright-backup")?, data(&day(1).snapshot())?], [b"new", b"old"]);
-    assert!(says(data("other"), "lacks all of a snapshot other of shop.rows"));
+#[tokio::test]
+async fn the_time_at_which_a_node_got_a_write_decides_also_while_the_store_is_down() -> Test {
+    let mut bench = Bench::new().await?;
+    let down = async |bench: &Bench| bench.node.log().ship(|_| Err(Error::Store("is down".to_owned()))).await.is_err();
+    bench.log.row("from a fast clock", now().after(SECOND * 3600)).sync();
+    assert!(down(&bench).await);
+    let time = now();
+    tokio::time::sleep(SECOND * 11 / 10).await;
+    assert!(down(&bench).await);
+    bench.log.row("a backfill", time.before(SECOND * 3600)).sync();
+    bench.ship().await?;
+    assert_eq!(replayed(&bench.repository, &past(1), Moment::At(time)).await?, ["from a fast clock"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_unfinished_entry_holds_the_window_back() -> Test {
+    let mut bench = Bench::new().await?;
+    let before = bench.shipped().until;
+    bench.log.turn().row("a", now()).sync().put(50, b"rot");
+    tokio::time::sleep(SECOND * 11 / 10).await;
+    bench.ship().await?;
+    assert_eq!(bench.repository.window(&past(1)).await?.map(|window| window.to), Some(before));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_log_that_ended_before_the_snapshot_is_not_replayed() -> Test {
+    let mut bench = Bench::new().await?;
+    let backup = BackupName { id: BackupId::next(now().after(SECOND * 60), None), ..day(0) };
+    bench.cut(&backup).await?;
+    bench.log.row("truncated", now()).add(&[update(LOCAL, "local", now(), "truncated_at", &ROWS.to_be_bytes())]).sync();
+    bench.upload(&backup).await?;
+    bench.ship().await?;
+    assert_eq!(replayed(&bench.repository, &backup, Moment::Latest).await?, [""; 0]);
     Ok(())
 }
 
@@ -260,20 +291,6 @@ fn a_local_snapshot_is_found_by_how_its_name_begins() -> Test {
 async fn the_log_of_format_1_can_be_replayed() -> Test {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/formats");
     let settings = StoreSettings { url: "file:///commit-log-v1".to_owned(), ..StoreSettings::default() };
-    //TEMP
-    if !folder.join("commit-log-v1").exists() {
-        let mut bench = Bench::new().await?;
-        bench.log.row("a", now()).sync();
-        bench.ship().await?;
-        bench.log.row("b", now()).add(&[update(TABLES, "shop", now(), "id", b"")]).sync();
-        bench.ship().await?;
-        for name in objects(&*bench.store).await.keys() {
-            let path = folder.join("commit-log-v1").join(&name.as_ref()[5..]);
-            fs::create_dir_all(path.parent().unwrap())?;
-            fs::write(path, bench.store.get(name).await?.bytes().await?)?;
-        }
-    }
-    //ENDTEMP
     let repository = Repository::open(&settings, &Secrets { key: Some(KEY.to_vec()), ..Secrets::default() }, &folder)?;
     assert_eq!(replayed(&repository, &past(1), Moment::Latest).await?, ["a", "b"]);
     assert!(repository.window(&past(1)).await?.is_some());

@@ -27,7 +27,9 @@ impl Caller {
             (RestorePhase::Stage, _) if let Some(snapshot) = restore.request.source.snapshot.clone() => {
                 let schema = self.description().await?.schema;
                 let picks = selection.picks(&schema).map_err(|why| self.refusal(why))?;
-                let tables = picks.iter().map(|pick| gathered(pick, pick.name)).collect();
+                // A node that has come since the snapshots were copied has none.
+                let has_any = restore.holders.is_empty() || restore.holders.contains(&self.host);
+                let tables = picks.iter().filter(|_| has_any).map(|pick| gathered(pick, pick.name)).collect();
                 Job::Gather { restore: id, snapshot, tables, schema: Some(schema) }
             }
             (RestorePhase::Stage, _) => {

@@ -18,8 +18,9 @@ use serde_json::Value;
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::{
+    backups,
     cassandra::{Cassandra, Node, meter},
-    cql, jolokia, store,
+    cql, jolokia,
 };
 
 pub struct Mounts {
@@ -73,7 +74,7 @@ impl Mounts {
         let metered = axum::middleware::from_fn_with_state(node.clone(), meter);
         let routes = jolokia::routes()
             .route(STATE_PATH, get(state))
-            .route(backup::PATH, post(store::obey))
+            .route(backup::PATH, post(backups::obey))
             .layer(metered)
             .with_state(node);
         let door = Door::new(routes, CQL_PROTOCOL, (address, CQL_PORT).into());

@@ -1,5 +1,6 @@
 //! A real Kubernetes control plane on loopback, with no kubelet or scheduler. It needs no root.
 
+mod backups;
 pub(crate) mod cassandra;
 mod catalog;
 mod cql;

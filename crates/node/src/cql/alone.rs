@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{Credentials, NodeError, Target, Tcp};
 
-/// In 2021. Cassandra dates its own keyspaces to the start of 2020 at the latest, and any ALTER comes after this.
+/// In 2021. Cassandra dates its own keyspaces to the start of 2020 at the latest, and any ALTER comes after this. The
+/// time of the plan is added, so that it wins over an abandoned one on the same volume.
 const FOUNDED_AT: u64 = 1_610_000_000_000_000;
 
 /// A connection to a node that asks for a certificate, and for no login.
@@ -107,7 +108,7 @@ fn ring_of(own: &Founder, founders: &[Founder]) -> Vec<String> {
     // An ALTER would refuse datacenters that the node has not met, and give each founder a schema of its own.
     let keyspaces = SYSTEM_KEYSPACES.map(|name| {
         let row = json!({"keyspace_name": name, "durable_writes": true, "replication": options});
-        format!("{} USING TIMESTAMP {FOUNDED_AT}", insert("system_schema.keyspaces", &row))
+        format!("{} USING TIMESTAMP {}", insert("system_schema.keyspaces", &row), FOUNDED_AT + own.planned.0)
     });
     peers.chain([local]).chain(keyspaces).collect()
 }

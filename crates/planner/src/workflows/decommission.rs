@@ -34,6 +34,9 @@ pub fn begin(facts: &Facts) -> Flow {
     let Some(leaver) = next_to_leave(facts.ledger, &facts.target).and_then(|slot| facts.member_in(slot)) else {
         return Continue(());
     };
+    if facts.ledger.backups.restore.as_ref().is_some_and(|restore| restore.request.source.snapshot.is_some()) {
+        return wait(format!("{} leaves once its snapshot has been restored", leaver.slot));
+    }
     let remove = || {
         // Without the keyspaces, the target has not been checked.
         keyspaces(facts)?;

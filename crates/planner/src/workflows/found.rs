@@ -113,7 +113,13 @@ fn plan(facts: &Facts, slots: &[Slot]) -> Arc<[Founder]> {
     let tokens = balance::tokens(slots, tokens_per_node(facts).unwrap_or(0), &mut draws);
     let founder = |(slot, tokens): (&Slot, _)| {
         let host = HostId::from_random((u128::from(draws.bits()) << 64) | u128::from(draws.bits()));
-        Some(Founder { slot: slot.clone(), host, address: facts.seen.pods.get(slot)?.address?, tokens })
+        Some(Founder {
+            slot: slot.clone(),
+            host,
+            address: facts.seen.pods.get(slot)?.address?,
+            tokens,
+            planned: facts.seen.now,
+        })
     };
     slots.iter().zip(tokens).filter_map(founder).collect()
 }

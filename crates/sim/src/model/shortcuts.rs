@@ -29,6 +29,7 @@ impl Nodes {
             host: HostId::from_u128(self.random.u128(..)),
             address,
             tokens: Vec::new(),
+            planned: self.now,
         };
         let founders: std::sync::Arc<[_]> = places.map(founder).collect();
         for Founder { slot, host, .. } in founders.iter() {

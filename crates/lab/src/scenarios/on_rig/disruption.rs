@@ -320,7 +320,7 @@ mod tests {
 
     #[test]
     fn lists_are_chosen_by_name() {
-        assert_eq!(Disruption::Crash.lists("").unwrap().len(), 5);
+        assert_eq!(Disruption::Crash.lists("").unwrap().len(), 6);
         assert_eq!(Disruption::StaleView.lists("").unwrap(), [phases::RESIZES, phases::TASKS, phases::SECURITY]);
         assert_eq!(Disruption::Crash.lists("waves,tasks").unwrap(), [phases::WAVES, phases::TASKS]);
         let error = Disruption::StaleView.lists("waves").unwrap_err().to_string();
