@@ -13,7 +13,7 @@ pub fn run(require_lab: bool) -> Result<()> {
     // Without tests, whose dependencies can switch on features that the code lacks.
     step("check", &mut cargo("check --workspace"))?;
     // The program chooses the Kubernetes version, and some fields differ. Ours take the earliest.
-    let libraries = "check --package ringwright-engine --package ringwright-convert --features k8s-openapi/latest";
+    let libraries = "check --package ringwright-adopt --package ringwright-convert --features k8s-openapi/latest";
     step("check with the latest Kubernetes", &mut cargo(libraries))?;
     step("documentation", cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "--deny warnings"))?;
     step("tests", &mut cargo("test --workspace"))?;

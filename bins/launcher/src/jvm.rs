@@ -83,8 +83,13 @@ fn jars_in(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 impl Installation {
+    pub fn of(pod: &Pod) -> Result<Self> {
+        let home = std::env::var("CASSANDRA_HOME").unwrap_or_else(|_| "/opt/cassandra".to_owned());
+        Self::find(Path::new(&home), &pod.config.version)
+    }
+
     /// Refuses any version but `version`: what the operator allows depends on it.
-    pub fn find(home: &Path, version: &str) -> Result<Self> {
+    fn find(home: &Path, version: &str) -> Result<Self> {
         let lib = home.join("lib");
         let mut jars = jars_in(&lib).with_context(|| format!("the image has no {}", lib.display()))?;
         // Native providers are kept apart by processor.

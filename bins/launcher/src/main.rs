@@ -18,6 +18,7 @@ mod snapshots;
 mod sockets;
 mod spool;
 mod supervise;
+mod trial;
 mod volume;
 
 use std::{path::Path, process::ExitCode};
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
         Some("install") => install().map(|()| ExitCode::SUCCESS),
         Some("archive") => archive().map(|()| ExitCode::SUCCESS),
         Some("run") => pod::Pod::from_environment().and_then(|pod| supervise::run(&pod)),
+        Some("try") => pod::Pod::from_environment().and_then(trial::run).map(|()| ExitCode::SUCCESS),
         _ => usage(),
     };
     outcome.unwrap_or_else(|error| {

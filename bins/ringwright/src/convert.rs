@@ -40,14 +40,15 @@ fn convert(args: &Args) -> Result<Conversion> {
     Ok(args.files.iter().try_fold(converter, |converter, file| read(converter, file))?.convert()?)
 }
 
+pub fn yaml(cluster: &ringwright_api::CassandraCluster) -> Result<String> {
+    // The end of a block scalar would be lost when the output is trimmed.
+    Ok(serde_saphyr::to_string_with_options(cluster, serde_saphyr::ser_options! { prefer_block_scalars: false })?)
+}
+
 pub fn run(args: &Args) -> Result<Outcome, Stop> {
     let conversion = convert(args).map_err(Stop::BadInput)?;
-    // The end of a block scalar would be lost when the output is trimmed.
-    let yaml = |cluster| {
-        serde_saphyr::to_string_with_options(cluster, serde_saphyr::ser_options! { prefer_block_scalars: false })
-    };
     let documents: Result<Vec<_>, _> = conversion.clusters.iter().map(yaml).collect();
-    print(&documents.map_err(|error| Stop::Unknown(error.into()))?.join("---\n"))?;
+    print(&documents.map_err(Stop::Unknown)?.join("---\n"))?;
     // Last, so that a terminal shows them below the manifests. A reader that has gone is no error.
     let _ = conversion.notes.iter().try_for_each(|note| writeln!(std::io::stderr(), "{note}"));
     Ok(Outcome::Fine)

@@ -1,5 +1,6 @@
 //! The `ringwright` command: arguments, wiring and printing.
 
+mod adopt;
 mod backups;
 mod change;
 mod completions;
@@ -52,7 +53,9 @@ enum Command {
     /// List or verify the backups in a store.
     #[command(subcommand)]
     Backups(backups::Command),
-    /// Turn the manifests of cass-operator, CassKop or Instaclustr's operator into ours.
+    /// Take over a running cluster in place, with no streaming.
+    Adopt(adopt::Args),
+    /// Turn the manifests of cass-operator, k8ssandra-operator, CassKop or Instaclustr's operator into ours.
     Convert(convert::Args),
     /// Print a shell's completion script.
     Completions(completions::Args),
@@ -77,6 +80,7 @@ async fn main() -> ExitCode {
         Command::Manifests(args) => {
             manifests::render(&args).map_err(Stop::Unknown).and_then(|text| exit::print(&text)).map(|()| Outcome::Fine)
         }
+        Command::Adopt(args) => adopt::run(&args).await,
         Command::Backups(command) => backups::run(command).await,
         Command::Convert(args) => convert::run(&args),
         Command::Validate(args) => validate::run(&args),

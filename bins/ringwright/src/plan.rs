@@ -65,7 +65,7 @@ pub fn assumed(assumptions: &[String]) -> String {
     assumptions.iter().fold("Assumed:".to_owned(), |text, assumption| format!("{text}\n  - {assumption}"))
 }
 
-fn as_text(names: &Names, plan: &Plan) -> String {
+pub fn as_text(names: &Names, plan: &Plan) -> String {
     let racks = plan.racks.iter().map(|one| {
         [one.rack.datacenter.to_string(), one.rack.name.to_string(), one.before.to_string(), one.after.to_string()]
     });

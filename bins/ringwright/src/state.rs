@@ -43,7 +43,7 @@ impl State {
             let inspection = tokio::time::timeout(DEADLINE, ringwright_engine::inspect(client.clone(), cluster)).await;
             let (ledger, observation) = inspection.context("the API server does not answer")??;
             let is_blind = ledger.as_ref().is_some_and(Ledger::may_hold_data)
-                && observation.pods.values().all(|pod| pod.launcher.is_none());
+                && observation.pods.values().all(|pod| pod.launcher.is_none() && pod.node.is_none());
             if let Some(why) = observation.pods.values().find_map(|pod| pod.silence.as_ref()).filter(|_| is_blind) {
                 anyhow::bail!("no pod of {namespace}/{name} can be read through pods/proxy: {why}");
             }

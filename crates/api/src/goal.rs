@@ -21,6 +21,7 @@ impl CassandraCluster {
     /// The names of this cluster's objects. A manifest without a namespace is taken to be in `default`.
     pub fn names(&self) -> Names {
         Names::new(self.metadata.namespace.as_deref().unwrap_or("default"), &self.name_any())
+            .with_inherited(self.spec.inherited_racks.clone().unwrap_or_default())
     }
 
     /// Which generation of which resource this is.
@@ -34,6 +35,7 @@ impl CassandraCluster {
     pub fn goal(&self) -> Goal {
         let mut goal = Goal::new().with_backend(self.spec.backend());
         goal.source = self.source();
+        goal.keeps_default_role = self.spec.keeps_cassandra_role();
         // Repair goes on under a spec that is refused, and must not begin where it was turned off.
         goal.repair = self.spec.repair.as_ref().map(Repair::policy).unwrap_or_default();
         // So do backups, unless the fault is in their own part.
@@ -67,6 +69,7 @@ impl CassandraCluster {
         for datacenter in &self.spec.datacenters {
             goal.datacenters.insert(datacenter.name.as_str().into(), self.datacenter_goal(datacenter));
         }
+        self.describe_adoption(&mut goal);
         goal
     }
 
@@ -78,6 +81,8 @@ impl CassandraCluster {
         for (name, rack) in &mut goal.racks {
             let settings = self.spec.rack_settings(&RackId::new(datacenter.name.as_str(), name.clone()));
             rack.revision = settings.revision();
+            rack.trial =
+                self.spec.rollout.as_ref().is_none_or(|rollout| rollout.trial != Some(false)).then(|| settings.trial());
             rack.storage = settings.storage.revision();
             rack.volumes = settings.storage.sizes();
             rack.zone = settings.zone.as_deref().map(Into::into);

@@ -17,6 +17,7 @@
 //! # Ok::<(), ringwright_api::LoadError>(())
 //! ```
 
+mod adoption;
 mod backup;
 mod crds;
 mod cron;
@@ -51,14 +52,15 @@ pub use ringwright_planner::{Backend, operation::TaskOperation};
 pub use ringwright_pod::COMMIT_LOG_VOLUME;
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
-    Authentication, Backup, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config, DEFAULT_CONTROLLER,
-    Datacenter, Image, Jvm, Keyspace, Management, Overrides, Parallelism, Prometheus, PullPolicy, Rack, Repair,
-    Resources, RestoreFrom, Rollout, Sidecar, Storage, Store, Tls, Upgrade, Volume, WhenDeleted,
+    AdoptedMember, Adoption, Authentication, Backup, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config,
+    DEFAULT_CONTROLLER, Datacenter, Image, InheritedRack, InheritedVolume, Jvm, Keyspace, Management, Overrides,
+    Parallelism, Prometheus, PullPolicy, Rack, Repair, Resources, RestoreFrom, Rollout, Sidecar, Storage, Store, Tls,
+    Upgrade, Volume, WhenDeleted,
 };
 pub use status::{
     BackupStatus, CassandraClusterStatus, LastBackup, MemberStatus, PointInTime, RepairDeadline, RepairStatus,
     RepairTables,
 };
 pub use task::{CassandraTask, CassandraTaskSpec, CassandraTaskStatus, PodProgress, TaskPhase, resolve_member};
-pub use validate::MAX_LIVE_NODES;
+pub use validate::{MAX_LIVE_NODES, is_managed_setting};
 pub use yaml::decode;

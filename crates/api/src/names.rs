@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use ringwright_planner::{RackId, Slot};
 use sha2::{Digest, Sha256};
 
+use crate::InheritedRack;
+
 /// The label that holds the resource's name. Everything that the operator makes has it.
 pub const CLUSTER: &str = "ringwright.dev/cluster";
 /// A label with the datacenter's name made valid, and an annotation with it as written.
@@ -36,6 +38,10 @@ pub const DOOR: &str = "ringwright.dev/door";
 /// The annotations of a pod that can reach the stores of `spec.backup` and `spec.restoreFrom`, with a hash of what it
 /// has mounted for each.
 pub const STORES: [&str; 2] = ["ringwright.dev/backup-store", "ringwright.dev/restore-store"];
+/// The annotation of an inherited rack's pod with the volume, and the folder of it, that has to hold the data.
+pub const DATA_MOUNT: &str = "ringwright.dev/data-mount";
+/// On the pod of a trial, a label with the resource's name, and an annotation with what it tries.
+pub const TRIAL: &str = "ringwright.dev/trial";
 /// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
 pub const OPERATOR: &str = "ringwright.dev/operator";
 
@@ -102,6 +108,7 @@ pub struct Names {
     resource: String,
     namespace: String,
     stem: String,
+    inherited: Vec<InheritedRack>,
 }
 
 impl Names {
@@ -110,7 +117,33 @@ impl Names {
         // A Service's name has to start with a letter.
         let lettered = name.starts_with(|c: char| c.is_ascii_alphabetic());
         let stem = if lettered { part(name) } else { hashed(&format!("c{name}"), LABEL_LENGTH) };
-        Self { resource: name.to_owned(), namespace: namespace.to_owned(), stem }
+        Self { resource: name.to_owned(), namespace: namespace.to_owned(), stem, inherited: Vec::new() }
+    }
+
+    /// Has these racks keep the names of their former manager.
+    #[must_use]
+    pub fn with_inherited(self, inherited: Vec<InheritedRack>) -> Self {
+        Self { inherited, ..self }
+    }
+
+    /// What `rack` keeps from its former manager.
+    pub fn inherited(&self, rack: &RackId) -> Option<&InheritedRack> {
+        self.inherited.iter().find(|one| one.datacenter == *rack.datacenter && one.rack == *rack.name)
+    }
+
+    /// The headless Service under which the pods of `rack` have their DNS names.
+    pub fn governing_service(&self, rack: &RackId) -> String {
+        self.inherited(rack).map_or_else(|| self.nodes_service(), |inherited| inherited.service.clone())
+    }
+
+    /// The pod that tries a new image or configuration.
+    pub fn trial(&self) -> String {
+        fit(format!("{}-trial", self.stem), LABEL_LENGTH)
+    }
+
+    /// The ConfigMap with what `ringwright adopt` has found and changed.
+    pub fn adoption(&self) -> String {
+        format!("{}-adoption", self.resource)
     }
 
     /// The resource's name.
@@ -125,6 +158,9 @@ impl Names {
 
     /// A rack's StatefulSet.
     pub fn stateful_set(&self, rack: &RackId) -> String {
+        if let Some(inherited) = self.inherited(rack) {
+            return inherited.stateful_set.clone();
+        }
         fit(format!("{}-{}-{}", self.stem, part(&rack.datacenter), part(&rack.name)), STATEFUL_SET_LENGTH)
     }
 

@@ -53,6 +53,11 @@ impl RackSettings {
             "podTemplate": pod_template,
         }))
     }
+
+    /// Changes with what a trial proves. Racks that differ only in their zones share one.
+    pub(crate) fn trial(&self) -> Name {
+        Self { zone: None, ..self.clone() }.revision()
+    }
 }
 
 impl Storage {

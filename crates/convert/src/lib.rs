@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod assemble;
+mod backups;
 mod clash;
 mod config;
 mod draft;
@@ -81,10 +82,23 @@ impl Converter {
             return Err(Error::refused(format!("cannot convert to Cassandra {version}; {}", version::ADVICE)));
         }
         let mut log = Log::default();
-        let mut drafts = Vec::new();
+        let (mut drafts, mut schedules) = (Vec::new(), Vec::new());
         for document in self.documents {
             let own = Log::about(document.label());
-            drafts.extend(operators::read(document, version, &own));
+            let (found, schedule) = operators::read(document, version, &own);
+            drafts.extend(found);
+            match schedule {
+                Some(schedule) => schedules.push((schedule, own)),
+                None => log.absorb(own),
+            }
+        }
+        let several = schedules.len() > 1;
+        for (schedule, own) in schedules {
+            if !schedule.apply(&mut drafts) {
+                own.note(NoteKind::Check, "", "left out: its cluster is not among these manifests, or has no bucket");
+            } else if several {
+                own.note(NoteKind::Check, "", "a cluster has one schedule, and the last one for it counts");
+            }
             log.absorb(own);
         }
         if drafts.is_empty() && !log.has_refusals() {

@@ -23,6 +23,10 @@ pub(crate) fn accepts_volume_size(size: &str) -> bool {
     objection(&json!({"storage": {"size": size}})).is_none()
 }
 
+pub(crate) fn accepts_backup(backup: Value) -> bool {
+    objection(&json!({"backup": backup})).is_none()
+}
+
 pub(crate) fn accepts_variable(name: &str) -> bool {
     let container = json!({"name": "cassandra", "env": [{"name": name}]});
     objection(&json!({"podTemplate": {"spec": {"containers": [container]}}})).is_none()

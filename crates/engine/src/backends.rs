@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use ringwright_api::Backend;
 use ringwright_node::{
-    CqlPort, Dial, Dialled, Doors, Http, NodeClient, Tcp, Transport, cql::WithCql, jolokia::Jolokia,
-    management_api::ManagementApi, sidecar::Icarus,
+    CqlPort, Dial, Dialled, Doors, Http, NodeClient, Tcp, Transport,
+    cql::{WithCql, inherited::NoBackend},
+    jolokia::Jolokia,
+    management_api::ManagementApi,
+    sidecar::Icarus,
 };
 use ringwright_pod::MANAGEMENT_API_PORT;
 
@@ -13,6 +16,8 @@ pub(crate) struct Backends {
     jolokia: Arc<dyn NodeClient>,
     management_api: Arc<dyn NodeClient>,
     icarus: Arc<dyn NodeClient>,
+    /// For the pods of a former manager.
+    pub inherited: Arc<dyn NodeClient>,
 }
 
 impl Backends {
@@ -32,11 +37,17 @@ impl Backends {
             jolokia: Arc::new(Jolokia::new(doors.or(jolokia))),
             management_api: Arc::new(WithCql::through(management_api, CqlPort::new(&dial))),
             icarus: Arc::new(WithCql::through(Icarus::new(doors.or(icarus)), CqlPort::new(&dial))),
+            inherited: Arc::new(WithCql::through(NoBackend, CqlPort::new(&dial))),
         }
     }
 
     pub fn only(nodes: Arc<dyn NodeClient>) -> Self {
-        Self { jolokia: Arc::clone(&nodes), management_api: Arc::clone(&nodes), icarus: nodes }
+        Self {
+            jolokia: Arc::clone(&nodes),
+            management_api: Arc::clone(&nodes),
+            inherited: Arc::clone(&nodes),
+            icarus: nodes,
+        }
     }
 
     pub fn get(&self, backend: Backend) -> &Arc<dyn NodeClient> {

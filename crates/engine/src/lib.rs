@@ -25,7 +25,7 @@ pub use engine::{Engine, Reconciled};
 pub use error::Error;
 pub use k8s_openapi;
 pub use kube;
-pub use observe::{fragments::fragments, inspect::inspect, overview::overview, snapshots::snapshots};
+pub use observe::{forward::Forward, fragments::fragments, inspect::inspect, overview::overview, snapshots::snapshots};
 pub use prometheus_client;
 pub use ringwright_api as api;
 pub use ringwright_node as node;

@@ -18,7 +18,7 @@ use crate::{
     ledger,
     memory::Memory,
     objects::{Kube, ObjectName, Objects, queue_of},
-    observe::{events::add_causes, objects},
+    observe::{events::add_causes, objects, trial},
     pace::Pace,
     pass::Pass,
     status::{
@@ -136,6 +136,9 @@ impl Pass<'_> {
             self.reader().count_compactions(&mut seen).await;
         }
         add_causes(self.kube, self.objects, &mut seen).await;
+        if self.ledger().is_some_and(|ledger| ledger.trial.is_some()) {
+            seen.trial = Box::pin(trial::read(self.kube, seen.now)).await?;
+        }
         let renewed = self.renew_certificates(&seen).await;
         if self.has_written(renewed)? {
             return Ok(Passed::at(Pace::Wrote, None));

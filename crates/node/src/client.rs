@@ -63,6 +63,8 @@ pub struct Target {
     pub superuser: Option<Credentials>,
     /// Logins that may still be in force instead, since the change to `superuser` has not been seen to end.
     pub earlier_superusers: Vec<Credentials>,
+    /// Whether the role `cassandra` is to be left as it is.
+    pub keeps_default_role: bool,
     /// What its CQL port asks for, if that speaks TLS.
     pub client_tls: Option<Tls>,
     /// Its pod's name, for transports that cannot reach addresses.
@@ -79,6 +81,7 @@ impl Target {
             door: false,
             superuser: None,
             earlier_superusers: Vec::new(),
+            keeps_default_role: false,
             client_tls: None,
             pod: None,
         }

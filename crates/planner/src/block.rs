@@ -80,6 +80,10 @@ block_reasons! {
     NameClash,
     /// The ledger is damaged, or was written by a newer operator.
     LedgerUnreadable,
+    /// A new image or configuration has failed its trial.
+    TrialFailed,
+    /// An adoption waits to be finalized, or to be handed back.
+    Adopting,
     /// The API server refuses one of our writes.
     WriteRefused,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use ringwright_pod::DATA_VOLUME;
 
 use crate::{
-    Backend, Block, Encryption, Name, Pins, RackId, Timestamp, Uid,
+    Backend, Block, Encryption, HostId, Name, Pins, RackId, Slot, Timestamp, Uid,
     backup::{BackupPolicy, RestoreRequest},
     operation::OperationKind,
     repair::RepairPolicy,
@@ -42,6 +42,12 @@ pub struct Goal {
     pub separate_copy: Option<Uid>,
     /// Whether the superuser may still have another password than the one in its Secret.
     pub new_password: bool,
+    /// Whether the role `cassandra` is left as it is.
+    pub keeps_default_role: bool,
+    /// The running cluster that this one takes over, until that is finalized.
+    pub adoption: Option<Adoption>,
+    /// Changes with anything that has to stay as it is during an adoption.
+    pub adoption_terms: Name,
     /// Whether the steps of an upgrade that cannot be taken back may be taken.
     pub finalize_upgrade: bool,
     /// Names or addresses of nodes in a ring that someone else runs.
@@ -88,6 +94,15 @@ impl Goal {
     pub fn with_revision(mut self, revision: &str) -> Self {
         for rack in self.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut()) {
             rack.revision = revision.into();
+        }
+        self
+    }
+
+    /// Has each rack's present revision tried before it is rolled out.
+    #[must_use]
+    pub fn with_trials(mut self) -> Self {
+        for rack in self.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut()) {
+            rack.trial = Some(rack.revision.clone());
         }
         self
     }
@@ -139,6 +154,16 @@ impl Goal {
     pub fn rack(&self, rack: &RackId) -> Option<&RackGoal> {
         self.datacenters.get(&rack.datacenter)?.racks.get(&rack.name)
     }
+}
+
+/// A running cluster that someone else has made.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Adoption {
+    /// Each of its nodes, with the UID of the claim that holds its data.
+    pub members: BTreeMap<Slot, (HostId, Uid)>,
+    /// Whether the pods are to become again what they were.
+    pub roll_back: bool,
 }
 
 /// Who decides on TLS between nodes.
@@ -214,6 +239,8 @@ pub struct RackGoal {
     pub size: u32,
     /// Changes whenever something that the user asked of the pods changes.
     pub revision: Name,
+    /// Changes with what a trial proves of the pods. Without it, no trial comes before a rollout.
+    pub trial: Option<Name>,
     /// Changes whenever the volumes that the user asked for change in anything but size.
     pub storage: Name,
     /// The bytes of each volume, by its name.

@@ -39,12 +39,13 @@ pub mod topology;
 mod workflows;
 
 pub use block::{Block, BlockReason};
-pub use goal::{DatacenterGoal, EncryptionChoice, Goal, RackGoal, Rollout, Source};
+pub use goal::{Adoption, DatacenterGoal, EncryptionChoice, Goal, RackGoal, Rollout, Source};
 #[doc(inline)]
 pub use ledger::Ledger;
 pub use observation::Observation;
 #[doc(inline)]
 pub use operation::Milestone;
+pub use replication::needs_every_member;
 pub use ringwright_pod as pod;
 pub use ringwright_vocabulary::{
     Backend, BackupId, BackupName, Encryption, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes,

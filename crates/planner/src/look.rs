@@ -127,6 +127,9 @@ impl Observation {
             | Action::GiveTickets(_)
             | Action::ApplyRack { .. }
             | Action::RevertRack(_)
+            | Action::HandBackRack { .. }
+            | Action::StartTrial(_)
+            | Action::EndTrial
             | Action::DeleteRack(_)
             | Action::ReleaseRack(_)
             | Action::ExpandClaim { .. }

@@ -14,6 +14,9 @@ use crate::{
 /// How long Cassandra, by default, allows for gossip to reach every node.
 pub(crate) const RING_DELAY: std::time::Duration = std::time::Duration::from_secs(30);
 
+/// The revision of a pod that is as the cluster's former manager made it. It has no launcher, and is asked over CQL.
+pub const INHERITED: &str = "inherited";
+
 /// One look at a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +37,9 @@ pub struct Observation {
     pub roster: Option<Arc<Roster>>,
     /// The disruption budget.
     pub budget: Option<BudgetView>,
+    /// The trial's pod. It is looked for only while the ledger has a trial.
+    #[serde(skip)]
+    pub trial: Option<TrialView>,
     /// The replicated keyspaces, if some member told.
     pub keyspaces: Option<Arc<Keyspaces>>,
     /// The tables and tokens, or why they cannot be read. See [`look::wants_layout`](crate::look::wants_layout).
@@ -78,6 +84,31 @@ pub enum Write {
     Pod(Slot),
     /// Of a claim's size, or its deletion.
     Claim(Uid),
+    /// The creation of the trial's pod.
+    Trial,
+}
+
+/// The short-lived pod that tries an image and a configuration.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TrialView {
+    /// What it tries, as in [`RackGoal::trial`](crate::RackGoal::trial).
+    pub subject: Name,
+    /// How far it has come.
+    pub outcome: TrialOutcome,
+}
+
+/// What has come of a trial.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum TrialOutcome {
+    /// Nothing yet.
+    Running,
+    /// Cassandra has started.
+    #[default]
+    Passed,
+    /// There was no room for it, so it proves nothing.
+    NoRoom,
+    /// The image cannot be pulled, or Cassandra does not start; this says why.
+    Failed(String),
 }
 
 /// A rack's StatefulSet.
@@ -98,6 +129,9 @@ pub struct RackView {
     /// Whether it is being deleted.
     #[serde(default)]
     pub terminating: bool,
+    /// Whether it is still the one that the cluster's former manager made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub foreign: bool,
     /// The zone that its pod template names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Name>,
@@ -180,6 +214,11 @@ pub struct PodView {
 }
 
 impl PodView {
+    /// Whether it is as the cluster's former manager made it.
+    pub fn is_inherited(&self) -> bool {
+        &*self.revision == INHERITED
+    }
+
     /// Whether its node accepts clients.
     pub(crate) fn serves(&self) -> bool {
         self.node.as_ref().is_some_and(|node| node.serving)

@@ -242,6 +242,8 @@ macro_rules! kinds {
             Separate,
             /// A node stores its part of a backup.
             Backup,
+            /// Another manager's pod is replaced with ours, on the same volumes.
+            Adopt,
             /// A node loads its share of a backup.
             Restore,
         }

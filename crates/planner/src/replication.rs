@@ -127,11 +127,7 @@ fn precious(keyspaces: &Keyspaces, authentication: bool) -> impl Iterator<Item =
 }
 
 /// A keyspace that loses a local quorum, for some range, when one member is down.
-pub(crate) fn needs_every_member<'a>(
-    keyspaces: &'a Keyspaces,
-    authentication: bool,
-    sizes: &RackSizes,
-) -> Option<&'a Name> {
+pub fn needs_every_member<'a>(keyspaces: &'a Keyspaces, authentication: bool, sizes: &RackSizes) -> Option<&'a Name> {
     let is_fragile = |replication: &Replication| {
         sizes.datacenters().into_iter().any(|datacenter| {
             let demand = replication.demand(sizes, datacenter);

@@ -88,6 +88,12 @@ pub enum Action {
     ApplyRack { rack: RackId, replicas: u32 },
     /// Give the StatefulSet the pod template that it had before the upgrade.
     RevertRack(RackId),
+    /// Like `ApplyRack`, with the pod template of the cluster's former manager.
+    HandBackRack { rack: RackId, replicas: u32 },
+    /// Create the pod that tries what the goal has for this rack.
+    StartTrial(RackId),
+    /// Delete that pod.
+    EndTrial,
     /// Change only the StatefulSet's replica count.
     ScaleRack { rack: RackId, replicas: u32 },
     /// Delete a StatefulSet that has no pods.
@@ -240,7 +246,10 @@ impl Action {
         Some(match self {
             Self::PublishRoster(_) => Write::Roster,
             Self::SetBudget { .. } => Write::Budget,
-            Self::ApplyRack { rack, .. } | Self::RevertRack(rack) => Write::Template(rack.clone()),
+            Self::StartTrial(_) => Write::Trial,
+            Self::ApplyRack { rack, .. } | Self::HandBackRack { rack, .. } | Self::RevertRack(rack) => {
+                Write::Template(rack.clone())
+            }
             Self::ScaleRack { rack, .. } => Write::Replicas(rack.clone()),
             Self::DeleteRack(rack) | Self::ReleaseRack(rack) => Write::Rack(rack.clone()),
             Self::GiveTicket { slot, .. } => Write::Ticket(slot.clone()),
@@ -252,7 +261,7 @@ impl Action {
             Self::ExpandClaim { claim, .. } | Self::DeleteClaim(Discarded { claim, .. }) => {
                 Write::Claim(claim.uid.clone())
             }
-            Self::Calls(_) => return None,
+            Self::EndTrial | Self::Calls(_) => return None,
         })
     }
 
@@ -274,6 +283,9 @@ impl Action {
             Self::PublishRoster(_)
             | Self::ApplyRack { .. }
             | Self::RevertRack(_)
+            | Self::HandBackRack { .. }
+            | Self::StartTrial(_)
+            | Self::EndTrial
             | Self::ScaleRack { .. }
             | Self::DeleteRack(_)
             | Self::ReleaseRack(_)
@@ -290,7 +302,12 @@ fn milestone_of(slot: &Slot, ticket: &Ticket) -> Option<(Milestone, Slot)> {
         Grant::Join { .. } => Milestone::Join,
         Grant::Replace { .. } => Milestone::Replace,
         Grant::Separate { .. } => Milestone::Separate,
-        Grant::Stay { .. } | Grant::Leave { .. } | Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } => {
+        Grant::Adopt { .. }
+        | Grant::Stay { .. }
+        | Grant::Leave { .. }
+        | Grant::Resume { .. }
+        | Grant::Return
+        | Grant::Hold { .. } => {
             return None;
         }
     };

@@ -149,6 +149,14 @@ impl Volume {
             _ => None,
         }
     }
+
+    /// Whether it may be the data of `host` that `cluster` has yet to mark. An adoption that was rolled back has left its marker.
+    pub fn is_inherited_by(&self, cluster: &Uid, host: HostId) -> bool {
+        match self {
+            Self::Marked(marker) => marker.cluster.id != *cluster && marker.role == Role::Member(host),
+            other => *other == Self::Unmarked,
+        }
+    }
 }
 
 /// The operator's word to one run of one launcher.
@@ -204,6 +212,11 @@ pub enum Grant {
         /// Schema versions not to wait for. During an upgrade, only members of another series have them.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         other_schemas: Vec<Name>,
+    },
+    /// Mark the data that another manager's pod has left as this member's.
+    Adopt {
+        /// The member.
+        host: HostId,
     },
     /// Mark the volume as a member's.
     Stay {
@@ -291,6 +304,9 @@ pub struct Roster {
     /// Whether a node offers TLS to clients from its next start, although its pod was not made to demand it.
     #[serde(default, rename = "offersClientTls")]
     pub offers_client_tls: bool,
+    /// Whether a node asks for passwords from its next start, although its marker does not say so yet.
+    #[serde(default)]
+    pub authentication: bool,
     /// The nodes of a new ring, until all are ready to start.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub founders: Arc<[Founder]>,

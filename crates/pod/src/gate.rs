@@ -1,6 +1,6 @@
 //! The rules that gate every start of Cassandra, and change a volume's marker.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use ringwright_vocabulary::{Name, Uid};
 
@@ -111,14 +111,30 @@ pub fn separated_marker(volume: &Volume, run: Run<'_>, ticket: Option<&Ticket>) 
         .then(|| Marker::new(marker.cluster.separated(ticket.cluster.id.clone()), marker.role, run.home))
 }
 
-/// The marker that the launcher must write just before Cassandra starts, if an upgrade has moved on.
+/// The marker that a ticket to adopt asks for. The volume has to be read again afterwards, since it may lack the tables.
+pub fn adopted_marker(volume: &Volume, run: Run<'_>, ticket: Option<&Ticket>) -> Option<Marker> {
+    let ticket = ticket.filter(|ticket| ticket.run == *run.id)?;
+    let Grant::Adopt { host } = ticket.grant else { return None };
+    volume
+        .is_inherited_by(&ticket.cluster.id, host)
+        .then(|| Marker::new(ticket.cluster.clone(), Role::Member(host), run.home))
+}
+
+/// The marker that the launcher must write just before Cassandra starts, if an upgrade has moved on or passwords have
+/// been turned on.
 ///
 /// So the volume itself says which files it may hold, and what the running node was started with.
 pub fn upgraded_marker(volume: &Volume, roster: &Roster) -> Option<Marker> {
-    let (Volume::Marked(marker), Some(mode)) = (volume, roster.storage_mode) else { return None };
-    let is_due = mode > marker.cluster.storage_mode() && !matches!(marker.role, Role::Replacing(_));
-    (is_due && roster.cluster.as_ref() == Some(&marker.cluster.id))
-        .then(|| Marker { cluster: marker.cluster.with_storage_mode(mode), ..marker.clone() })
+    let Volume::Marked(marker) = volume else { return None };
+    let mode = roster
+        .storage_mode
+        .filter(|mode| *mode > marker.cluster.storage_mode() && !matches!(marker.role, Role::Replacing(_)));
+    let mut cluster = mode.map_or_else(|| marker.cluster.clone(), |mode| marker.cluster.with_storage_mode(mode));
+    if roster.authentication && !cluster.pins.authentication {
+        Arc::make_mut(&mut cluster.pins).authentication = true;
+    }
+    (cluster != marker.cluster && roster.cluster.as_ref() == Some(&cluster.id))
+        .then(|| Marker { cluster, ..marker.clone() })
 }
 
 /// Whether and how Cassandra may start.

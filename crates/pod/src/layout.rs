@@ -41,6 +41,8 @@ pub mod inner {
 
 /// The key of the logins' Secret, and the mounted file, with the superuser's name and the hash of its password.
 pub const FIRST_ROLE: &str = "first-role.json";
+/// The variable with the cluster's [`Identity`](crate::Identity), in a pod that only tries a configuration.
+pub const TRIAL_VARIABLE: &str = "RINGWRIGHT_TRIAL";
 /// The name of the volume that holds the data and the marker.
 pub const DATA_VOLUME: &str = "data";
 /// The name of the volume that holds the commit log, where there is a separate one.

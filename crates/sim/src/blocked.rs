@@ -7,8 +7,11 @@ use std::{
 };
 
 use ringwright_planner::{
-    Block, BlockReason, EncryptionChoice, HostId, Name, Replication, SYSTEM_AUTH, Slot, StorageMode, ledger::JoinPhase,
-    observation::PeerState, operation::OperationKind, task::Chore,
+    Block, BlockReason, EncryptionChoice, HostId, Name, Replication, SYSTEM_AUTH, Slot, StorageMode,
+    ledger::JoinPhase,
+    observation::{PeerState, TrialOutcome},
+    operation::OperationKind,
+    task::Chore,
 };
 use ringwright_pod::{Role, Volume};
 
@@ -83,6 +86,8 @@ impl World {
                 datacenter.keyspaces.keys().any(|one| ring.keyspaces.get(one).is_none_or(|it| it.factor(name) == 0))
             }),
             BlockReason::DataMisplaced => self.kube.pods.values().any(|pod| pod.value.misplaced.is_some()),
+            BlockReason::Adopting => self.awaits_word(),
+            BlockReason::TrialFailed => self.has_failed_trial(),
             BlockReason::CopiedVolumes => self.is_copy(),
             BlockReason::LastReplica => {
                 self.ours().any(|(host, entry)| self.wiped.contains(&host) && self.may_hold_last_copy(&entry.slot))
@@ -121,7 +126,14 @@ impl World {
         if is_stopped || self.is_copy() || self.kube.pods.values().any(|pod| pod.value.misplaced.is_some()) {
             return None;
         }
+        if self.is_adopting() {
+            return self.safe_start();
+        }
         self.safe_start().or_else(|| self.safe_giving_up()).or_else(|| self.safe_change())
+    }
+
+    fn has_failed_trial(&self) -> bool {
+        self.kube.trial.as_ref().is_some_and(|trial| matches!(trial.outcome, TrialOutcome::Failed(_)))
     }
 
     fn can_run(&self, slot: &Slot) -> bool {
@@ -218,7 +230,7 @@ impl World {
         let lags = goal.encryption_choice == EncryptionChoice::Stated
             && self.nodes.process(slot).is_some_and(|process| process.encryption != goal.encryption)
             && self.nodes.ring.owners().all(|(_, entry)| entry.alive);
-        let is_held = goal.rollout.paused || goal.rollout.canary.is_some();
+        let is_held = goal.rollout.paused || goal.rollout.canary.is_some() || self.has_failed_trial();
         // An upgrade waits for a resize, and takes a snapshot first.
         (is_old || lags) && !is_held && !self.changes_series()
     }
@@ -355,7 +367,7 @@ impl World {
         let wanted = &self.goal().pins;
         self.kube.ledger.as_ref().and_then(|ledger| ledger.value.cluster.as_ref()).is_some_and(|cluster| {
             let pins = &cluster.pins;
-            pins.authentication != wanted.authentication
+            (pins.authentication != wanted.authentication && (pins.authentication || pins.guest))
                 || (wanted.guest && !pins.guest)
                 || wanted.release_series() < pins.release_series()
                 || wanted.settings.iter().any(|(key, value)| pins.settings.get(key) != Some(value))

@@ -30,7 +30,7 @@ step_kinds! {
     Record,
     /// Publishing the roster.
     Roster,
-    /// Creating a StatefulSet or changing its template.
+    /// Creating a StatefulSet, or trying or changing its template.
     ApplyRack,
     /// Changing a replica count.
     ScaleRack,
@@ -96,7 +96,11 @@ impl StepKind {
         let Some(action) = &step.action else { return Self::Record };
         match action {
             Action::PublishRoster(_) => Self::Roster,
-            Action::ApplyRack { .. } | Action::RevertRack(_) => Self::ApplyRack,
+            Action::ApplyRack { .. }
+            | Action::RevertRack(_)
+            | Action::HandBackRack { .. }
+            | Action::StartTrial(_)
+            | Action::EndTrial => Self::ApplyRack,
             Action::ScaleRack { .. } => Self::ScaleRack,
             Action::DeleteRack(_) => Self::DeleteRack,
             Action::GiveTicket { ticket, .. } => Self::of_ticket(ticket),
@@ -116,7 +120,7 @@ impl StepKind {
             Grant::Prepare { .. } | Grant::Found { .. } => Self::Found,
             Grant::Join { .. } => Self::Join,
             Grant::Replace { .. } => Self::Replace,
-            Grant::Stay { .. } => Self::Stay,
+            Grant::Stay { .. } | Grant::Adopt { .. } => Self::Stay,
             Grant::Leave { .. } => Self::Leave,
             Grant::Resume { .. } | Grant::Return | Grant::Hold { .. } | Grant::Separate { .. } => Self::Resume,
         }

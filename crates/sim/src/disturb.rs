@@ -3,7 +3,10 @@
 use std::{net::IpAddr, sync::Arc};
 
 use ringwright_planner::{
-    Goal, Name, RackId, Replication, Slot, Source, Uid, observation::Write, operation::Operation, repair::Table,
+    Goal, Name, RackId, Replication, Slot, Source, Uid,
+    observation::{TrialOutcome, Write},
+    operation::Operation,
+    repair::Table,
     task::Task,
 };
 
@@ -66,6 +69,17 @@ impl Sim {
         self.world.stranded.insert(slot.clone());
         self.world.write_off(slot);
         self.world.delete_pod(slot);
+    }
+
+    /// Says what comes of the trials that begin from now on.
+    pub fn set_trial_outcome(&mut self, outcome: TrialOutcome) {
+        self.world.trial_outcome = outcome;
+    }
+
+    /// Ends Cassandra in `slot`, and leaves its container running but not ready, as some managers' pods do.
+    pub fn stall(&mut self, slot: &Slot) {
+        self.world.nodes.detach(slot);
+        self.world.kube.edit_pod(slot, |pod| pod.unready = true);
     }
 
     /// Makes the storage class refuse to grow volumes.

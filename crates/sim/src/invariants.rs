@@ -7,7 +7,7 @@ use ringwright_pod::Start;
 
 use crate::{
     Invariant, World,
-    model::{Nodes, Phase, Placement, probes},
+    model::{Nodes, Phase, Placement, Site, probes},
     promises::{Verdict, ensure},
 };
 
@@ -110,7 +110,7 @@ impl World {
     pub(crate) fn check(&self) -> Verdict {
         match self.nodes.check() {
             // Without passwords no login reads the roles.
-            Err((Invariant::LoginsWork, _)) if !self.goal().pins.authentication => {}
+            Err((Invariant::LoginsWork, _)) if !self.nodes.sites.values().any(Site::asks_for_passwords) => {}
             verdict => verdict?,
         }
         let mut claims = self.kube.claims.iter().peekable();
@@ -222,6 +222,9 @@ impl World {
             "a departed node's volume remains",
         )?;
         holds(self.nodes.secured || !goal.pins.authentication, "the default role can log in")?;
+        let asks = |slot| self.nodes.sites.get(slot).is_some_and(Site::asks_for_passwords) == goal.pins.authentication;
+        holds(members.keys().all(asks), "a member differs from the spec in asking for passwords")?;
+        holds(self.kube.trial.is_none(), "a trial's pod remains")?;
         let is_new = |slot| {
             self.nodes.process(slot).is_some_and(|one| one.series.is_none() || one.series == goal.pins.release_series())
         };

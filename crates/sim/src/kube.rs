@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use ringwright_planner::{
     Goal, Ledger, RackId, Slot,
-    observation::{ClaimView, PodView, RackView},
+    observation::{ClaimView, PodView, RackView, TrialView},
 };
 use ringwright_pod::Roster;
 
@@ -26,6 +26,7 @@ pub struct Kube {
     /// Only the part of each view that Kubernetes knows.
     pub pods: Arc<BTreeMap<Slot, Versioned<PodView>>>,
     pub claims: Arc<BTreeMap<Slot, Arc<[ClaimView]>>>,
+    pub trial: Option<TrialView>,
     pub clock: u64,
 }
 
@@ -43,6 +44,7 @@ impl Kube {
             racks: Arc::default(),
             pods: Arc::default(),
             claims: Arc::default(),
+            trial: None,
             clock: 0,
         }
     }

@@ -21,6 +21,7 @@ mod coverage;
 mod disturb;
 mod fault;
 mod history;
+mod inherited;
 mod invariants;
 mod kube;
 pub mod model;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use ringwright_planner::{
     Block, BlockReason, Ledger, Observation, RackId, SYSTEM_AUTH, Slot,
-    observation::{BudgetView, CallState, ClaimView, PodView, RackView},
+    observation::{BudgetView, CallState, ClaimView, INHERITED, PodView, RackView, TrialView},
     operation::Operation,
     precondition,
     repair::Layout,
@@ -33,6 +33,8 @@ impl World {
         seen.now = self.now();
         seen.racks = view.racks.iter().map(|(rack, set)| (rack.clone(), set.value.clone())).collect();
         seen.claims = (*view.claims).clone();
+        seen.trial =
+            self.kube.trial.clone().filter(|_| view.ledger.as_ref().is_some_and(|ledger| ledger.value.trial.is_some()));
         seen.roster = view.roster.as_ref().map(|roster| Arc::clone(&roster.value));
 
         seen.budget = view.budget.as_ref().map(|budget| {
@@ -113,8 +115,16 @@ impl World {
             Action::PublishRoster(roster) if version(view.roster.as_ref()) == version(self.kube.roster.as_ref()) => {
                 self.kube.roster = Some(self.kube.stamp(Arc::new(roster.clone())));
             }
-            Action::ApplyRack { rack, replicas } if same_rack(rack) => {
-                let wanted = view.goal.rack(rack).cloned().unwrap_or_default();
+            Action::StartTrial(rack) if self.kube.trial.is_none() => {
+                let subject = view.goal.rack(rack).and_then(|rack| rack.trial.clone());
+                self.kube.trial = subject.map(|subject| TrialView { subject, outcome: self.trial_outcome.clone() });
+            }
+            Action::EndTrial => self.kube.trial = None,
+            Action::ApplyRack { rack, replicas } | Action::HandBackRack { rack, replicas } if same_rack(rack) => {
+                let mut wanted = view.goal.rack(rack).cloned().unwrap_or_default();
+                if matches!(action, Action::HandBackRack { .. }) {
+                    wanted.revision = INHERITED.into();
+                }
                 let mut set = RackView::default();
                 (set.storage, set.volumes) =
                     self.kube.racks.get(rack).map_or((wanted.storage, wanted.volumes), |present| {

@@ -97,6 +97,7 @@ impl Scenario {
                     load => format!("each node holds {load} bytes"),
                 });
             }
+            Origin::Inherited(_) => all.push("every member stays up until its turn".to_owned()),
             Origin::Observed(state) => {
                 all.push("loads and keyspaces stay as they were seen, and what did not answer stays silent".to_owned());
                 if state.1.keyspaces.is_none() && state.0.as_ref().is_some_and(Ledger::may_hold_data) {

@@ -14,6 +14,8 @@ pub(crate) enum Origin {
     Nothing,
     /// A healthy cluster that matches this goal.
     Settled(Arc<Goal>),
+    /// The same under another manager.
+    Inherited(Arc<Goal>),
     Observed(Arc<(Option<Ledger>, Observation)>),
 }
 
@@ -53,6 +55,14 @@ impl Scenario {
     #[must_use]
     pub fn starting_from(mut self, goal: Goal) -> Self {
         self.origin = Origin::Settled(Arc::new(goal));
+        self
+    }
+
+    /// Starts from a healthy cluster of the goal's shape that another manager has made, and adopts it. To finalize or
+    /// roll back, [edit](crate::Sim::edit) the `adoption` of [`World::goal`].
+    #[must_use]
+    pub fn adopting(mut self) -> Self {
+        self.origin = Origin::Inherited(Arc::clone(&self.goal));
         self
     }
 
@@ -133,7 +143,7 @@ impl fmt::Debug for Scenario {
         };
         let from = match &self.origin {
             Origin::Nothing => "nothing".to_owned(),
-            Origin::Settled(goal) => shape(goal),
+            Origin::Settled(goal) | Origin::Inherited(goal) => shape(goal),
             Origin::Observed(_) => "an observed cluster".to_owned(),
         };
         write!(f, "[{from}] to [{}], keyspaces {:?}, seed {}", shape(&self.goal), self.keyspaces, self.seed)

@@ -40,12 +40,16 @@ pub(crate) fn world(scenario: &Scenario) -> World {
             seen.now = EPOCH;
             restore(scenario, None, &seen, keyspaces)
         }
-        Origin::Settled(goal) => {
+        Origin::Settled(goal) | Origin::Inherited(goal) => {
             if keyspaces.is_empty() {
                 keyspaces.insert(ASSUMED_KEYSPACE.into(), assumed_replication(goal));
             }
             let (ledger, seen) = settled(goal, scenario.load);
-            restore(scenario, Some(&ledger), &seen, keyspaces)
+            let mut world = restore(scenario, Some(&ledger), &seen, keyspaces);
+            if matches!(scenario.origin, Origin::Inherited(_)) {
+                world.give_to_former_manager();
+            }
+            world
         }
         Origin::Observed(state) => restore(scenario, state.0.as_ref(), &state.1, keyspaces),
     }
@@ -276,6 +280,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             restored_at: None,
             removal: None,
             pending_compactions: 0,
+            is_inherited: false,
         })
     });
     world.nodes.sites.insert(slot.clone(), Site { disk, process });

@@ -9,7 +9,7 @@ use std::{
 
 use ringwright_planner::{
     Goal, HostId, Keyspaces, Name, RackId, Slot, Timestamp, Uid,
-    observation::{ClaimView, PeerState, PodView, RackView, Write},
+    observation::{ClaimView, PeerState, PodView, RackView, TrialOutcome, Write},
     operation::Operation,
     task::{Chore, Task, TaskRun},
 };
@@ -57,6 +57,8 @@ pub struct World {
     pub(crate) foreign_outages: BTreeMap<HostId, Timestamp>,
     /// The tasks that have been reported as finished.
     pub(crate) reports: BTreeMap<Name, TaskRun>,
+    /// What comes of the next trials.
+    pub(crate) trial_outcome: TrialOutcome,
     /// Whether the goals that are set keep their policy for repair.
     pub(crate) routine_repair: bool,
     /// The clock of the API server when its controllers last found nothing to do.
@@ -82,6 +84,7 @@ impl World {
             rolled_out: BTreeSet::new(),
             foreign_outages: BTreeMap::new(),
             reports: BTreeMap::new(),
+            trial_outcome: TrialOutcome::Passed,
             routine_repair: false,
             quiet_at: None,
         }
@@ -297,13 +300,22 @@ impl World {
             } else if pod.terminating {
                 Arc::make_mut(&mut self.kube.pods).remove(&slot);
                 self.kube.clock += 1;
-            } else if problem.is_none() && self.kube.roster.is_some() {
+            } else if problem.is_none() && (self.kube.roster.is_some() || pod.is_inherited()) {
                 let is_free = |address: &IpAddr| self.kube.pods.values().all(|pod| pod.value.address != Some(*address));
                 let unused = Ipv6Addr::from((0xfd00_5151_u128 << 96) | u128::from(self.kube.clock)).into();
-                let address = self.next_address.remove(&slot).filter(is_free).unwrap_or(unused);
+                // Nothing guards the address of a pod with no launcher.
+                let is_inherited = pod.is_inherited();
+                let address = self
+                    .next_address
+                    .remove(&slot)
+                    .filter(|address| is_free(address) && !is_inherited)
+                    .unwrap_or(unused);
                 self.kube.edit_pod(&slot, |pod| (pod.address, pod.problem) = (Some(address), None));
                 self.nodes.attach(&slot, pod.uid, address, self.volume_bytes(&slot.rack));
-                self.nodes.process_mut(&slot).into_iter().for_each(|process| process.series = pod.series);
+                self.nodes
+                    .process_mut(&slot)
+                    .into_iter()
+                    .for_each(|process| (process.series, process.is_inherited) = (pod.series, is_inherited));
             } else if pod.problem != problem {
                 self.kube.edit_pod(&slot, |pod| pod.problem = problem);
             }

@@ -20,12 +20,15 @@ pub struct Pins {
     /// Whether the cluster is part of a ring that someone else runs.
     #[serde(default)]
     pub guest: bool,
+    /// A hash of the names and mounts that it has kept from the manager that it was adopted from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<String>,
 }
 
 impl Pins {
     /// Pins with no settings yet.
     pub fn new(series: impl Into<String>, authentication: bool) -> Self {
-        Self { series: series.into(), authentication, settings: BTreeMap::new(), guest: false }
+        Self { series: series.into(), authentication, settings: BTreeMap::new(), guest: false, inherited: None }
     }
 
     /// The release series as a number, unless the text is none.

@@ -9,8 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use ringwright_pod::{
-    Addresses, Grant, Marker, NEW_ADDRESS, Roster, Start, Ticket, Volume, due_founder, mounts::DATA, separated_marker,
-    start_rule, upgraded_marker,
+    Addresses, Grant, Marker, NEW_ADDRESS, Roster, Start, Ticket, Volume, adopted_marker, due_founder, mounts::DATA,
+    separated_marker, start_rule, upgraded_marker,
 };
 use ringwright_vocabulary::{HostId, Series};
 
@@ -69,6 +69,7 @@ impl Launcher<'_> {
             return Ok(Err("the data volume is full"));
         }
         self.obey(ticket.as_ref())?;
+        self.adopt(ticket.as_ref())?;
         self.separate(ticket.as_ref())?;
         if let Err(reason) = self.become_founder(&roster, ticket.as_ref())? {
             return Ok(Err(reason));
@@ -117,6 +118,15 @@ impl Launcher<'_> {
         self.runtime.block_on(self.alone().prepare(&after.cluster, own, &roster.founders, first.as_ref()))?;
         self.record.edit(|addresses| addresses.serve_at(own.address)).context("cannot record the address")?;
         self.mark(after).map(Ok)
+    }
+
+    fn adopt(&mut self, ticket: Option<&Ticket>) -> Result<()> {
+        let Some(marker) = adopted_marker(&self.state.volume, self.this_run(false), ticket) else { return Ok(()) };
+        // An adoption that was rolled back has left addresses that are long out of date.
+        self.record.edit(|addresses| *addresses = Addresses::default()).context("cannot forget the addresses")?;
+        self.mark(marker)?;
+        self.state.volume = inspect(self.pod)?;
+        Ok(())
     }
 
     fn separate(&mut self, ticket: Option<&Ticket>) -> Result<()> {

@@ -62,8 +62,7 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
     for signal in [signal_hook::consts::SIGTERM, signal_hook::consts::SIGINT] {
         signal_hook::flag::register(signal, Arc::clone(&stopping))?;
     }
-    let home = std::env::var("CASSANDRA_HOME").unwrap_or_else(|_| "/opt/cassandra".to_owned());
-    let installation = Installation::find(Path::new(&home), &pod.config.version)?;
+    let installation = Installation::of(pod)?;
     let management = (pod.config.backend == Backend::ManagementApi).then(|| management_api::Server::prepare(pod));
     let management = management.transpose()?;
     let run = fs::read_to_string("/proc/sys/kernel/random/uuid").context("cannot draw a run ID")?;

@@ -5,6 +5,7 @@
 mod backend;
 mod backup;
 mod launcher;
+mod trial;
 
 use ringwright_planner::RackId;
 use ringwright_pod::mounts;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 pub use self::{
     backup::{BACKUP_CONTAINER, follow_launcher_image, store_annotations},
     launcher::{confine_sidecar, launcher_layer},
+    trial::trial,
 };
 use crate::{COMMIT_LOG_VOLUME, CassandraCluster, RackSettings, merge, names};
 

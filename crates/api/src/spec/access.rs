@@ -13,7 +13,7 @@ use crate::{PullPolicy, Resources};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Authentication {
-    /// Whether clients need a password. The default is true. Fixed at creation.
+    /// Whether clients need a password. The default is true. It can be turned on later, but not off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
     /// A Secret with the superuser's `username` and `password`. By default one is generated. To change the
@@ -21,6 +21,9 @@ pub struct Authentication {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub superuser_secret_name: Option<String>,
+    /// Leaves the role `cassandra` of an adopted cluster as it is, for the clients that use it. By default it is disabled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_cassandra_role: Option<bool>,
 }
 
 /// The nodes' management interface.

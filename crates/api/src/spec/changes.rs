@@ -17,6 +17,9 @@ pub struct Rollout {
     /// Begins no further restart. A pod that cannot run still gets the new spec. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
+    /// Whether a short-lived pod tries the image and the configuration before any member restarts. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<bool>,
 }
 
 /// How much restarts at once.

@@ -1,6 +1,7 @@
 //! The `CassandraCluster` spec. These doc comments are also what `kubectl explain` prints.
 
 mod access;
+mod adoption;
 mod backup;
 mod changes;
 mod repair;
@@ -15,6 +16,7 @@ use serde_json::{Map, Value};
 
 pub use self::{
     access::{Authentication, Management, Prometheus, Sidecar, Tls},
+    adoption::{AdoptedMember, Adoption, InheritedRack, InheritedVolume},
     backup::{Backup, RestoreFrom, Store},
     changes::{Keyspace, Parallelism, Rollout, Upgrade},
     repair::Repair,
@@ -121,6 +123,13 @@ pub struct CassandraClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub separate_copy: Option<String>,
+    /// The running cluster that this one takes over. `ringwright adopt` sets and removes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adoption: Option<Adoption>,
+    /// The names that adopted racks keep. `ringwright adopt` writes them, and they never change, even if a rack goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub inherited_racks: Option<Vec<InheritedRack>>,
     /// The settings that a datacenter or a rack can override.
     #[serde(flatten)]
     pub defaults: Overrides,
@@ -295,6 +304,11 @@ impl CassandraClusterSpec {
     /// Whether clients need a password.
     pub fn authenticates(&self) -> bool {
         self.authentication.as_ref().and_then(|authentication| authentication.enabled).unwrap_or(true)
+    }
+
+    /// Whether the role `cassandra` is left as it is.
+    pub fn keeps_cassandra_role(&self) -> bool {
+        self.authentication.as_ref().is_some_and(|authentication| authentication.keep_cassandra_role == Some(true))
     }
 
     /// Whether the nodes of a new cluster talk to each other with TLS.

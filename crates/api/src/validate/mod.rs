@@ -1,6 +1,7 @@
 //! The rules that a spec must keep. The CRD enforces those that a schema or CEL can express; the operator all.
 
 mod access;
+mod adoption;
 mod backup;
 mod containers;
 mod environment;
@@ -21,6 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ringwright_planner::RackId;
 use serde_json::json;
 
+pub use self::overrides::is_managed_setting;
 use self::{
     merged::{Merged, Place},
     overrides::check_overrides,
@@ -112,6 +114,7 @@ impl CassandraCluster {
         self.check_image(problems);
         self.check_access(problems);
         self.check_backups(problems);
+        self.check_adoption(problems);
         if spec.defaults.storage.as_ref().is_none_or(|storage| storage.claim.size.is_none()) {
             problems.add(root.at("spec.storage.size"), "this field is required; add a size such as 100Gi");
         }

@@ -41,6 +41,11 @@ const MANAGED_KEYS: [(&[&str], &str); 4] = [
     ),
 ];
 
+/// Whether the operator sets this entry of `cassandra.yaml`, so that a spec may not.
+pub fn is_managed_setting(key: &str) -> bool {
+    MANAGED_KEYS.iter().any(|(keys, _)| key.split('.').next().is_some_and(|section| keys.contains(&section)))
+}
+
 const PARTITIONERS: [&str; 4] =
     ["Murmur3Partitioner", "RandomPartitioner", "ByteOrderedPartitioner", "OrderPreservingPartitioner"];
 const STORAGE_MODES: [&str; 3] = ["CASSANDRA_4", "UPGRADING", "NONE"];

@@ -260,8 +260,10 @@ fn leave_the_rest(spec: &mut Field<'_>) {
         sidecar.leave(Dropped, "there is no such sidecar");
     } else {
         sidecar.any();
-        sidecar
-            .note(Check, "the Icarus sidecar is left out, and with it CassKop's backups; see spec.management.backend");
+        sidecar.note(
+            Check,
+            "the Icarus sidecar is left out; convert the scheduled CassandraBackup too, or add spec.backup",
+        );
     }
 }
 

@@ -3,8 +3,10 @@
 mod cass_operator;
 mod casskop;
 mod instaclustr;
+mod k8ssandra;
 
 use crate::{
+    backups::Schedule,
     draft::{Draft, Operator},
     field::Field,
     input::Document,
@@ -15,30 +17,55 @@ use crate::{
     },
 };
 
-pub(crate) const KINDS: &str =
-    "a CassandraDatacenter of cass-operator, a CassandraCluster of CassKop or a CassandraDataCenter of Instaclustr";
+pub(crate) const KINDS: &str = "a CassandraDatacenter of cass-operator, a K8ssandraCluster, a CassandraCluster of CassKop or a \
+                                CassandraDataCenter of Instaclustr";
 
-/// Each operator's group, version and kind.
-const RESOURCES: [(Operator, &str, &str, &str); 3] = [
-    (Operator::DataStax, "cassandra.datastax.com", "v1beta1", "CassandraDatacenter"),
-    (Operator::CassKop, "db.orange.com", "v2", "CassandraCluster"),
-    (Operator::Instaclustr, "cassandraoperator.instaclustr.com", "v1alpha1", "CassandraDataCenter"),
+#[derive(Clone, Copy)]
+enum Kind {
+    Of(Operator),
+    K8ssandra,
+    MedusaSchedule,
+    CassKopBackup,
+}
+
+/// Each one's group, version and kind.
+const RESOURCES: [(Kind, &str, &str, &str); 6] = [
+    (Kind::Of(Operator::DataStax), "cassandra.datastax.com", "v1beta1", "CassandraDatacenter"),
+    (Kind::Of(Operator::CassKop), "db.orange.com", "v2", "CassandraCluster"),
+    (Kind::Of(Operator::Instaclustr), "cassandraoperator.instaclustr.com", "v1alpha1", "CassandraDataCenter"),
+    (Kind::K8ssandra, "k8ssandra.io", "v1alpha1", "K8ssandraCluster"),
+    (Kind::MedusaSchedule, "medusa.k8ssandra.io", "v1alpha1", "MedusaBackupSchedule"),
+    (Kind::CassKopBackup, "db.orange.com", "v2", "CassandraBackup"),
 ];
 
-/// `version` overrides the manifest's. `None` comes with a note or a refusal.
-pub(crate) fn read(document: Document, version: Option<&str>, log: &Log) -> Option<Draft> {
-    let operator = identify(&document, log)?;
+/// `version` overrides the manifest's. An answer with nothing in it comes with a note or a refusal.
+pub(crate) fn read(document: Document, version: Option<&str>, log: &Log) -> (Vec<Draft>, Option<Schedule>) {
+    let Some(kind) = identify(&document, log) else { return (Vec::new(), None) };
     let mut resource = Field::root(document.value, log);
     resource.take("apiVersion").any();
     resource.take("kind").any();
-    match operator {
-        Operator::DataStax => cass_operator::read(resource, version),
-        Operator::CassKop => casskop::read(resource, version),
-        Operator::Instaclustr => instaclustr::read(resource, version),
-    }
+    let draft = match kind {
+        Kind::Of(Operator::DataStax) => cass_operator::read(resource, version),
+        Kind::Of(Operator::CassKop) => casskop::read(resource, version),
+        Kind::Of(Operator::Instaclustr) => instaclustr::read(resource, version),
+        Kind::K8ssandra => return (k8ssandra::read(resource, version), None),
+        Kind::MedusaSchedule | Kind::CassKopBackup => {
+            let spec = resource.take("spec");
+            resource.any();
+            return (
+                Vec::new(),
+                if matches!(kind, Kind::MedusaSchedule) {
+                    Schedule::of_medusa(spec)
+                } else {
+                    Schedule::of_casskop(spec)
+                },
+            );
+        }
+    };
+    (Vec::from_iter(draft), None)
 }
 
-fn identify(document: &Document, log: &Log) -> Option<Operator> {
+fn identify(document: &Document, log: &Log) -> Option<Kind> {
     let (Some(api_version), Some(kind)) = (document.value["apiVersion"].as_str(), document.value["kind"].as_str())
     else {
         log.refuse("", "this is not a Kubernetes resource: it needs an `apiVersion` and a `kind`");
@@ -46,7 +73,7 @@ fn identify(document: &Document, log: &Log) -> Option<Operator> {
     };
     let (group, version) = api_version.split_once('/').unwrap_or((api_version, ""));
     match RESOURCES.iter().find(|known| known.1 == group && known.3.eq_ignore_ascii_case(kind)) {
-        Some(&(operator, _, known, name)) if (known, name) == (version, kind) => return Some(operator),
+        Some(&(found, _, known, name)) if (known, name) == (version, kind) => return Some(found),
         Some((_, _, known, name)) => {
             log.refuse(
                 "",

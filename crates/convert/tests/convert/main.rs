@@ -6,6 +6,7 @@ mod clusters;
 mod config;
 mod input;
 mod instaclustr;
+mod k8ssandra;
 mod trim;
 
 use ringwright_convert::{Conversion, Converter, NoteKind, api::merge};

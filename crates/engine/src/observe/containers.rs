@@ -9,7 +9,7 @@ use ringwright_planner::{Timestamp, observation::PodView};
 use super::metadata::has_lasted;
 
 /// A new pod is unschedulable for a moment, until its claims exist.
-const SCHEDULING_PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const SCHEDULING_PATIENCE: Duration = Duration::from_secs(15);
 const CREATION_PATIENCE: Duration = Duration::from_secs(180);
 /// A container has got past what ended it once it has run for twice as long as it did then, and this much more.
 const RECOVERY: Duration = Duration::from_secs(60);
@@ -23,7 +23,7 @@ pub(super) fn describe(pod: &Pod, now: Timestamp, view: &mut PodView) {
         all().find(|one| one.name == CONTAINER).and_then(|main| Some(describe_exit(main, failure(main, now)?)));
 }
 
-fn problem(status: &PodStatus, now: Timestamp) -> Option<String> {
+pub(super) fn problem(status: &PodStatus, now: Timestamp) -> Option<String> {
     let unscheduled = status.conditions.iter().flatten().find(|c| c.type_ == "PodScheduled" && c.status == "False");
     if let Some(condition) = unscheduled {
         let has_waited = has_lasted(condition.last_transition_time.as_ref(), SCHEDULING_PATIENCE, now);
@@ -51,7 +51,7 @@ fn failure(container: &ContainerStatus, now: Timestamp) -> Option<&ContainerStat
     (exit.exit_code != 0 && !has_recovered).then_some(exit)
 }
 
-fn describe_exit(container: &ContainerStatus, exit: &ContainerStateTerminated) -> String {
+pub(super) fn describe_exit(container: &ContainerStatus, exit: &ContainerStateTerminated) -> String {
     let name = &container.name;
     if exit.reason.as_deref() == Some("OOMKilled") {
         return format!("container {name} was OOMKilled; raise its memory limit, or lower what it uses");

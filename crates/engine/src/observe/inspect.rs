@@ -1,14 +1,13 @@
 //! Looks at a live cluster from outside, through the API server, and writes nothing.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use base64::Engine as _;
 use http_body_util::{BodyExt, Limited};
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, Client};
+use kube::Client;
 use ringwright_api::CassandraCluster;
-use ringwright_node::{Dial, Dialled, Doors, LauncherClient, NodeError, Request, Response, Stream, Target, Transport};
+use ringwright_node::{Dialled, Doors, LauncherClient, NodeError, Request, Response, Target, Transport};
 use ringwright_planner::{Ledger, Observation};
 use ringwright_pod::SIDECAR_PORT;
 use serde_json::Value;
@@ -18,11 +17,9 @@ use crate::{
     backends::Backends,
     ledger,
     objects::Kube,
-    observe::{nodes::Reader, objects},
+    observe::{forward::Forward, nodes::Reader, objects},
     secrets::Secrets,
 };
-
-const FORWARD_DEADLINE: Duration = Duration::from_secs(10);
 
 /// Reads the ledger of `cluster`, and everything that a pass of the operator would see.
 ///
@@ -47,7 +44,7 @@ pub(super) async fn look(
     let secrets = Secrets::read_to_inspect(&kube, cluster, &objects).await?;
     let keyring = secrets.keyring(&kube, &objects).await?;
     secrets.check_usable(&keyring)?;
-    let (proxy, forward) = (PodProxy(kube.clone()), |port| Forward(kube.clone(), port));
+    let (proxy, forward) = (PodProxy(kube.clone()), |port| Forward::new(kube.api(), port));
     // A NetworkPolicy keeps the API server from Icarus, and does not apply to a forwarded port.
     let doors = Doors::new(forward);
     let backends = Backends::through(&doors, proxy.clone(), Dialled::plain(forward(SIDECAR_PORT)), forward);
@@ -97,24 +94,5 @@ impl Transport for PodProxy {
         let outcome = tokio::time::timeout(request.deadline * 2, self.exchange(node, request)).await;
         let outcome = outcome.unwrap_or_else(|_| Err("timed out".to_owned()));
         outcome.map_err(|detail| NodeError::OutcomeUnknown { node: node.address, detail })
-    }
-}
-
-/// Reaches one port of any pod, through the API server and the kubelet.
-struct Forward(Kube, u16);
-
-#[async_trait]
-impl Dial for Forward {
-    async fn dial(&self, node: &Target) -> Result<Box<dyn Stream>, NodeError> {
-        // Unlike a closed port, this says nothing about the node, and must not pass for one that is not serving.
-        let failed = |cause: &dyn std::fmt::Display| {
-            NodeError::Setup(format!("the nodes are reached through pods/portforward: {cause}"))
-        };
-        let pods: Api<Pod> = Api::namespaced(self.0.client.clone(), self.0.names.namespace());
-        let ports = [self.1];
-        let forward = pods.portforward(node.pod.as_deref().unwrap_or_default(), &ports);
-        let forward = tokio::time::timeout(FORWARD_DEADLINE, forward).await.map_err(|error| failed(&error))?;
-        let stream = forward.map_err(|error| failed(&error))?.take_stream(self.1);
-        Ok(Box::new(stream.ok_or_else(|| failed(&"no stream was opened"))?))
     }
 }

@@ -2,6 +2,7 @@
 
 mod containers;
 pub(crate) mod events;
+pub(crate) mod forward;
 pub(crate) mod fragments;
 mod goal;
 pub(crate) mod inspect;
@@ -11,3 +12,4 @@ pub(crate) mod nodes;
 pub(crate) mod objects;
 pub(crate) mod overview;
 pub(crate) mod snapshots;
+pub(crate) mod trial;

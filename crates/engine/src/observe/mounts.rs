@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::Pod;
-use ringwright_api::pod::CONTAINER;
+use kube::ResourceExt;
+use ringwright_api::{names, pod::CONTAINER};
 use ringwright_planner::observation::Misplaced;
 use ringwright_pod::{DATA_VOLUME, JVM_VARIABLES, mounts::DATA};
 
+use crate::render::mount_name;
+
 pub(crate) fn misplaced(pod: &Pod) -> Option<Misplaced> {
-    let spec = pod.spec.as_ref()?;
+    let spec = pod.spec.as_ref().filter(|_| !crate::secrets::is_inherited(pod))?;
     let main = spec.containers.iter().find(|container| container.name == CONTAINER)?;
     let found = |cause: String, goes_with_pod| Some(Misplaced { cause, goes_with_pod });
     let is_claim = |name: &str| {
@@ -32,8 +35,11 @@ pub(crate) fn misplaced(pod: &Pod) -> Option<Misplaced> {
         return found(format!("{} sets cassandra.storagedir", variable.name), true);
     }
     match root.sub_path.iter().chain(&root.sub_path_expr).find(|path| !path.is_empty()) {
+        path if pod.annotations().get(names::DATA_MOUNT) == Some(&mount_name(&root.name, path)) => None,
         Some(path) => found(format!("the subPath `{path}` is mounted at {DATA}"), false),
-        None if root.name != DATA_VOLUME => found(format!("volume `{}` is mounted at {DATA}", root.name), false),
+        None if root.name != DATA_VOLUME || pod.annotations().contains_key(names::DATA_MOUNT) => {
+            found(format!("volume `{}` is mounted at {DATA}", root.name), false)
+        }
         None => None,
     }
 }

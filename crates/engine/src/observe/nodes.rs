@@ -43,7 +43,7 @@ impl Reader<'_> {
         (target.superuser, target.pod) = (self.keyring.superuser.clone(), Some(name));
         target.door = keys.door;
         target.earlier_superusers.clone_from(&self.keyring.earlier_superusers);
-        Some((target, self.backends.get(keys.backend)))
+        Some((target, if pod.is_inherited() { &self.backends.inherited } else { self.backends.get(keys.backend) }))
     }
 
     /// Asks every pod about itself, and a few members about the ring and the keyspaces.
@@ -103,6 +103,13 @@ impl Reader<'_> {
 
     async fn ask_pod(&self, slot: &Slot, pod: &mut PodView) {
         let Some((target, nodes)) = self.target(slot, pod) else { return };
+        if pod.is_inherited() {
+            // The address of a pod that is stopping may soon be another's.
+            if !pod.terminating {
+                pod.node = nodes.status(&target).await.inspect_err(|error| pod.silence = Some(one_line(error))).ok();
+            }
+            return;
+        }
         match self.launchers.state(&target).await {
             // The address may be another pod's by now, which must get neither our trust nor our password.
             Ok(state) if state.pod != pod.uid => pod.silence = Some("another pod answers at its address".to_owned()),

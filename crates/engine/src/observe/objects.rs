@@ -17,7 +17,7 @@ use ringwright_api::{
 };
 use ringwright_planner::{
     Name, Observation, RackId, Series, Slot, Timestamp,
-    observation::{BudgetView, ClaimView, PodView, RackView},
+    observation::{BudgetView, ClaimView, INHERITED, PodView, RackView},
 };
 use ringwright_pod::{NodeConfig, Roster};
 
@@ -92,7 +92,9 @@ pub(crate) fn read(names: &Names, objects: &Objects, now: Timestamp) -> Observat
     for (name, claim) in &objects.claims {
         if let Some(slot) = slot_of(names, &**claim) {
             let volume = name.strip_suffix(&format!("-{}", names.pod(&slot))).unwrap_or_default();
-            claims.entry(slot).or_default().push(claim_view(claim, volume));
+            let inherited =
+                names.inherited(&slot.rack).and_then(|rack| rack.volumes().find(|(_, it)| it.claim_template == volume));
+            claims.entry(slot).or_default().push(claim_view(claim, inherited.map_or(volume, |(ours, _)| ours)));
         }
     }
     seen.claims = claims.into_iter().map(|(slot, claims)| (slot, claims.into())).collect();
@@ -144,6 +146,7 @@ fn rack_view(set: &StatefulSet) -> RackView {
     let selector = spec.and_then(|spec| spec.template.spec.as_ref()?.node_selector.as_ref());
     view.zone =
         selector.and_then(|selector| selector.get(ringwright_api::pod::ZONE_LABEL)).map(|zone| zone.as_str().into());
+    view.foreign = &*view.revision == INHERITED && render::storage_of(set).is_none();
     view.terminating = set.metadata.deletion_timestamp.is_some();
     view.synced = set.status.as_ref().and_then(|status| status.observed_generation) >= set.metadata.generation;
     view
@@ -159,7 +162,7 @@ fn pod_view(pod: &Pod, now: Timestamp) -> PodView {
     let grace = Duration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs());
     view.lingering = has_lasted(pod.metadata.deletion_timestamp.as_ref(), DELETION_PATIENCE, now.after(grace));
     containers::describe(pod, now, &mut view);
-    (view.misplaced, view.doorless) = (mounts::misplaced(pod), !has_door(pod));
+    (view.misplaced, view.doorless) = (mounts::misplaced(pod), !has_door(pod) && !view.is_inherited());
     view.host_network = pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
     let status = pod.status.iter();
     view.unready =

@@ -49,6 +49,10 @@ impl Pass<'_> {
         match action {
             Action::PublishRoster(roster) => self.publish_roster(roster).await?,
             Action::ApplyRack { rack, replicas } => self.apply_rack(rack, *replicas).await?,
+            Action::HandBackRack { rack, replicas } => self.hand_back_rack(rack, *replicas).await?,
+            // No watch has the trial's pod.
+            Action::StartTrial(rack) => return self.start_trial(rack).await.map(|()| Pace::Recorded),
+            Action::EndTrial => return self.end_trial().await.map(|()| Pace::Recorded),
             Action::RevertRack(rack) => {
                 let previous = render::previous_template(set(rack)?);
                 let previous = previous.ok_or_else(|| Error::Outdated(kube.names.stateful_set(rack)))?;
@@ -127,8 +131,18 @@ impl Pass<'_> {
             .map(drop)
     }
 
+    async fn hand_back_rack(&self, rack: &RackId, replicas: u32) -> Result<(), Error> {
+        let former = render::former_template(&self.kube.names, self.objects, rack)?;
+        if let Some(present) = self.objects.stateful_sets.get(&self.kube.names.stateful_set(rack)) {
+            return self.kube.replace(&render::with_template(present, former, None, false)).await.map(drop);
+        }
+        let (settings, image) = (self.cluster.spec.rack_settings(rack), &self.context.launcher_image);
+        let ours = render::stateful_set(self.cluster, rack, &settings, replicas, image, DEFAULT_USER)?;
+        self.kube.create(&render::with_template(&ours, former, None, false)).await.map(drop)
+    }
+
     /// OpenShift admits only the users of a range that it gives each namespace. Pods that run already keep their user.
-    async fn user(&self) -> Result<i64, Error> {
+    pub(super) async fn user(&self) -> Result<i64, Error> {
         let user_of = |pod: &Arc<Pod>| pod.spec.as_ref()?.security_context.as_ref()?.run_as_user;
         if self.objects.pods.values().any(|pod| user_of(pod) == Some(DEFAULT_USER)) {
             return Ok(DEFAULT_USER);
@@ -165,7 +179,8 @@ impl Pass<'_> {
     ) -> Result<(), Error> {
         let reader = self.reader();
         let target = seen.pods.get(slot).and_then(|pod| reader.target(slot, pod));
-        let (target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
+        let (mut target, nodes) = target.ok_or_else(|| Error::Outdated(self.kube.names.pod(slot)))?;
+        target.keeps_default_role = self.goal.keeps_default_role;
         let (job, tls) = (self.memory.calls.unnamed_job(), self.cluster.spec.tls.clone().unwrap_or_default());
         // Behind every door there is Jolokia, whatever the backend.
         let jolokia = self.context.backends.get(Backend::Jolokia);

@@ -10,3 +10,4 @@ mod restore;
 mod schedules;
 mod store;
 mod supporting;
+mod trial;

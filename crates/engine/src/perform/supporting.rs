@@ -125,8 +125,10 @@ impl Pass<'_> {
     fn changes_of_owner(&self) -> Vec<Write<'_>> {
         let objects = self.objects;
         let deleted_with_it = self.cluster.spec.when_deleted() == WhenDeleted::Delete;
+        // While it can be rolled back, an adopted cluster must outlive the resource.
+        let is_ours = self.cluster.spec.adoption.is_none();
         // These are left without an owner when the resource is deleted with `--cascade=orphan`, or restored.
-        let sets = objects.stateful_sets.values().filter_map(|set| self.set_owner(&**set, true));
+        let sets = objects.stateful_sets.values().filter_map(|set| self.set_owner(&**set, is_ours));
         let maps = [self.kube.names.roster(), self.kube.names.authorities()].into_iter();
         let maps = maps.filter_map(|name| self.set_owner(&**objects.config_maps.get(&name)?, true));
         let policies = objects.policies.values().filter_map(|policy| self.set_owner(&**policy, true));

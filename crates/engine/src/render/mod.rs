@@ -1,9 +1,10 @@
 //! Pure functions from a resource to the Kubernetes objects that are made for it.
 
+mod inherited;
 mod metadata;
 mod rack;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     api::{
@@ -14,11 +15,13 @@ use k8s_openapi::{
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
 use ringwright_api::names;
+use ringwright_planner::Slot;
 use ringwright_pod::{CQL_PORT, INTERNODE_PORT, Roster};
 use serde_json::json;
 
 use self::metadata::metadata;
 pub(crate) use self::{
+    inherited::{former_template, mount_name},
     metadata::lasting_metadata,
     rack::{
         config, has_other_launcher, launcher_hash, previous_template, stateful_set, storage_of, template_of,
@@ -29,7 +32,9 @@ use crate::{Error, cluster::Cluster};
 
 pub(crate) fn roster(cluster: &Cluster, roster: &Roster) -> ConfigMap {
     let names = cluster.names();
-    let line = |slot| format!("{}.{}\n", names.pod(slot), names.pod_domain());
+    let line = |slot: &Slot| {
+        format!("{}.{}.{}.svc\n", names.pod(slot), names.governing_service(&slot.rack), names.namespace())
+    };
     let data = [
         (Roster::FILE, json!(roster).to_string()),
         (Roster::SEEDS_FILE, roster.seeds.iter().map(line).collect()),
@@ -82,7 +87,7 @@ pub(crate) fn network_policy(cluster: &Cluster, operator_namespace: &str) -> Res
     serde_json::from_value(policy).map_err(|error| Error::Internal(format!("cannot make the NetworkPolicy: {error}")))
 }
 
-/// The headless Service of all pods, and one Service for the clients of each datacenter.
+/// The headless Services of the pods, and one Service for the clients of each datacenter.
 pub(crate) fn services(cluster: &Cluster) -> Vec<Service> {
     let names = cluster.names();
     let service = |name, selector: BTreeMap<String, String>, spec| {
@@ -106,7 +111,9 @@ pub(crate) fn services(cluster: &Cluster) -> Vec<Service> {
             ServiceSpec::default(),
         )
     });
-    [service(names.nodes_service(), names.labels(), headless)].into_iter().chain(clients).collect()
+    let inherited = cluster.spec.inherited_racks.iter().flatten().map(|rack| rack.service.clone());
+    let governing: BTreeSet<_> = inherited.chain([names.nodes_service()]).collect();
+    governing.into_iter().map(|name| service(name, names.labels(), headless.clone())).chain(clients).collect()
 }
 
 #[cfg(test)]

@@ -12,11 +12,11 @@ use ringwright_api::{
     names::{self, rack_annotations as annotations},
     pod,
 };
-use ringwright_planner::{BlockReason, RackId};
+use ringwright_planner::{BlockReason, RackId, observation::INHERITED};
 use ringwright_pod::NodeConfig;
 use serde_json::{Value, json};
 
-use super::metadata::metadata;
+use super::{inherited::keep_volumes, metadata::metadata};
 use crate::{Error, cluster::Cluster};
 
 /// The storage settings that `set` was created with.
@@ -87,16 +87,17 @@ pub(crate) fn stateful_set(
 ) -> Result<StatefulSet, Error> {
     let (names, storage) = (cluster.names(), &settings.storage);
     let mut metadata = metadata(cluster, names.stateful_set(rack), names.rack_labels(rack));
+    metadata.owner_references.take_if(|_| cluster.spec.adoption.is_some());
     let stored = (names::STORAGE.to_owned(), json!(storage).to_string());
     metadata.annotations = Some(annotations(rack).into_iter().chain([stored]).collect());
     let further =
         storage.volumes.iter().flatten().map(|volume| claim(&volume.name, rack, &volume.claim, &storage.claim));
     let claims: Vec<_> = [claim("data", rack, &storage.claim, &storage.claim)].into_iter().chain(further).collect();
-    let set = json!({
+    let mut set = json!({
         "metadata": metadata,
         "spec": {
             "replicas": replicas,
-            "serviceName": names.nodes_service(),
+            "serviceName": names.governing_service(rack),
             "selector": {"matchLabels": names.rack_labels(rack)},
             // The planner alone decides which pod stops, and launchers which one starts.
             "updateStrategy": {"type": "OnDelete"},
@@ -106,6 +107,9 @@ pub(crate) fn stateful_set(
             "volumeClaimTemplates": claims,
         },
     });
+    if let Some(inherited) = names.inherited(rack) {
+        keep_volumes(&mut set["spec"], inherited);
+    }
     serde_json::from_value(set).map_err(|error| {
         Error::blocked(BlockReason::InvalidSpec, format!("podTemplate: in rack {rack}, {error}; correct it"))
     })
@@ -144,9 +148,12 @@ pub(crate) fn launcher_hash(layer: &Value) -> &str {
 
 /// Whether `set` is a rack's, and has not got the launcher whose layer has this `hash`.
 pub(crate) fn has_other_launcher(set: &StatefulSet, hash: &str) -> bool {
-    let present =
-        template_of(set).and_then(|template| template.metadata.as_ref()?.annotations.as_ref()?.get(names::DOOR));
-    present.is_none_or(|present| present != hash) && storage_of(set).is_some()
+    let lacks = |name, value: &str| {
+        template_of(set)
+            .and_then(|template| template.metadata.as_ref()?.annotations.as_ref()?.get(name))
+            .is_none_or(|present| present != value)
+    };
+    lacks(names::DOOR, hash) && lacks(names::REVISION, INHERITED) && storage_of(set).is_some()
 }
 
 pub(crate) fn with_launcher(set: &StatefulSet, layer: &Value) -> Result<StatefulSet, Error> {

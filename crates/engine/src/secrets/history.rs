@@ -4,15 +4,13 @@
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use ringwright_node::Credentials;
-use ringwright_pod::{FIRST_ROLE, FirstRole};
+use ringwright_pod::FIRST_ROLE;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{Error, cluster::Cluster, objects::Kube, render};
 
 const KEY: &str = "logins.json";
-/// Cassandra's own default.
-const HASH_COST: u32 = 10;
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -39,15 +37,6 @@ fn holding(mut secret: Secret, logins: &[Credentials]) -> Secret {
     secret
 }
 
-/// What a founding node is given of `login`. It is no more than `system_auth` will hold.
-fn first_role(login: &Credentials) -> Result<ByteString, Error> {
-    let hash = bcrypt::hash_with_result(login.expose_password(), HASH_COST)
-        .map_err(|_| Error::Internal("cannot hash the superuser's password".to_owned()))?;
-    // Cassandra reads no later version.
-    let role = FirstRole { role: login.username().to_owned(), hash: hash.format_for_version(bcrypt::Version::TwoA) };
-    Ok(ByteString(json!(role).to_string().into()))
-}
-
 impl History {
     pub async fn read(kube: &Kube) -> Result<Self, Error> {
         let secret = kube.get(&kube.names.logins_secret()).await?;
@@ -70,7 +59,8 @@ impl History {
         if has_role && logins.last() == Some(&wanted) {
             return Ok(None);
         }
-        let role = first_role(&wanted)?;
+        // It is no more than `system_auth` will hold.
+        let role = ByteString(json!(wanted.first_role()?).to_string().into());
         logins.retain(|login| *login != wanted);
         logins.push(wanted);
         let new = || Secret {
@@ -110,7 +100,7 @@ mod tests {
         assert!(history.with(&cluster, Credentials::new("u", "a")).unwrap().is_none());
         history.secret = history.settled();
         assert_eq!((passwords(&history).as_str(), history.settled()), ("a", None));
-        let role: FirstRole =
+        let role: ringwright_pod::FirstRole =
             serde_json::from_str(super::super::read::text(&history.secret.unwrap(), FIRST_ROLE).unwrap()).unwrap();
         assert!(role.role == "u" && role.hash.starts_with("$2a$") && bcrypt::verify("a", &role.hash).unwrap());
     }

@@ -26,6 +26,8 @@ pub(crate) struct Login {
     purpose: Purpose,
     pub name: String,
     pub supplied: bool,
+    /// Whether it may name the role `cassandra`.
+    allows_default_role: bool,
     pub secret: Option<Secret>,
 }
 
@@ -63,12 +65,15 @@ impl Purpose {
 impl Login {
     pub async fn read(kube: &Kube, cluster: &CassandraCluster, purpose: Purpose) -> Result<Self, Error> {
         let (name, supplied) = purpose.secret(cluster);
-        Self::read_named(kube, purpose, name, supplied).await
+        Ok(Self {
+            allows_default_role: cluster.spec.keeps_cassandra_role(),
+            ..Self::read_named(kube, purpose, name, supplied).await?
+        })
     }
 
     pub(super) async fn read_named(kube: &Kube, purpose: Purpose, name: String, supplied: bool) -> Result<Self, Error> {
         let secret = super::read::read_named(kube, &name).await?;
-        Ok(Self { purpose, name, supplied, secret })
+        Ok(Self { purpose, name, supplied, allows_default_role: false, secret })
     }
 
     /// Once nodes use a password, a new one would only lock us out.
@@ -83,7 +88,7 @@ impl Login {
             {
                 Need::Required
             }
-            (Purpose::Superuser, Some(ledger)) if ledger.may_hold_data() => Need::Required,
+            (Purpose::Superuser, Some(ledger)) if ledger.may_hold_data() && ledger.has_passwords() => Need::Required,
             (Purpose::Superuser, Some(ledger)) if ledger.cluster.is_none() => Need::Unknown,
             _ => Need::Generate,
         }
@@ -106,7 +111,7 @@ impl Login {
         let (username, password) = (entry("username")?, entry("password")?);
         let is_plain = |text: &str| text.is_ascii() && !text.contains("${") && text.trim() == text;
         match self.purpose {
-            Purpose::Superuser if username == "cassandra" => {
+            Purpose::Superuser if username == "cassandra" && !self.allows_default_role => {
                 Err(unusable("names the `cassandra` role, which is disabled; choose another username"))
             }
             // bcrypt reads no further.

@@ -21,7 +21,7 @@ pub(crate) use self::{
     history::History,
     keystore::{Keystore, Usage},
     login::{Login, Need, Purpose, mounted_secret},
-    read::{has_door, read_named},
+    read::{has_door, is_inherited, read_named},
 };
 use crate::{
     Error,
@@ -105,7 +105,7 @@ impl Secrets {
         if !objects.pods.values().all(|pod| has_door(pod)) {
             secrets.management = Some(Login::read(kube, cluster, Purpose::Management).await?);
         }
-        if uses(cluster, objects, Backend::Icarus) {
+        if uses(cluster, objects, Backend::Icarus) || objects.pods.values().any(|pod| is_inherited(pod)) {
             secrets.superuser = Some(Login::read(kube, cluster, Purpose::Superuser).await?);
             if objects.pods.values().any(|pod| has_client_tls(pod)) {
                 secrets.keystores.push(Keystore::read(kube, Usage::Cassandra).await?);

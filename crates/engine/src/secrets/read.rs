@@ -18,3 +18,10 @@ pub(super) fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
 pub(crate) fn has_door(pod: &Pod) -> bool {
     pod.annotations().contains_key(names::DOOR)
 }
+
+/// Whether a pod is as the cluster's former manager made it.
+pub(crate) fn is_inherited(pod: &Pod) -> bool {
+    pod.annotations()
+        .get(names::REVISION)
+        .is_some_and(|revision| revision == ringwright_planner::observation::INHERITED)
+}

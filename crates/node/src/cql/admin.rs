@@ -4,15 +4,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use ringwright_planner::{HostId, Keyspaces, Replication, repair::Catalog};
-use ringwright_pod::backup::{NodeTokens, Schema};
+use ringwright_pod::{
+    FirstRole,
+    backup::{NodeTokens, Schema},
+};
 
 use super::{
-    DEFAULT_ROLE, catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter,
+    DEFAULT_ROLE,
+    alone::first_roles,
+    catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter,
     sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
 use crate::{CqlAdmin, Credentials, NodeError, Target};
 
+/// Cassandra's own default.
+const HASH_COST: u32 = 10;
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A little over the time for which Cassandra remembers, by default, a role's password or absence.
 const CACHED_LOGIN: Duration = Duration::from_millis(2500);
@@ -151,6 +158,27 @@ async fn set_login(mut session: Connection, used: &Credentials, superuser: &Cred
     }
 }
 
+/// A node that asks for no password refuses to make roles, but lets anyone write their table.
+async fn write_roles(mut session: Connection, node: &Target, superuser: &Credentials) -> Result<(), NodeError> {
+    for text in first_roles(&superuser.first_role()?).iter().skip(node.keeps_default_role.into()) {
+        session.query(&Statement { consistency: Consistency::All, ..statement(text) }, None).await?;
+    }
+    Ok(())
+}
+
+impl Credentials {
+    /// This login as `system_auth` holds it.
+    ///
+    /// # Errors
+    /// If the system has no randomness for the salt.
+    pub fn first_role(&self) -> Result<FirstRole, NodeError> {
+        let hash = bcrypt::hash_with_result(self.expose_password(), HASH_COST)
+            .map_err(|_| NodeError::Setup("cannot hash the superuser's password".to_owned()))?;
+        // Cassandra reads no later version.
+        Ok(FirstRole { role: self.username().to_owned(), hash: hash.format_for_version(bcrypt::Version::TwoA) })
+    }
+}
+
 #[async_trait]
 impl CqlAdmin for Cql {
     async fn secure(&self, node: &Target) -> Result<(), NodeError> {
@@ -158,6 +186,9 @@ impl CqlAdmin for Cql {
         // Only a cluster that was founded without a door has a default role that works. It goes first: a login that
         // fails for want of a role is cached, and would fail the next one.
         if let Ok(mut session) = login(node, &default_login()).await {
+            if !session.has_login {
+                return write_roles(session, node, superuser).await;
+            }
             define(&mut session, "CREATE ROLE IF NOT EXISTS", superuser).await?;
         }
         if !node.earlier_superusers.is_empty() {
@@ -165,6 +196,9 @@ impl CqlAdmin for Cql {
         }
         // No role may take away its own superuser status, and this proves the new login before the old one goes.
         let mut session = first_login(node, superuser).await?;
+        if node.keeps_default_role {
+            return Ok(());
+        }
         let disable = format!("ALTER ROLE {DEFAULT_ROLE} WITH SUPERUSER = false AND LOGIN = false");
         match execute(&mut session, &disable, superuser).await {
             Err(NodeError::Refused { detail, .. }) if detail.contains("doesn't exist") => Ok(()),

@@ -60,9 +60,7 @@ impl Alone {
 
     /// Makes the superuser, and the default role as one that cannot log in. Cassandra then never makes its own.
     pub async fn make_first_roles(&mut self, first: &FirstRole) -> Result<(), NodeError> {
-        let superuser = json!({"role": first.role, "is_superuser": true, "can_login": true, "salted_hash": first.hash});
-        let default = json!({"role": DEFAULT_ROLE, "is_superuser": false, "can_login": false});
-        self.execute([superuser, default].map(|row| insert("system_auth.roles", &row))).await
+        self.execute(first_roles(first)).await
     }
 
     /// Makes the node `own`, in the ring of `founders`. That takes effect at its next start.
@@ -82,6 +80,13 @@ impl Alone {
         self.execute([format!("UPDATE system.local SET cluster_name = {} WHERE key = 'local'", literal(cluster_name))])
             .await
     }
+}
+
+/// The statements for the default role and then for the superuser, who may have the same name.
+pub(super) fn first_roles(first: &FirstRole) -> [String; 2] {
+    let default = json!({"role": DEFAULT_ROLE, "is_superuser": false, "can_login": false});
+    let superuser = json!({"role": first.role, "is_superuser": true, "can_login": true, "salted_hash": first.hash});
+    [default, superuser].map(|row| insert("system_auth.roles", &row))
 }
 
 fn insert(table: &str, row: &Value) -> String {

@@ -34,7 +34,7 @@ const WORK_DEADLINE: Duration = Duration::from_secs(120);
 /// | Forgetting what was streamed before | Truncating Cassandra's record of it, before a decommission or a rebuild |
 pub struct WithCql<C> {
     backend: C,
-    sessions: Sessions,
+    pub(super) sessions: Sessions,
     heartbeats: Mutex<Heartbeats>,
 }
 

@@ -9,6 +9,7 @@ mod catalog;
 mod describe;
 mod gaps;
 mod heartbeats;
+pub mod inherited;
 mod overview;
 mod peers;
 mod ring;

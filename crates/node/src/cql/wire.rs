@@ -50,6 +50,8 @@ pub(super) struct Connection {
     node: IpAddr,
     stream: Box<dyn Stream>,
     in_step: bool,
+    /// Whether the node has asked for a password.
+    pub has_login: bool,
 }
 
 impl Connection {
@@ -60,7 +62,7 @@ impl Connection {
             Some(tls) => tls.secure(node.address, stream).await?,
             None => stream,
         };
-        let mut connection = Self { node: node.address, stream, in_step: true };
+        let mut connection = Self { node: node.address, stream, in_step: true, has_login: false };
         match connection.log_in(login).await {
             Ok(()) => Ok(connection),
             Err(NodeError::Refused { node, detail }) => {
@@ -75,6 +77,7 @@ impl Connection {
         let options = b"\x00\x01\x00\x0bCQL_VERSION\x00\x053.0.0";
         let (mut opcode, _) = self.exchange(STARTUP, options, LOGIN_DEADLINE).await?;
         if opcode == AUTHENTICATE {
+            self.has_login = true;
             let token = format!("\0{}\0{}", login.username(), login.expose_password());
             (opcode, _) = self.exchange(AUTH_RESPONSE, &sized(token.as_bytes()), LOGIN_DEADLINE).await?;
         }

@@ -9,6 +9,7 @@ use crate::{
     Block, BlockReason, Goal, Keyspaces, Ledger, Name, Observation, RackId, RackSizes, Series, Slot,
     capacity::{Forecast, size},
     ledger::Member,
+    observation::Write,
     replication,
     topology::{cursor, with_goal},
 };
@@ -43,7 +44,8 @@ impl<'a> Facts<'a> {
         facts.views = facts.views_without(None);
         let mut obstacles = facts.spec_refusals();
         facts.held = !obstacles.is_empty();
-        obstacles.splice(0..0, seen.refused.iter().map(|(_, why)| why.clone()));
+        let refused = seen.refused.iter().filter(|(write, _)| *write != Write::Trial);
+        obstacles.splice(0..0, refused.map(|(_, why)| why.clone()));
         obstacles.extend(facts.held_members());
         obstacles.extend(facts.storage_refusal().into_iter().chain(facts.lost_volumes()).chain(facts.misplaced_data()));
         obstacles.extend(facts.failing().map(|(work, error)| {
@@ -77,6 +79,13 @@ impl<'a> Facts<'a> {
         if let Some(refusal) = &self.goal.refusal {
             return vec![refusal.clone()];
         }
+        if self.ledger.is_adopting()
+            && self.ledger.adoption.as_ref().is_some_and(|one| one.terms != self.goal.adoption_terms)
+        {
+            let message = "the size, version, storage, passwords, TLS and backups stay as they are until the adoption is \
+                           finalized; take the edit back";
+            return vec![Block::new(BlockReason::UnsupportedChange, message)];
+        }
         let changes = self.changed_pins().into_iter().filter(|_| self.ledger.may_hold_data());
         let fixed = changes.map(|(name, pinned, wanted)| {
             let message = format!("{name} is fixed at {pinned} and cannot become {wanted}; set it back");
@@ -88,8 +97,15 @@ impl<'a> Facts<'a> {
     /// Each value that the spec would change: its name, the pinned value and the wanted one.
     fn changed_pins(&self) -> Vec<(&'a str, String, String)> {
         let (pinned, wanted) = (&self.cluster.pins, &self.goal.pins);
-        let mut all =
-            vec![("spec.authentication.enabled", pinned.authentication.to_string(), wanted.authentication.to_string())];
+        let mut all = Vec::new();
+        // Passwords can be turned on, unless others run nodes of the ring.
+        if pinned.authentication || pinned.guest {
+            all.push((
+                "spec.authentication.enabled",
+                pinned.authentication.to_string(),
+                wanted.authentication.to_string(),
+            ));
+        }
         if (pinned.release_series(), wanted.release_series()) != (Some(Series::V4_1), Some(Series::V5_0)) {
             all.push(("the release series of spec.version", pinned.series.clone(), wanted.series.clone()));
         }
@@ -121,7 +137,7 @@ impl<'a> Facts<'a> {
 
     /// What the spec asks of the volumes of `rack` that growth cannot give.
     pub fn impossible_storage(&self, rack: &RackId) -> Option<String> {
-        let (wanted, view) = self.goal.rack(rack).zip(self.seen.racks.get(rack))?;
+        let (wanted, view) = self.goal.rack(rack).zip(self.seen.racks.get(rack).filter(|view| !view.foreign))?;
         if wanted.storage != view.storage {
             return Some("change in anything but size".to_owned());
         }
@@ -142,7 +158,9 @@ impl<'a> Facts<'a> {
     /// The members whose volume answers, but is not theirs.
     fn lost_volumes(&self) -> Vec<Block> {
         let is_lost = |known: &&Known| {
-            let pod = known.pod.filter(|pod| pod.launcher.is_some() && !self.awaits_separation(pod));
+            let pod = known
+                .pod
+                .filter(|pod| pod.launcher.is_some() && !self.awaits_separation(pod) && !self.is_unadopted(known));
             pod.is_some_and(|pod| match self.role(pod) {
                 Some(Role::Founding(host)) => host != Some(known.host),
                 role => role.is_none_or(|role| role.host().is_some_and(|host| host != known.host)),

@@ -165,6 +165,25 @@ impl<'a> Facts<'a> {
         known.pod.is_some_and(|pod| pod.doorless) && known.claims.iter().any(is_other) && !self.is_original()
     }
 
+    /// Whether a pod of ours has found the data that the member's former pod left, as far as can be told.
+    pub fn is_unadopted(&self, known: &Known) -> bool {
+        let is_other = |claim: &ClaimView| known.member.claims.get(&claim.name).is_some_and(|uid| *uid != claim.uid);
+        let pod = known.pod.filter(|pod| self.ledger.adoption.is_some() && pod.off_claim().is_none());
+        pod.and_then(|pod| pod.launcher.as_ref())
+            .is_some_and(|launcher| launcher.volume.is_inherited_by(&self.cluster.id, known.host))
+            && !known.claims.iter().any(is_other)
+    }
+
+    /// The action that gives `rack` the pod template that it is to have.
+    pub fn template_action(&self, rack: &RackId, replicas: u32) -> Action {
+        let rack = rack.clone();
+        if self.ledger.is_rolling_back() {
+            Action::HandBackRack { rack, replicas }
+        } else {
+            Action::ApplyRack { rack, replicas }
+        }
+    }
+
     /// Whether the pod's volume still holds the data of the cluster that this one was separated from.
     pub fn awaits_separation(&self, pod: &PodView) -> bool {
         pod.marker().is_some_and(|marker| self.cluster.original.as_ref() == Some(&marker.cluster.id))

@@ -1,12 +1,12 @@
 //! Which pods differ from the spec, and whether the members run one version.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::{Facts, Known};
 use crate::{
     Name, RackId, Series, Slot, StorageMode,
     ledger::{Restart, UpgradePhase, WorkKind},
-    observation::PodView,
+    observation::{INHERITED, PodView},
 };
 
 impl<'a> Facts<'a> {
@@ -45,6 +45,10 @@ impl<'a> Facts<'a> {
         })
     }
 
+    pub fn lacks_passwords(&self, pod: &PodView) -> bool {
+        self.cluster.pins.authentication && pod.marker().is_some_and(|marker| !marker.cluster.pins.authentication)
+    }
+
     pub fn has_other_encryption(&self, pod: &PodView) -> bool {
         pod.encryption().is_some_and(|stage| stage != self.ledger.encryption)
     }
@@ -61,6 +65,12 @@ impl<'a> Facts<'a> {
 
     /// The revision that the pods of `rack` are to have, unless they are to stay as they are for now.
     pub fn wanted_revision(&self, rack: &RackId) -> Option<&'a Name> {
+        static FORMER: LazyLock<Name> = LazyLock::new(|| INHERITED.into());
+        if self.ledger.adoption.is_some() && self.seen.racks.get(rack).is_none_or(|view| view.foreign) {
+            return None;
+        } else if self.ledger.is_rolling_back() {
+            return Some(&FORMER);
+        }
         let is_held_back = || {
             self.ledger.replacement_slot().is_some_and(|slot| slot.rack == *rack)
                 && self.lacks_schema_for(self.goal.pins.release_series())
@@ -82,7 +92,10 @@ impl<'a> Facts<'a> {
 
     pub fn is_outdated(&self, known: &Known) -> bool {
         known.pod.is_some_and(|pod| {
-            self.has_old_revision(known.slot, pod) || self.has_old_mode(pod) || self.has_other_encryption(pod)
+            self.has_old_revision(known.slot, pod)
+                || self.has_old_mode(pod)
+                || self.has_other_encryption(pod)
+                || self.lacks_passwords(pod)
         }) || self.has_old_template(&known.slot.rack)
     }
 

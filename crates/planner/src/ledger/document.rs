@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{
     phases::{
         Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join,
-        JoinPhase, Replacement, Restart, Upgrade,
+        JoinPhase, Replacement, Restart, Takeover, TakeoverPhase, Upgrade,
     },
     queue::{Attempt, Queue, Work, WorkKind},
     version_1,
@@ -49,6 +49,15 @@ pub struct Ledger {
     /// The founding of the ring, until its nodes serve.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub founding: Option<Founding>,
+    /// The adoption of a running cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adoption: Option<Takeover>,
+    /// What is being tried, for as long as its pod may exist.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Name>,
+    /// What has been tried of the spec, and may be rolled out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tried: Vec<Name>,
     /// The join or decommission in flight.
     pub change: Option<Change>,
     /// The member that is being removed or replaced. It may be holding up `change`.
@@ -197,12 +206,16 @@ impl Member {
 pub struct Logins {
     /// Whether the superuser exists and the `cassandra` role is disabled.
     pub secured: bool,
+    /// Whether that role was left as it was, after all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not", rename = "keepsDefaultRole")]
+    pub keeps_default_role: bool,
     /// The replication of `system_auth` that its pending repairs were worked out for.
     pub replication: Option<Replication>,
 }
 
 impl Ledger {
-    pub(crate) fn has_passwords(&self) -> bool {
+    /// Whether the nodes ask for passwords.
+    pub fn has_passwords(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| cluster.pins.authentication)
     }
 
@@ -218,6 +231,9 @@ impl Ledger {
             cluster,
             members: BTreeMap::new(),
             founding: None,
+            adoption: None,
+            trial: None,
+            tried: Vec::new(),
             change: None,
             dead_member: None,
             barred_addresses: Vec::new(),
@@ -265,6 +281,15 @@ impl Ledger {
         self.founding.is_some() || self.change.is_some() || self.dead_member.is_some() || !self.restarts.is_empty()
     }
 
+    /// Whether an adoption can still be rolled back, so that nothing else is done to the cluster.
+    pub fn is_adopting(&self) -> bool {
+        self.adoption.as_ref().is_some_and(|one| one.phase != TakeoverPhase::Finalized)
+    }
+
+    pub(crate) fn is_rolling_back(&self) -> bool {
+        self.adoption.as_ref().is_some_and(|one| one.phase == TakeoverPhase::RollingBack)
+    }
+
     /// Whether routine repair has work: a range is due, or a member has missed writes.
     pub(crate) fn wants_repair(&self, now: Timestamp) -> bool {
         self.members.values().any(|member| member.missed_until.is_some())
@@ -295,6 +320,7 @@ impl Ledger {
             extra_seeds: self.extra_seeds.clone(),
             encryption: self.encryption,
             offers_client_tls: self.offers_client_tls,
+            authentication: self.has_passwords(),
             founders: self.founders().cloned().unwrap_or_default(),
             storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
         };

@@ -9,7 +9,7 @@ pub use self::{
     document::{Ledger, Logins, Member},
     phases::{
         Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join,
-        JoinPhase, Replacement, Restart, Upgrade, UpgradePhase,
+        JoinPhase, Replacement, Restart, Takeover, TakeoverPhase, Upgrade, UpgradePhase,
     },
     queue::{Attempt, Queue, Work, WorkKind},
 };

@@ -33,6 +33,28 @@ pub enum FoundingPhase {
     Abandoned,
 }
 
+/// The taking over of a running cluster, until every member's volume has our marker and the user has finalized it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Takeover {
+    /// The [terms](crate::Goal::adoption_terms) that it began with.
+    pub terms: Name,
+    /// How far it has come.
+    pub phase: TakeoverPhase,
+}
+
+/// Which way an adoption is going.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum TakeoverPhase {
+    /// The pods become ours.
+    Adopting,
+    /// They become what they were.
+    RollingBack,
+    /// There is no way back, and the cluster is run like any other.
+    Finalized,
+}
+
 /// A change of membership. There is at most one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]

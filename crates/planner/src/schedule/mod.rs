@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    Block, Decision, Goal, Ledger, Next, Observation, Step, Uid,
+    Block, BlockReason, Decision, Goal, Ledger, Next, Observation, Step, Uid,
     facts::Facts,
     proposal::{Flow, Lock, Need, Outcome, Proposal, wait},
     workflows::{budget, recovery},
@@ -25,6 +25,18 @@ pub fn decide(goal: &Goal, ledger: Option<&Ledger>, seen: &Observation) -> Decis
         Some(ledger) if ledger.source != goal.source => take_up(goal, ledger),
         Some(ledger) => match &ledger.cluster {
             None => return recovery::recover(goal, ledger, seen),
+            // Under other names the pods and claims would not be found, and every member would seem lost.
+            Some(cluster)
+                if cluster.pins.inherited != goal.pins.inherited
+                    && goal.refusal.is_none()
+                    && ledger.may_hold_data() =>
+            {
+                let message = "spec.inheritedRacks is fixed, since it names the pods and their claims; set it back";
+                return Decision {
+                    blocked: vec![Block::new(BlockReason::ImmutableField, message)],
+                    ..Next::Settled.into()
+                };
+            }
             Some(cluster) => return Round::new(&Facts::new(goal, ledger, cluster, seen)).run(),
         },
     };
@@ -89,7 +101,9 @@ impl<'f> Round<'f> {
     }
 
     fn walk(&mut self) -> ControlFlow<Next> {
-        for (workflow, needs_free, holds) in table::SCHEDULE {
+        for (workflow, needs_free, holds) in
+            if self.facts.ledger.is_adopting() { table::ADOPTING } else { table::SCHEDULE }
+        {
             if needs_free.iter().any(|lock| self.held.contains(lock)) {
                 continue;
             }

@@ -22,6 +22,7 @@ const RING: &[Lock] = &[Ring, Turn];
 pub(super) const SCHEDULE: &[Row] = &[
     // Workflow                        Needs free          Holds
     (fixed_values::follow,             &[],                &[]),
+    (adoption::follow,                 &[],                &[]),
     (restore::note_request,            &[],                &[]),
     (encryption::follow,               &[],                &[]),
     (members::note,                    &[],                &[]),
@@ -32,6 +33,7 @@ pub(super) const SCHEDULE: &[Row] = &[
     (members::publish_roster,          &[],                NODES),
     (absence::note,                    &[Nodes],           &[]),
     (pods::finish_stopping,            &[],                &[]),
+    (trial::tidy,                      &[],                &[]),
     (stop::stay_stopped,               &[],                EVERYTHING),
     (pods::restore,                    &[Pods],            NODES),
     (budget::keep,                     &[Pods],            NODES),
@@ -42,6 +44,7 @@ pub(super) const SCHEDULE: &[Row] = &[
     (replacement::notice,              &[Nodes],           &[]),
     (join::notice,                     &[Nodes],           &[]),
     (decommission::notice,             &[Nodes],           &[]),
+    (adoption::mark_volumes,           &[Nodes],           RING),
     (members::mark_volumes,            &[Nodes],           RING),
     (pods::recreate,                   &[Nodes],           RING),
     (rollout::update_broken_pods,      &[Nodes],           NODES),
@@ -59,6 +62,7 @@ pub(super) const SCHEDULE: &[Row] = &[
     (volumes::delete_discarded,        &[Nodes],           &[]),
     (pods::remove_surplus,             &[Nodes],           &[]),
     (rollout::finish,                  &[Ring],            RING),
+    (logins::turn_on,                  &[Ring],            RING),
     (logins::secure,                   &[Ring],            RING),
     (logins::replicate,                &[Ring],            RING),
     (keyspaces::spread_over_racks,     &[Ring],            RING),
@@ -83,4 +87,26 @@ pub(super) const SCHEDULE: &[Row] = &[
     (tasks::go_on,                     &[],                &[]),
     (repair::keep_fresh,               &[Turn, Segments],  &[]),
     (repair::catch_up,                 &[Nodes, Segments], &[]),
+];
+
+/// While an adoption can be rolled back, the ring, its roles and its files stay as the former manager had them.
+#[rustfmt::skip]
+pub(super) const ADOPTING: &[Row] = &[
+    (adoption::follow,                 &[],                &[]),
+    (members::note,                    &[],                &[]),
+    (members::publish_roster,          &[],                NODES),
+    (pods::finish_stopping,            &[],                &[]),
+    (trial::tidy,                      &[],                &[]),
+    (budget::keep,                     &[],                NODES),
+    (adoption::take_racks,             &[],                RING),
+    (members::notice,                  &[Nodes],           &[]),
+    (adoption::replace_down_pods,      &[Nodes],           &[]),
+    (adoption::mark_volumes,           &[Nodes],           RING),
+    (pods::recreate,                   &[Nodes],           RING),
+    (rollout::update_broken_pods,      &[Nodes],           NODES),
+    (members::let_return,              &[Nodes],           &[]),
+    (rollout::finish,                  &[Ring],            RING),
+    (rollout::begin,                   &[Ring],            RING),
+    (adoption::await_word,             &[],                &[]),
+    (adoption::hold_tasks,             &[],                &[]),
 ];

@@ -25,6 +25,14 @@ pub fn exposures(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Vec<Exposu
     }
     if ledger.cluster.as_ref().is_some_and(|cluster| !cluster.pins.authentication) {
         add("NoPasswords", "port 9042 asks for no password, as spec.authentication.enabled is false".to_owned());
+    } else if let Some((slot, _)) =
+        seen.pods.iter().find(|(_, pod)| pod.marker().is_some_and(|it| !it.cluster.pins.authentication))
+    {
+        add("NoPasswords", format!("port 9042 of {slot} asks for no password until it has restarted"));
+    }
+    if ledger.logins.keeps_default_role {
+        let message = "the role `cassandra` is as it was adopted; once no client uses it, remove spec.authentication.keepCassandraRole";
+        add("DefaultRole", message.to_owned());
     }
     if let Some((slot, port)) = launchers().find_map(|(slot, one)| Some((slot, one.open_ports.first()?))) {
         add("BackendOpen", format!("port {port} of {slot} is open to the network; have its server take --listen"));

@@ -3,11 +3,11 @@
 //! A login reads a quorum of `system_auth`. Its factor therefore moves by one at a time, with a repair in between:
 //! a quorum of the new replicas then always includes one that has the data.
 
-use std::ops::ControlFlow::Continue;
+use std::{ops::ControlFlow::Continue, sync::Arc};
 
 use super::shared::{alter, alteration, gateway};
 use crate::{
-    RackSizes, Replication, SYSTEM_AUTH,
+    Name, RackSizes, Replication, SYSTEM_AUTH,
     facts::Facts,
     ledger::{Work, WorkKind},
     operation::{Operation, Scope},
@@ -16,26 +16,65 @@ use crate::{
     step::Call,
 };
 
+/// No node asks for a password before the roles are on their replicas and the superuser exists. A rollout follows.
+pub fn turn_on(facts: &Facts) -> Flow {
+    let is_due = facts.goal.pins.authentication && !facts.cluster.pins.authentication;
+    if !is_due || facts.held || facts.members.is_empty() || facts.is_mixed() {
+        return Continue(());
+    }
+    let Some(current) = keyspaces(facts)?.get(SYSTEM_AUTH) else { return Continue(()) };
+    let factor = |name: &Name| (name.clone(), roles_factor(0, facts.sizes.in_datacenter(name)));
+    let wanted = Replication::per_datacenter(facts.sizes.datacenters().into_iter().map(factor));
+    if *current != wanted {
+        alter(
+            facts,
+            format!("replicating system_auth as {wanted}, since passwords are to be turned on"),
+            SYSTEM_AUTH,
+            current,
+            wanted,
+        )?;
+    }
+    if !facts.ledger.logins.secured {
+        set_logins(facts, "making the superuser, since passwords are to be turned on")?;
+    }
+    record(facts, "passwords are turned on", |ledger| {
+        ledger.cluster.iter_mut().for_each(|cluster| Arc::make_mut(&mut cluster.pins).authentication = true);
+        ledger.logins.replication = None;
+    })
+    .needing([Need::Health(None)])
+}
+
 pub fn secure(facts: &Facts) -> Flow {
-    let (work, is_secured) = (Work::from(WorkKind::SecureLogins), facts.ledger.logins.secured);
-    let is_due = !is_secured || facts.goal.new_password || facts.ledger.pending.contains(&work);
+    let (work, logins) = (Work::from(WorkKind::SecureLogins), &facts.ledger.logins);
+    let closes_default_role = logins.keeps_default_role && !facts.goal.keeps_default_role && !facts.held;
+    let is_due =
+        !logins.secured || closes_default_role || facts.goal.new_password || facts.ledger.pending.contains(&work);
     // The roles of someone else's ring are left as they are.
     if !is_due || !facts.cluster.pins.authentication || facts.cluster.pins.guest || facts.members.is_empty() {
         return Continue(());
     }
     // The old password still works, so a change that keeps failing need not hold up the ring.
-    if is_secured && facts.is_resting(&work) {
+    if logins.secured && facts.is_resting(&work) {
         return Continue(());
     }
+    match logins.secured && !closes_default_role {
+        true => set_logins(facts, "giving the superuser the password in its Secret"),
+        false if facts.goal.keeps_default_role => set_logins(facts, "making sure that the superuser can log in"),
+        false => set_logins(facts, "making sure that the superuser can log in, and the cassandra role cannot"),
+    }
+}
+
+fn set_logins(facts: &Facts, reason: &str) -> Flow {
+    let work = Work::from(WorkKind::SecureLogins);
     let send = || {
-        let reason = match is_secured {
-            true => "giving the superuser the password in its Secret",
-            false => "making sure that the superuser can log in, and the cassandra role cannot",
-        };
         gateway(facts)?
             .map_or(Continue(()), |via| call(facts, reason.to_owned(), work.clone(), via, Call::SecureLogins))
     };
-    send().needing([Need::Idle, Need::Due(work.clone()), Need::Health(None)])
+    send().recording(|ledger| ledger.logins.keeps_default_role = facts.goal.keeps_default_role).needing([
+        Need::Idle,
+        Need::Due(work.clone()),
+        Need::Health(None),
+    ])
 }
 
 /// Brings `system_auth` to what the members that stay call for, and repairs it after every change.

@@ -2,6 +2,7 @@
 //! other workflow. The schedule has their order.
 
 pub mod absence;
+pub mod adoption;
 pub mod backup;
 pub mod budget;
 pub mod calls;
@@ -27,5 +28,6 @@ mod segments;
 mod shared;
 pub mod stop;
 pub mod tasks;
+pub mod trial;
 pub mod upgrade;
 pub mod volumes;

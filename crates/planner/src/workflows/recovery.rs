@@ -28,6 +28,8 @@ pub fn open(goal: &Goal, seen: &Observation) -> Next {
     };
     if goal.refusal.is_some() {
         Next::Settled
+    } else if goal.adoption.is_some() {
+        step(ledger(None), None, "there is a running cluster to adopt")
     } else if seen.claims.is_empty() && seen.pods.is_empty() && seen.racks.is_empty() && seen.roster.is_none() {
         step(ledger(Some(fresh_identity(goal))), None, "starting a new cluster")
     } else {
@@ -44,6 +46,9 @@ pub fn recover(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Decision {
 }
 
 fn read_volumes(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Result<Next, Block> {
+    if let Some(adoption) = &goal.adoption {
+        return super::adoption::open(goal, adoption, ledger, seen);
+    }
     if seen.roster.is_none() {
         let action = Action::PublishRoster(ledger.roster());
         return Ok(step(ledger.clone(), Some(action), "holding the launchers while their volumes are read"));
@@ -107,7 +112,9 @@ fn rebuild(goal: &Goal, ledger: &Ledger, seen: &Observation, marked: &[(&Slot, &
     let cluster = marked
         .iter()
         .rev()
-        .max_by_key(|(_, marker)| (marker.cluster.id == goal.source.uid, marker.cluster.storage_mode()))
+        .max_by_key(|(_, marker)| {
+            (marker.cluster.id == goal.source.uid, marker.cluster.storage_mode(), marker.cluster.pins.authentication)
+        })
         .map_or_else(|| fresh_identity(goal), |(_, marker)| marker.cluster.clone());
     let mut rebuilt = ledger.clone();
     for &(slot, marker) in marked {

@@ -2,9 +2,12 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::shared::{await_template, recreate};
+use super::{
+    shared::{await_template, recreate},
+    trial,
+};
 use crate::{
-    BlockReason, Ledger, Name, RackId, Slot,
+    BlockReason, Ledger, Milestone, Name, RackId, Slot,
     facts::{Facts, Known},
     ledger::Restart,
     observation::{PodView, trouble},
@@ -17,7 +20,7 @@ fn update_template(facts: &Facts, rack: &RackId) -> Flow {
     let Some(view) = facts.seen.racks.get(rack).filter(|_| facts.has_old_template(rack)) else {
         return await_template(facts, rack);
     };
-    let action = Action::ApplyRack { rack: rack.clone(), replicas: view.replicas };
+    let action = facts.template_action(rack, view.replicas);
     act(facts, format!("rack {rack} gets its new pod template"), action)
 }
 
@@ -120,8 +123,11 @@ pub fn begin(facts: &Facts) -> Flow {
         return Continue(());
     };
     if left == 0 {
-        let way_out =
-            if facts.goal.rollout.paused { "unset spec.rollout.paused" } else { "raise or remove spec.rollout.canary" };
+        let way_out = match (facts.ledger.is_adopting(), facts.goal.rollout.paused) {
+            (true, _) => "see that the clients are well, and run `ringwright adopt` with --resume",
+            (false, true) => "unset spec.rollout.paused",
+            (false, false) => "raise or remove spec.rollout.canary",
+        };
         return refuse(
             BlockReason::RolloutPaused,
             format!("{} member(s) have yet to restart; {way_out} to go on", due.len()),
@@ -135,6 +141,11 @@ pub fn begin(facts: &Facts) -> Flow {
     due.retain(|restart| restart.slot.rack == slot.rack);
     due.truncate(left);
     let next = || {
+        if facts.has_old_template(&slot.rack)
+            || facts.seen.pods.get(&slot).is_some_and(|pod| facts.has_old_revision(&slot, pod))
+        {
+            trial::pass(facts, &slot.rack)?;
+        }
         update_template(facts, &slot.rack)?;
         restart_rack(facts, &slot.rack, due).needing([Need::CoolDown(slot.clone())])
     };
@@ -145,6 +156,7 @@ pub fn begin(facts: &Facts) -> Flow {
 fn restarts_left(facts: &Facts) -> usize {
     let is_current = |(slot, revision): &(&Slot, &Name)| facts.wanted_revision(&slot.rack) == Some(revision);
     match facts.goal.rollout.canary {
+        _ if facts.ledger.is_rolling_back() => usize::MAX,
         _ if facts.goal.rollout.paused => 0,
         Some(count) if facts.has_outdated_pod() => {
             (count as usize).saturating_sub(facts.ledger.canaries.iter().filter(is_current).count())
@@ -160,7 +172,7 @@ fn rack_hazard(facts: &Facts, rack: &RackId) -> Flow<Option<String>> {
 
 fn restart_rack(facts: &Facts, rack: &RackId, mut due: Vec<Restart>) -> Flow {
     let mut note = String::new();
-    if facts.goal.rollout.by_rack && due.len() > 1 {
+    if facts.goal.rollout.by_rack && due.len() > 1 && facts.ledger.adoption.is_none() {
         let Some(hazard) = rack_hazard(facts, rack)? else {
             due.iter().try_for_each(|restart| keeps_claims(facts, &restart.slot))?;
             // They go once the budget has been closed, and the ring looked at again.
@@ -187,6 +199,9 @@ fn restart(facts: &Facts, restarts: Vec<Restart>, together: bool, note: &str) ->
         Some(Some(pod)) if facts.has_other_encryption(pod) && !facts.has_old_revision(&slot, pod) => {
             "for the next stage of TLS between nodes"
         }
+        Some(Some(pod)) if facts.lacks_passwords(pod) => "to ask for passwords",
+        Some(Some(pod)) if pod.is_inherited() => "in a pod of ours",
+        Some(_) if facts.ledger.is_rolling_back() => "in a pod as its former manager made it",
         Some(_) => "to take up the new spec",
         None => "on request",
     };
@@ -194,7 +209,13 @@ fn restart(facts: &Facts, restarts: Vec<Restart>, together: bool, note: &str) ->
         let pods = restarts.into_iter().map(|restart| (restart.slot, restart.pod)).collect();
         return act(facts, format!("rack {} restarts {why}", slot.rack), Action::RestartPods(pods));
     }
-    act(facts, format!("{slot} restarts {why}{note}"), Action::RestartPod { slot, pod })
+    let milestone = if facts.seen.pods.get(&slot).is_some_and(PodView::is_inherited) {
+        Milestone::Adopt
+    } else {
+        Milestone::Restart
+    };
+    act(facts, format!("{slot} restarts {why}{note}"), Action::RestartPod { slot: slot.clone(), pod })
+        .named(milestone, [&slot])
         .recording(|ledger| note_restarts(facts, ledger, restarts))
         .needing([Need::Eviction])
 }

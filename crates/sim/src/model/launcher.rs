@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ringwright_planner::Slot;
 use ringwright_pod::{
-    NEW_ADDRESS, Roster, Run, Start, Volume, next_marker, separated_marker, start_rule, upgraded_marker,
+    NEW_ADDRESS, Roster, Run, Start, Volume, adopted_marker, next_marker, separated_marker, start_rule, upgraded_marker,
 };
 
 use super::{Nodes, Phase, Site};
@@ -23,6 +23,13 @@ impl Nodes {
         if process.phase == Phase::Crashed {
             return false;
         }
+        if process.is_inherited {
+            let starts = process.started.is_none() && disk.bootstrapped;
+            if starts {
+                self.launch(slot, Start::Member);
+            }
+            return starts;
+        }
         if process.started.is_some() && roster.is_some_and(|roster| roster.holds(&disk.volume)) {
             self.crash(slot, 1);
             return true;
@@ -30,7 +37,8 @@ impl Nodes {
         let (address, ticket) = (process.address, process.ticket.as_deref());
         let run = Run { id: &process.run, home: &self.home, address, owns_address: disk.addresses.is_own(address) };
         let marker = next_marker(&disk.volume, run, ticket).or_else(|| separated_marker(&disk.volume, run, ticket));
-        let changed = marker.map(|marker| disk.volume = Volume::Marked(marker)).is_some();
+        let adopted = adopted_marker(&disk.volume, run, ticket).inspect(|_| disk.addresses = Default::default());
+        let changed = marker.or(adopted).map(|marker| disk.volume = Volume::Marked(marker)).is_some();
         let Some(roster) = roster.filter(|_| matches!(process.phase, Phase::Gated(_))) else {
             // Once Cassandra runs, a ticket that has been obeyed can do nothing more.
             process.ticket.take_if(|_| process.started.is_some());
@@ -67,7 +75,8 @@ impl Nodes {
         let Some(notice) = own else { return false };
         let mut agreed = vec![notice.host];
         for (_, site) in self.sites.iter_mut().filter(|(other, _)| *other != slot) {
-            let runs = site.process.as_ref().is_some_and(|process| process.phase != Phase::Crashed);
+            let runs =
+                site.process.as_ref().is_some_and(|process| process.phase != Phase::Crashed && !process.is_inherited);
             agreed.extend(host_of(site).filter(|_| runs && site.disk.addresses.hear(&notice)));
         }
         agreed.sort_unstable();

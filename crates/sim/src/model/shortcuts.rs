@@ -18,6 +18,9 @@ impl Nodes {
             (false, true) => Start::Found { allocation_factor },
             (false, false) => Start::Join { seeds, allocation_factor },
         };
+        if let Some(site) = self.sites.get_mut(slot).filter(|site| site.disk.volume == Volume::Empty) {
+            site.disk.volume = Volume::Unmarked;
+        }
         self.launch(slot, start);
     }
 

@@ -23,6 +23,10 @@
 - apiGroups: [""]
   resources: [pods, persistentvolumeclaims]
   verbs: [list, watch, patch, delete]
+# For the pod that tries a new image or configuration.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, create]
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]

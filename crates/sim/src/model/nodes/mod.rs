@@ -121,6 +121,8 @@ pub struct Process {
     /// The removal that it leads.
     pub removal: Option<Removal>,
     pub pending_compactions: u64,
+    /// Whether its pod is a former manager's, which starts Cassandra with no launcher.
+    pub is_inherited: bool,
 }
 
 /// A `removenode` that has yet to return.
@@ -145,6 +147,10 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn asks_for_passwords(&self) -> bool {
+        matches!(&self.disk.volume, Volume::Marked(marker) if marker.cluster.pins.authentication)
+    }
+
     fn mode(&self) -> StorageMode {
         let Volume::Marked(marker) = &self.disk.volume else { return StorageMode::default() };
         marker.cluster.storage_mode()
@@ -297,6 +303,7 @@ impl Nodes {
             restored_at: None,
             removal: None,
             pending_compactions: 0,
+            is_inherited: false,
         });
     }
 
@@ -379,7 +386,7 @@ impl Nodes {
     }
 
     pub fn launcher_state(&self, Site { disk, process }: &Site) -> Option<LauncherState> {
-        let process = process.as_ref().filter(|process| process.phase != Phase::Crashed)?;
+        let process = process.as_ref().filter(|process| process.phase != Phase::Crashed && !process.is_inherited)?;
         let mut state = LauncherState::new(process.pod.clone(), process.run.clone(), disk.volume.clone());
         (state.started, state.free_bytes) = (process.started, Some(disk.free));
         (state.encryption, state.next_encryption) = (process.encryption, self.next_encryption);
