@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-const GUIDE: &str = include_str!("../../../docs/migration.md");
+const GUIDE: &str = concat!(include_str!("../../../docs/convert.md"), include_str!("../../../docs/migration.md"));
 const SHOP: &str = include_str!("../../../fixtures/convert/cass-operator.yaml");
 
 /// The exit code, standard output and standard error. Files are looked for among the fixtures.

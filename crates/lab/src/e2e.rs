@@ -1,11 +1,12 @@
 //! The named scenarios, and where each one runs.
 
-use std::{process::ExitCode, time::Instant};
+use std::{path::PathBuf, process::ExitCode, time::Instant};
 
 use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
 
 use crate::{
+    bench::peer::Release,
     lab,
     scenarios::{
         self, histories,
@@ -27,6 +28,7 @@ struct Scenario {
     run: fn(Options) -> LocalBoxFuture<'static, Result<()>>,
 }
 
+const FROM_PEER: &str = "adopt-cass-operator";
 const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "histories",
@@ -81,6 +83,18 @@ const SCENARIOS: &[Scenario] = &[
         place: Place::Rig,
         about: "an operator with its own resource, built from the packaged crates; and `cargo install --git`",
         run: |_| Box::pin(on_rig::embed::run()),
+    },
+    Scenario {
+        name: FROM_PEER,
+        place: Place::Rig,
+        about: "a datacenter is adopted from the cass-operator that --peer names, handed back, and adopted for good",
+        run: |options| {
+            Box::pin(async move {
+                let (binary, crds) =
+                    options.peer.zip(options.peer_crds).context("this needs --peer and --peer-crds")?;
+                on_rig::from_peer::run(&Release::read(&binary, &crds)?).await
+            })
+        },
     },
     Scenario {
         name: "scale",
@@ -191,9 +205,15 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::founding::run()),
     },
     Scenario {
+        name: "adopt",
+        place: Place::Lab,
+        about: "a plain StatefulSet is adopted, rolled back and adopted again; one in Bitnami's layout then grows and is backed up",
+        run: |_| Box::pin(scenarios::adopt::run()),
+    },
+    Scenario {
         name: "rollout",
         place: Place::Lab,
-        about: "a ConfigMap edit with a canary, a bad edit and its revert, and a restart task",
+        about: "a ConfigMap edit with a canary, bad edits with a trial and without, and a restart task",
         run: |_| Box::pin(scenarios::rollout::run()),
     },
     Scenario {
@@ -286,8 +306,14 @@ pub struct Args {
     options: Options,
 }
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, clap::Args)]
 struct Options {
+    /// A binary of cass-operator.
+    #[arg(long, value_name = "PATH", requires = "peer_crds")]
+    peer: Option<PathBuf>,
+    /// The folder with its CRDs.
+    #[arg(long, value_name = "DIR", requires = "peer")]
+    peer_crds: Option<PathBuf>,
     /// Where a scenario tries many cases, try only some.
     #[arg(long)]
     sample: bool,
@@ -307,7 +333,10 @@ impl Args {
             found.with_context(|| format!("there is no scenario `{name}`; --list shows them"))
         };
         let chosen = if self.all {
-            SCENARIOS.iter().collect()
+            if self.options.peer.is_none() {
+                println!("== {FROM_PEER}: NOT RUN, since it needs --peer and --peer-crds");
+            }
+            SCENARIOS.iter().filter(|scenario| scenario.name != FROM_PEER || self.options.peer.is_some()).collect()
         } else {
             self.names.iter().map(named).collect::<Result<Vec<_>>>()?
         };
@@ -325,6 +354,7 @@ impl Args {
                         lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?
                     }
                     "install" => scenarios::install::prepare()?,
+                    "adopt" => crate::tools::helm().and(crate::tools::minio()).map(drop)?,
                     "from-release" => scenarios::from_release::prepare().map(drop)?,
                     _ => {}
                 }
@@ -342,7 +372,7 @@ impl Args {
         for scenario in scenarios {
             println!("== {}: {}", scenario.name, scenario.about);
             let start = Instant::now();
-            match block_on((scenario.run)(self.options)) {
+            match block_on((scenario.run)(self.options.clone())) {
                 Ok(()) => println!("== {}: passed in {} s", scenario.name, start.elapsed().as_secs()),
                 Err(error) if error.is::<Interrupted>() => return Err(error),
                 Err(error) => {

@@ -281,6 +281,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             removal: None,
             pending_compactions: 0,
             is_inherited: false,
+            awaits_manager: false,
         })
     });
     world.nodes.sites.insert(slot.clone(), Site { disk, process });

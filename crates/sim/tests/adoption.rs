@@ -82,8 +82,9 @@ fn no_fault_at_any_pass_of_an_adoption_or_its_roll_back_changes_a_member() -> Te
             start.settle()?;
             roll_back(&mut start);
         }
-        let passes = start.clone().settle()?.passes.len();
-        for point in start.outcome().passes.len()..passes {
+        let passes = start.clone().settle()?.passes.len() - start.outcome().passes.len();
+        for point in 0..passes {
+            let mut start = start.clone();
             pass(&mut start, point)?;
             for fault in Fault::ALL.iter().filter(|fault| !lasting.contains(fault)) {
                 let mut sim = start.clone();

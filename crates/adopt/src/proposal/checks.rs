@@ -7,7 +7,7 @@ use ringwright_planner::{Keyspaces, SYSTEM_AUTH, needs_every_member, observation
 use serde_json::Value;
 
 use super::{
-    Findings, Options,
+    BY_DATACENTER, Findings, Options,
     manifest::login_secret,
     racks::{Member, Rack, members},
 };
@@ -17,7 +17,6 @@ use crate::{
     survey::RELEASE,
 };
 
-pub(super) const BY_DATACENTER: &str = "move the data by a new datacenter instead";
 pub(super) const PASSED: [&str; 7] = [
     "the former manager can be made to let go, and has nothing in flight",
     "pods, claims and host IDs pair off, and each StatefulSet is one rack",

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 
 use crate::{Error, Kind, Namespace, Record, Survey, record::made_by_us};
 
+const BY_DATACENTER: &str = "move the data by a new datacenter instead";
+
 /// What the user has decided.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

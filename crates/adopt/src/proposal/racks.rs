@@ -70,7 +70,7 @@ pub(super) fn pair_off<'a>(survey: &'a Survey, findings: &mut Findings) -> Vec<R
         if members.iter().any(|member| member.rack() != id) || racks.iter().any(|other| other.id == id) {
             findings.refuse(format!(
                 "each StatefulSet has to be exactly one rack, and {title} is not; {}",
-                super::checks::BY_DATACENTER
+                super::BY_DATACENTER
             ));
         }
         racks.push(Rack { id, set, members });

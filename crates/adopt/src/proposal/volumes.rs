@@ -7,8 +7,7 @@ use ringwright_pod::mounts::DATA;
 use serde_json::{Value, json};
 
 use super::{
-    Findings,
-    checks::BY_DATACENTER,
+    BY_DATACENTER, Findings,
     racks::{Member, Rack},
 };
 use crate::{

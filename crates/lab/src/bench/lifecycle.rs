@@ -38,7 +38,17 @@ pub async fn measure(with_ours: bool, peer: Option<&peer::Release>, figures: &mu
     }
 
     let Some(peer) = peer else { return Ok(()) };
-    let peer = time(peer.start(&rig).await?, "_peer", figures).await?;
+    let peer = time(
+        peer.start(&rig, |client, namespace| {
+            let kubelet = crate::rig::kubelet::Kubelet::start_without_launchers(client, namespace);
+            super::workload::prepare(&kubelet);
+            kubelet
+        })
+        .await?,
+        "_peer",
+        figures,
+    )
+    .await?;
     for (((_, name), ours), peer) in Workload::ALL.iter().zip(&ours).zip(peer) {
         figures.record(format!("{name}_peer_over_ours"), peer / ours);
     }

@@ -7,7 +7,7 @@ mod floor;
 mod lifecycle;
 mod ours;
 mod pass_cost;
-mod peer;
+pub(crate) mod peer;
 mod process;
 mod workload;
 

@@ -18,7 +18,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::workload::{Contender, DATACENTER, PATIENCE, RACKS, Workload, prepare};
+use super::workload::{Contender, DATACENTER, PATIENCE, RACKS, Workload};
 use crate::{
     command::{Daemons, log_tail},
     handle::{new_namespace, until},
@@ -40,9 +40,9 @@ pub struct Release {
 
 pub struct Peer {
     client: Client,
-    namespace: String,
-    kubelet: Kubelet,
-    process: Daemons,
+    pub namespace: String,
+    pub kubelet: Kubelet,
+    pub process: Daemons,
     log: PathBuf,
     has_cluster: bool,
 }
@@ -65,7 +65,8 @@ impl Release {
         Ok(Self { binary: std::path::absolute(binary)?, crds })
     }
 
-    pub async fn start(&self, rig: &Rig) -> Result<Peer> {
+    /// `kubelet` is given the new namespace.
+    pub async fn start(&self, rig: &Rig, kubelet: impl FnOnce(&Client, &str) -> Kubelet) -> Result<Peer> {
         let client = rig.plane.client();
         let definitions = Api::<CustomResourceDefinition>::all(client.clone());
         for crd in &self.crds {
@@ -75,8 +76,7 @@ impl Release {
         }
         let namespace = new_namespace(&client, "peer", "privileged").await?;
         Api::namespaced(client.clone(), &namespace).create(&PostParams::default(), &image_names()?).await?;
-        let kubelet = Kubelet::start_without_launchers(&client, &namespace);
-        prepare(&kubelet);
+        let kubelet = kubelet(&client, &namespace);
 
         let mut command = Command::new("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c", AS_IN_A_POD, "sh"]).arg(&self.binary);
@@ -107,7 +107,7 @@ fn image_names() -> Result<ConfigMap> {
 }
 
 impl Peer {
-    fn api(&self, kind: &GroupVersionKind) -> Api<DynamicObject> {
+    pub fn api(&self, kind: &GroupVersionKind) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &self.namespace, &ApiResource::from_gvk(kind))
     }
 
@@ -117,9 +117,43 @@ impl Peer {
         self.api(&kind).patch(name, &PatchParams::apply("bench"), &Patch::Apply(object)).await?;
         Ok(())
     }
+
+    pub async fn resize(&mut self, size: u32) -> Result<()> {
+        let claim = json!({"storageClassName": "standard", "accessModes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": "512Mi"}}});
+        let spec = json!({
+            "clusterName": "shop", "serverType": "cassandra", "serverVersion": "5.0.9", "size": size,
+            // Its CRD wants names of two letters or more.
+            "racks": RACKS.map(|rack| json!({"name": format!("rack-{rack}")})),
+            "storageConfig": {"cassandraDataVolumeClaimSpec": claim},
+        });
+        self.has_cluster = true;
+        self.apply(datacenter(), DATACENTER, spec).await
+    }
+
+    /// Waits until it calls its datacenter Ready.
+    pub async fn settle(&mut self) -> Result<()> {
+        let (api, mut nudges) = (self.api(&datacenter()), 0);
+        let settled = until("the peer to settle", PATIENCE, async || {
+            self.process.ensure_running()?;
+            let is_unlabelled = |pod: &Pod| pod.labels().get(NODE_STATE).is_none_or(|state| state != "Started");
+            // After a restart it labels one pod a pass, and backs off ever longer. That is no part of the next workload.
+            if self.kubelet.pods.find(is_unlabelled).is_some() {
+                nudges += 1;
+                let nudge = Patch::Merge(json!({"metadata": {"annotations": {"nudge": nudges.to_string()}}}));
+                api.patch(DATACENTER, &PatchParams::default(), &nudge).await?;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                return Ok(None);
+            }
+            let found = api.get_opt(DATACENTER).await?;
+            let is_ready = found.is_some_and(|found| found.data["status"]["cassandraOperatorProgress"] == "Ready");
+            Ok((is_ready || !self.has_cluster).then_some(()))
+        });
+        settled.await.with_context(|| log_tail(&self.log))
+    }
 }
 
-fn datacenter() -> GroupVersionKind {
+pub fn datacenter() -> GroupVersionKind {
     GroupVersionKind::gvk("cassandra.datastax.com", "v1beta1", "CassandraDatacenter")
 }
 
@@ -137,36 +171,11 @@ impl Contender for Peer {
                 .apply(GroupVersionKind::gvk("control.k8ssandra.io", "v1alpha1", "CassandraTask"), "restart", task)
                 .await;
         }
-        let claim = json!({"storageClassName": "standard", "accessModes": ["ReadWriteOnce"],
-            "resources": {"requests": {"storage": "512Mi"}}});
-        let spec = json!({
-            "clusterName": "shop", "serverType": "cassandra", "serverVersion": "5.0.9", "size": workload.size(),
-            // Its CRD wants names of two letters or more.
-            "racks": RACKS.map(|rack| json!({"name": format!("rack-{rack}")})),
-            "storageConfig": {"cassandraDataVolumeClaimSpec": claim},
-        });
-        self.has_cluster = true;
-        self.apply(datacenter(), DATACENTER, spec).await
+        self.resize(workload.size()).await
     }
 
     async fn rest(&mut self) -> Result<()> {
-        let (api, mut nudges) = (self.api(&datacenter()), 0);
-        let settled = until("the peer to settle", PATIENCE, async || {
-            self.process.ensure_running()?;
-            let is_unlabelled = |pod: &Pod| pod.labels().get(NODE_STATE).is_none_or(|state| state != "Started");
-            // After a restart it labels one pod a pass, and backs off ever longer. That is no part of the next workload.
-            if self.kubelet.pods.find(is_unlabelled).is_some() {
-                nudges += 1;
-                let nudge = Patch::Merge(json!({"metadata": {"annotations": {"nudge": nudges.to_string()}}}));
-                api.patch(DATACENTER, &PatchParams::default(), &nudge).await?;
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                return Ok(None);
-            }
-            let found = api.get_opt(DATACENTER).await?;
-            let is_ready = found.is_some_and(|found| found.data["status"]["cassandraOperatorProgress"] == "Ready");
-            Ok((is_ready || !self.has_cluster).then_some(()))
-        });
-        settled.await.with_context(|| log_tail(&self.log))?;
+        self.settle().await?;
         tokio::time::sleep(COOL_DOWN).await;
         Ok(())
     }

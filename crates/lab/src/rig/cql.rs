@@ -42,6 +42,9 @@ async fn converse(mut connection: TcpStream, node: Node) -> std::io::Result<()> 
         connection.read_exact(&mut header).await?;
         let mut body = vec![0; connection.read_u32().await?.min(1 << 20) as usize];
         connection.read_exact(&mut body).await?;
+        if node.cassandra.nodes().process(&node.slot).is_some_and(|process| process.is_inherited && !process.serves()) {
+            return Ok(());
+        }
         let (opcode, reply) = answer(&node, header[4], &body);
         let frame =
             [&[0x84, 0, header[2], header[3], opcode][..], &(reply.len() as u32).to_be_bytes(), &reply].concat();
@@ -72,10 +75,12 @@ fn long_string(body: &[u8]) -> Option<&str> {
     std::str::from_utf8(rest.get(..u32::from_be_bytes(*length) as usize)?).ok()
 }
 
-fn asks_for_passwords(node: &Node) -> bool {
-    let nodes = node.cassandra.nodes();
-    let volume = nodes.sites.get(&node.slot).map(|site| &site.disk.volume);
-    !matches!(volume, Some(Volume::Marked(marker)) if !marker.cluster.pins.authentication)
+pub(super) fn asks_for_passwords(node: &Node) -> bool {
+    let has_roles = !node.cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner).is_empty();
+    match node.cassandra.nodes().sites.get(&node.slot).map(|site| &site.disk.volume) {
+        Some(Volume::Marked(marker)) => marker.cluster.pins.authentication,
+        _ => has_roles,
+    }
 }
 
 fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {

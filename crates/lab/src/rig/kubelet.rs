@@ -32,12 +32,13 @@ use ringwright_pod::{Home, Roster};
 use ringwright_server::Door;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::task::JoinSet;
 
 use super::{
     cassandra::{Cassandra, Node, TICK, VOLUME_BYTES},
+    inherited,
     launcher::Mounts,
-    management_api,
+    trials,
 };
 
 /// How long a pod takes to stop, at the least.
@@ -61,27 +62,39 @@ impl Kubelet {
         cluster: &str,
         on_command: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        Self::spawn(client, namespace, Some(Names::new(namespace, cluster)), Cassandra::new(on_command))
+        let ours = format!("{}={cluster},!ringwright.dev/ledger", names::CLUSTER);
+        Self::spawn(client, namespace, Some(Names::new(namespace, cluster)), &ours, Cassandra::new(on_command))
+    }
+
+    /// Like [`Self::start`], and also runs the pods that another manager has made.
+    pub fn start_for_adoption(
+        client: &Client,
+        namespace: &str,
+        cluster: &str,
+        on_command: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        Self::spawn(client, namespace, Some(Names::new(namespace, cluster)), "", Cassandra::new(on_command))
     }
 
     /// Runs every pod in `namespace` with the management API, and no launcher.
     pub fn start_without_launchers(client: &Client, namespace: &str) -> Self {
-        Self::spawn(client, namespace, None, Cassandra::new(|| {}))
+        Self::spawn(client, namespace, None, "", Cassandra::new(|| {}))
     }
 
-    fn spawn(client: &Client, namespace: &str, names: Option<Names>, cassandra: Cassandra) -> Self {
-        let ours = |names: &Names| format!("{}={},!ringwright.dev/ledger", names::CLUSTER, names.resource());
+    fn spawn(client: &Client, namespace: &str, names: Option<Names>, selector: &str, cassandra: Cassandra) -> Self {
         let (cassandra, mut tasks) = (Arc::new(cassandra), JoinSet::new());
-        let selector = names.as_ref().map(ours).unwrap_or_default();
+        if let Some(names) = &names {
+            tasks.spawn(trials::pass(Api::namespaced(client.clone(), namespace), names.resource().to_owned()));
+        }
         let worker = Worker {
-            pods: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
-            claims: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
-            config_maps: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
+            pods: follow(Api::namespaced(client.clone(), namespace), selector, &cassandra, &mut tasks),
+            claims: follow(Api::namespaced(client.clone(), namespace), selector, &cassandra, &mut tasks),
+            config_maps: follow(Api::namespaced(client.clone(), namespace), selector, &cassandra, &mut tasks),
             client: client.clone(),
             namespace: namespace.to_owned(),
             mounts: names.map(|names| Mounts {
                 names,
-                secrets: follow(Api::namespaced(client.clone(), namespace), &selector, &cassandra, &mut tasks),
+                secrets: follow(Api::namespaced(client.clone(), namespace), selector, &cassandra, &mut tasks),
             }),
             cassandra: Arc::clone(&cassandra),
             running: BTreeMap::new(),
@@ -188,7 +201,7 @@ async fn is_eviction_unseen(budgets: &Api<PodDisruptionBudget>, pod: &Pod) -> Re
     Ok(evicted.any(|pods| pods.contains_key(&pod.name_any())))
 }
 
-fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
+pub(super) fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
     match outcome {
         Err(kube::Error::Api(error)) if matches!(error.code, 404 | 409 | 422) => Ok(()),
         outcome => Ok(outcome.map(drop)?),
@@ -245,8 +258,8 @@ impl Worker {
         self.stop_what_is_gone(&pods, &claims)?;
         let doors = || self.running.values().filter_map(|running| running.door.as_ref());
         self.mounts.iter().try_for_each(|mounts| mounts.refresh(&self.cassandra, doors()))?;
-        let can_start = self.mounts.as_ref().is_none_or(Mounts::have_arrived);
-        for (slot, pod) in pods.iter().filter(|_| can_start) {
+        let have_arrived = self.mounts.as_ref().is_none_or(Mounts::have_arrived);
+        for (slot, pod) in pods.iter().filter(|(_, pod)| have_arrived || inherited::lacks_launcher(pod)) {
             if let Some(claim) = claims.get(slot).filter(|_| !self.running.contains_key(slot)) {
                 self.volumes.insert(slot.clone(), claim.clone());
                 self.start(slot, pod).await?;
@@ -337,17 +350,19 @@ impl Worker {
     async fn start(&mut self, slot: &Slot, pod: &Pod) -> Result<()> {
         let (address, since) = (next_address(), jiff::Timestamp::now());
         let (node, mut servers) = (Node { cassandra: Arc::clone(&self.cassandra), slot: slot.clone() }, JoinSet::new());
-        let door = if let Some(mounts) = &self.mounts {
+        let door = if let Some(mounts) = self.mounts.as_ref().filter(|_| !inherited::lacks_launcher(pod)) {
             let home = self.home(&mounts.names, pod).await?;
             self.cassandra.nodes().home = home;
             Some(mounts.open(node, address, &mut servers).await?)
         } else {
-            let listener = TcpListener::bind((address, ringwright_pod::MANAGEMENT_API_PORT)).await?;
-            servers.spawn(async move { drop(axum::serve(listener, management_api::routes(node)).await) });
+            inherited::open(node, address, &mut servers).await?;
             None
         };
         let running = Running { pod: pod.uid(), since, door, _servers: servers };
         self.cassandra.nodes().attach(slot, Uid::new(pod.uid().unwrap_or_default()), address, VOLUME_BYTES);
+        if self.mounts.is_some() && running.door.is_none() {
+            inherited::start(&self.cassandra, slot, pod);
+        }
         self.running.insert(slot.clone(), running);
 
         let name = pod.name_any();

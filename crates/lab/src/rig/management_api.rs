@@ -1,8 +1,10 @@
-//! The part of the management API that starts and removes a simulated node, for the benchmark's floor and peer.
+//! The part of the management API that starts and removes a simulated node, for pods that have no launcher.
+
+use std::{collections::BTreeMap, sync::PoisonError};
 
 use axum::{
     Json, Router,
-    extract::State,
+    extract::{RawQuery, State},
     routing::{get, post},
 };
 use ringwright_planner::{observation::Peer, operation::Operation};
@@ -20,13 +22,20 @@ pub fn routes(node: Node) -> Router {
         // These cost the caller no time, which can only favour it.
         .route("/api/v0/probes/cluster", get("OK"))
         .route("/api/v0/ops/seeds/reload", post("[]"))
-        .route("/api/v0/ops/auth/role", post("OK"))
+        .route("/api/v0/ops/auth/role", post(create_role))
         .route("/api/v0/ops/node/drain", post("OK"))
         .with_state(node)
 }
 
 async fn start(State(node): State<Node>) {
     node.cassandra.stir().start_ungated(&node.slot);
+}
+
+async fn create_role(State(node): State<Node>, RawQuery(query): RawQuery) -> &'static str {
+    let mut role: BTreeMap<_, _> = form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
+    let login = role.remove("username").zip(role.remove("password"));
+    node.cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner).extend(login);
+    "OK"
 }
 
 async fn decommission(State(node): State<Node>) -> String {

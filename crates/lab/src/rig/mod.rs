@@ -4,6 +4,7 @@ mod backups;
 pub(crate) mod cassandra;
 mod catalog;
 mod cql;
+pub(crate) mod inherited;
 mod jolokia;
 pub(crate) mod kubelet;
 mod launcher;
@@ -12,6 +13,7 @@ pub(crate) mod operator;
 pub mod proxy;
 mod read;
 mod store;
+mod trials;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};

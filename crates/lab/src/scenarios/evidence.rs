@@ -62,7 +62,7 @@ fn audited_step(entry: &Value) -> Option<String> {
     match (entry["verb"].as_str()?, object["resource"].as_str()?) {
         // A node's further claims go with its data claim, as one step.
         ("delete", "persistentvolumeclaims") => Some(format!("deleteVolume {}", name.strip_prefix("data-")?)),
-        ("delete" | "create", "pods") => Some(format!("restart {name}")),
+        ("delete" | "create", "pods") if !name.ends_with("-trial") => Some(format!("restart {name}")),
         ("patch", "pods") => {
             let ticket: Value =
                 serde_json::from_str(entry["requestObject"]["metadata"]["annotations"][names::TICKET].as_str()?)

@@ -96,7 +96,7 @@ async fn bad_edit(cluster: &mut Handle) -> Result<()> {
     let replaced = async |cluster: &Handle| -> Result<usize> {
         Ok(cluster.pods().await?.iter().filter(|pod| before.iter().all(|old| old.uid() != pod.uid())).count())
     };
-    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 1}}}));
+    cluster.edit(&json!({"rollout": {"trial": false}, "config": {"cassandraYaml": {"concurrent_reads": 1}}}));
     cluster.apply().await?;
     let message = cluster.blocked("PodCannotStart").await?;
     ensure!(message.contains("concurrent_reads must be"), "the message lacks Cassandra's complaint: {message}");

@@ -1,5 +1,6 @@
 //! The scenarios. All but [`on_rig`] and [`histories`] run in the lab, on real Kubernetes with real Cassandra.
 
+pub mod adopt;
 pub mod backends;
 pub mod backup;
 pub mod chaos;

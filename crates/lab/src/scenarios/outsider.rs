@@ -6,7 +6,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::api::PostParams;
 use ringwright_node::Credentials;
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
 
 use super::{hands, workload};
 use crate::{
@@ -21,29 +21,34 @@ const OPENED: &str = "java.base/java.io java.base/java.lang java.base/java.lang.
     java.base/jdk.internal.misc java.base/jdk.internal.ref java.base/jdk.internal.vm.annotation \
     java.base/sun.nio.ch jdk.management/com.sun.management.internal";
 
-/// Returns its address once its default role can log in.
-pub async fn start(cluster: &Handle) -> Result<IpAddr> {
+/// A script that runs Cassandra with the lab's small sizes and `settings`, in which `$IP` stands for the pod's address.
+pub fn script(cluster: &Handle, seeds: &str, settings: &Value, storage: &str) -> String {
     let mut yaml = cluster.manifest["spec"]["config"]["cassandraYaml"].clone();
-    let seeds =
-        json!([{"class_name": "org.apache.cassandra.locator.SimpleSeedProvider", "parameters": [{"seeds": "$IP"}]}]);
-    ringwright_api::merge(
-        &mut yaml,
-        &json!({
-            "cluster_name": CLUSTER, "listen_address": "$IP", "rpc_address": "$IP", "seed_provider": seeds,
-            "authenticator": "PasswordAuthenticator", "authorizer": "CassandraAuthorizer",
-            "commitlog_sync": "periodic", "commitlog_sync_period": "10s", "storage_compatibility_mode": "NONE",
-            "endpoint_snitch": "GossipingPropertyFileSnitch", "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
-        }),
-    );
+    let provider =
+        json!([{"class_name": "org.apache.cassandra.locator.SimpleSeedProvider", "parameters": [{"seeds": seeds}]}]);
+    let required = json!({
+        "listen_address": "$IP", "rpc_address": "0.0.0.0", "broadcast_rpc_address": "$IP", "seed_provider": provider,
+        "commitlog_sync": "periodic", "commitlog_sync_period": "10s", "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
+    });
+    [&required, settings].into_iter().for_each(|more| ringwright_api::merge(&mut yaml, more));
     let opened: String =
         OPENED.split_whitespace().map(|package| format!(" --add-opens={package}=ALL-UNNAMED")).collect();
-    let script = format!(
+    format!(
         "cd /tmp; cat > cassandra.yaml <<END\n{yaml}\nEND\nprintf 'dc={DATACENTER}\\nrack=r\\n' > cassandra-rackdc.properties\n\
          exec java -Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -javaagent:$(ls /opt/cassandra/lib/jamm-*){opened} \
-         -Dcassandra-foreground=yes -Dcassandra.storagedir=/tmp -Dcassandra.ring_delay_ms=4000 \
+         -Dcassandra-foreground=yes -Dcassandra.storagedir={storage} -Dcassandra.ring_delay_ms=4000 \
          -Dcassandra.skip_wait_for_gossip_to_settle=0 -Dcassandra.superuser_setup_delay_ms=0 \
-         -cp '/tmp:/opt/cassandra/lib/*' org.apache.cassandra.service.CassandraDaemon > cassandra.log"
-    );
+         -cp '/tmp:/opt/cassandra/lib/*' org.apache.cassandra.service.CassandraDaemon > /tmp/cassandra.log"
+    )
+}
+
+/// Returns its address once its default role can log in.
+pub async fn start(cluster: &Handle) -> Result<IpAddr> {
+    let settings = json!({
+        "cluster_name": CLUSTER, "authenticator": "PasswordAuthenticator", "authorizer": "CassandraAuthorizer",
+        "storage_compatibility_mode": "NONE", "endpoint_snitch": "GossipingPropertyFileSnitch",
+    });
+    let script = script(cluster, "$IP", &settings, "/tmp");
     let pod: Pod = from_value(json!({
         "metadata": {"name": DATACENTER, "labels": {"app": DATACENTER}},
         "spec": {

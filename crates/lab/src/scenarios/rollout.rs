@@ -33,9 +33,11 @@ pub async fn run() -> Result<()> {
         "the edit did not reach every pod"
     );
 
-    println!("   a bad edit, a drain while it has one node down, and its revert");
+    failed_trials(&mut cluster).await?;
+
+    println!("   a bad edit with no trial, a drain while it has one node down, and its revert");
     let (good, before) = (cluster.manifest.clone(), cluster.pod_uids().await?);
-    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 1}}}));
+    cluster.edit(&json!({"rollout": {"trial": false}, "config": {"cassandraYaml": {"concurrent_reads": 1}}}));
     cluster.apply().await?;
     cluster.blocked("PodCannotStart").await?;
     ensure!(!evict(&cluster, FIRST)?, "a drain could take a second member down");
@@ -55,6 +57,27 @@ pub async fn run() -> Result<()> {
 
     ensure!(evict(&cluster, FIRST)?, "a drain is refused although every member is up");
     operator::remove(&cluster)
+}
+
+async fn failed_trials(cluster: &mut Handle) -> Result<()> {
+    let (good, before) = (cluster.manifest.clone(), cluster.pod_uids().await?);
+    let edits = [
+        (json!({"config": {"cassandraYaml": {"concurrent_reads": 1}}}), "concurrent_reads must be"),
+        (json!({"image": {"repository": "localhost:1/absent"}}), "localhost:1/absent"),
+    ];
+    for (edit, cause) in edits {
+        cluster.edit(&edit);
+        cluster.apply().await?;
+        cluster.blocked_by(cause).await?;
+        println!("   {}", cluster.blocked("TrialFailed").await?);
+        let up = cluster.status().await?.and_then(|status| status.up);
+        ensure!(up == Some(3) && cluster.kept(&before).await? == 3, "the edit has taken a member down");
+        cluster.manifest = good.clone();
+    }
+    cluster.apply().await?;
+    cluster.ready().await?;
+    ensure!(cluster.kept(&before).await? == 3, "the revert has restarted a member");
+    Ok(())
 }
 
 async fn set_fragment(cluster: &Handle, text: &str) -> Result<()> {

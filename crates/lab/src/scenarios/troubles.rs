@@ -144,7 +144,7 @@ async fn crash_loop(cluster: &mut Handle) -> Result<()> {
     };
     let (downs, ups) = (events(cluster, "MemberDown").await?, events(cluster, "MemberUp").await?);
     ensure!(downs > 0 && ups > 0, "{downs} events tell of a member going down, and {ups} of one coming back");
-    cluster.edit(&json!({"config": {"cassandraYaml": {"concurrent_reads": 1}}}));
+    cluster.edit(&json!({"rollout": {"trial": false}, "config": {"cassandraYaml": {"concurrent_reads": 1}}}));
     cluster.apply().await?;
     cluster.blocked_by(CAUSE).await?;
     cluster.condition("Degraded", "MemberDown").await?;

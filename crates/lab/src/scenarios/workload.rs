@@ -53,6 +53,11 @@ fn builder(node: IpAddr, credentials: &Credentials, datacenter: Option<&str>) ->
         .default_execution_profile_handle(profile.build().into_handle())
 }
 
+/// Connects to the whole ring, from one address that may be a Service's.
+pub async fn connect_at(address: IpAddr, credentials: &Credentials) -> Result<Session> {
+    Ok(builder(address, credentials, None).build().await?)
+}
+
 /// Logs in to this node and no other.
 pub async fn login(node: IpAddr, credentials: &Credentials) -> Result<Session> {
     login_with(node, Some(credentials), None).await

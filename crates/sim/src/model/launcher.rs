@@ -24,7 +24,7 @@ impl Nodes {
             return false;
         }
         if process.is_inherited {
-            let starts = process.started.is_none() && disk.bootstrapped;
+            let starts = process.started.is_none() && disk.bootstrapped && !process.awaits_manager;
             if starts {
                 self.launch(slot, Start::Member);
             }

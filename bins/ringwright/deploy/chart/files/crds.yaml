@@ -43,6 +43,49 @@ spec:
           spec:
             description: An Apache Cassandra cluster.
             properties:
+              adoption:
+                description: >-
+                  The running cluster that this one takes over. `ringwright adopt` sets and
+                  removes it.
+                nullable: true
+                properties:
+                  members:
+                    description: Its nodes.
+                    items:
+                      description: A node as it was found.
+                      properties:
+                        claimUid:
+                          description: >-
+                            The UID of the claim that holds its data. No other is ever marked as this
+                            member's.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        hostId:
+                          description: Its host ID.
+                          maxLength: 36
+                          minLength: 36
+                          type: string
+                        pod:
+                          description: Its pod's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - claimUid
+                      - hostId
+                      - pod
+                      type: object
+                    maxItems: 1000
+                    minItems: 1
+                    type: array
+                  rollBack:
+                    description: Makes the pods again what their former manager had. The default is false.
+                    nullable: true
+                    type: boolean
+                required:
+                - members
+                type: object
               allowSharedWorkers:
                 description: Lets several members run on one worker. The default is false.
                 nullable: true
@@ -52,7 +95,15 @@ spec:
                 nullable: true
                 properties:
                   enabled:
-                    description: Whether clients need a password. The default is true. Fixed at creation.
+                    description: >-
+                      Whether clients need a password. The default is true. It can be turned on
+                      later, but not off.
+                    nullable: true
+                    type: boolean
+                  keepCassandraRole:
+                    description: >-
+                      Leaves the role `cassandra` of an adopted cluster as it is, for the clients
+                      that use it. By default it is disabled.
                     nullable: true
                     type: boolean
                   superuserSecretName:
@@ -705,6 +756,81 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              inheritedRacks:
+                description: >-
+                  The names that adopted racks keep. `ringwright adopt` writes them, and they
+                  never change, even if a rack goes.
+                items:
+                  description: >-
+                    The names and mounts that a rack keeps from the manager that it was adopted
+                    from.
+                  properties:
+                    commitLog:
+                      description: Where the volume `commitlog` is, if it has one.
+                      nullable: true
+                      properties:
+                        claimTemplate:
+                          description: The name of its claim template.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        subPath:
+                          description: The folder of the volume that is mounted. The default is its root.
+                          maxLength: 255
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - claimTemplate
+                      type: object
+                    data:
+                      description: Where its data volume is.
+                      properties:
+                        claimTemplate:
+                          description: The name of its claim template.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        subPath:
+                          description: The folder of the volume that is mounted. The default is its root.
+                          maxLength: 255
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - claimTemplate
+                      type: object
+                    datacenter:
+                      description: The name of its datacenter.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    rack:
+                      description: Its own name.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    service:
+                      description: The headless Service under which its pods have their DNS names.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    statefulSet:
+                      description: The name of its StatefulSet.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - data
+                  - datacenter
+                  - rack
+                  - service
+                  - statefulSet
+                  type: object
+                maxItems: 256
+                minItems: 1
+                nullable: true
+                type: array
               management:
                 description: How the operator talks to the nodes.
                 nullable: true
@@ -960,6 +1086,12 @@ spec:
                     description: >-
                       Begins no further restart. A pod that cannot run still gets the new spec. The
                       default is false.
+                    nullable: true
+                    type: boolean
+                  trial:
+                    description: >-
+                      Whether a short-lived pod tries the image and the configuration before any
+                      member restarts. The default is true.
                     nullable: true
                     type: boolean
                 type: object

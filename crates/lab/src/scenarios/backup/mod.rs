@@ -39,7 +39,7 @@ async fn new_cluster(prefix: &str) -> Result<Handle> {
 }
 
 /// Makes the Secrets of `server`, and returns the fields that name it.
-async fn store_for(cluster: &Handle, server: &Server) -> Result<serde_json::Value> {
+pub(super) async fn store_for(cluster: &Handle, server: &Server) -> Result<serde_json::Value> {
     let credentials = BTreeMap::from(server.credentials.clone());
     for (name, entries) in [("backups", json!(credentials)), ("backup-key", json!({"key": KEY}))] {
         cluster.create::<Secret>(json!({"metadata": {"name": name}, "stringData": entries})).await?;
@@ -93,6 +93,8 @@ pub async fn run_on_4_1() -> Result<()> {
     hands::task(&cluster, "restore", "--backup latest").await?;
     schema::check(&session, false).await?;
     println!("   a dropped keyspace is back on 4.1");
+    // Cassandra has revoked that along with the keyspace, and a task leaves the roles alone.
+    execute(&session, &format!("GRANT SELECT ON KEYSPACE shop TO {}", schema::ROLE)).await?;
     hands::task(&cluster, "backup", "").await?;
     execute(&session, "CREATE TABLE shop.later (id int PRIMARY KEY)").await?;
     point_in_time::await_end(&cluster, "the schema has changed").await?;
@@ -119,7 +121,7 @@ async fn fill(cluster: &Handle, factor: u32, has_sai: bool) -> Result<Session> {
     schema::check(&session, has_sai).await.map(|()| session)
 }
 
-async fn last_backup(cluster: &Handle) -> Result<String> {
+pub(super) async fn last_backup(cluster: &Handle) -> Result<String> {
     let status =
         cluster.wait("a backup", |status| status.backup.as_ref().is_some_and(|one| one.state == "Current")).await?;
     Ok(status.backup.and_then(|backup| backup.last).context("the status names no backup")?.id)

@@ -9,10 +9,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, future::try_join_all};
 use k8s_openapi::api::core::v1::Service;
+use ringwright_adopt::Source;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{
+    adoption::User,
     phases::{self, Phase},
     snapshot::{self, Snapshot},
 };
@@ -45,12 +47,13 @@ struct List {
     with_stale_views: bool,
 }
 
-const LISTS: [List; 6] = [
+const LISTS: [List; 7] = [
     List { name: "resizes", phases: phases::RESIZES, with_stale_views: true },
     List { name: "tasks", phases: phases::TASKS, with_stale_views: true },
     List { name: "operations", phases: phases::OPERATIONS, with_stale_views: false },
     List { name: "waves", phases: phases::WAVES, with_stale_views: false },
     List { name: "backups", phases: phases::BACKUPS, with_stale_views: true },
+    List { name: "adoption", phases: phases::ADOPTION, with_stale_views: false },
     List { name: "security", phases: phases::SECURITY, with_stale_views: true },
 ];
 
@@ -149,14 +152,20 @@ async fn one_run(
         })
     };
     let proxy = Proxy::start(client.clone(), Arc::new(hook)).await?;
-    let mut kubelet = Kubelet::start(&client, &cluster.namespace, cluster.name(), move || {
+    let start = if phases == phases::ADOPTION { Kubelet::start_for_adoption } else { Kubelet::start };
+    let mut kubelet = start(&client, &cluster.namespace, cluster.name(), move || {
         on_command.upgrade().into_iter().for_each(|run| _ = run.count(|trigger| trigger.commands += 1));
     });
     proxy.write_kubeconfig(&run.operator.kubeconfig)?;
     run.operator.start()?;
+    // The command's writes are counted and disrupted as the operator's are.
+    let through_proxy = kube::Client::try_from(kube::Config::new(proxy.url().parse()?))?;
+    let user = User::new(through_proxy, &cluster, Source::StatefulSet("db".to_owned()));
     cluster.narrate = false;
     // With three replicas of the roles in two racks, only a cluster without passwords restarts a rack at once.
-    cluster.edit(&json!({"authentication": {"enabled": !phases.contains(&Phase::RackRestart)}}));
+    cluster.edit(
+        &json!({"authentication": {"enabled": !phases.contains(&Phase::RackRestart) && phases != phases::ADOPTION}}),
+    );
 
     if phases.contains(&Phase::Encrypt) {
         cluster.edit(&json!({"tls": {"internode": false}}));
@@ -179,7 +188,7 @@ async fn one_run(
         let watcher = cluster.clone();
         // A phase may wait for the operator as it begins, so the operator is looked after from the start.
         let begun = std::cell::Cell::new(false);
-        let begin = async { phase.begin(&mut cluster, &cassandra).await.map(|()| begun.set(true)) };
+        let begin = async { phase.begin(&mut cluster, &cassandra, &user).await.map(|()| begun.set(true)) };
         let finish = finish(&run, &proxy, (phase, &begun), &watcher, &mut kubelet, expected.get(index));
         let ending = futures::future::try_join(begin, finish).await.map(|((), ending)| ending);
         endings.push(
@@ -278,7 +287,7 @@ async fn disrupt(rig: &Rig, turns: &Semaphore, disruption: Disruption, phases: &
                 || (value("/store/leftovers") == "0" && state.contains_key("/store/loaded/3")))
             && value("/unfinished") == "null";
         ensure!(
-            is_right && value("/resource/shop/status/lastNodeStartedAt") == "set",
+            is_right && (value("/resource/shop/status/lastNodeStartedAt") == "set") != (*phase == Phase::RollBack),
             "the undisturbed {phase:?} ended wrongly: {state:#?}"
         );
     }
@@ -320,10 +329,13 @@ mod tests {
 
     #[test]
     fn lists_are_chosen_by_name() {
-        assert_eq!(Disruption::Crash.lists("").unwrap().len(), 6);
-        assert_eq!(Disruption::StaleView.lists("").unwrap(), [phases::RESIZES, phases::TASKS, phases::SECURITY]);
+        assert_eq!(Disruption::Crash.lists("").unwrap().len(), 7);
+        assert_eq!(
+            Disruption::StaleView.lists("").unwrap(),
+            [phases::RESIZES, phases::TASKS, phases::BACKUPS, phases::SECURITY]
+        );
         assert_eq!(Disruption::Crash.lists("waves,tasks").unwrap(), [phases::WAVES, phases::TASKS]);
         let error = Disruption::StaleView.lists("waves").unwrap_err().to_string();
-        assert_eq!(error, "RINGWRIGHT_CHANGES names `waves`, which is none of resizes, tasks, security");
+        assert_eq!(error, "RINGWRIGHT_CHANGES names `waves`, which is none of resizes, tasks, backups, security");
     }
 }

@@ -1,7 +1,9 @@
 //! Scenarios of the real binary, on a real control plane and simulated nodes.
 
+mod adoption;
 pub mod disruption;
 pub mod embed;
+pub mod from_peer;
 mod phases;
 mod readers;
 pub mod refusals;

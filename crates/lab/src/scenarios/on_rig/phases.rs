@@ -1,11 +1,12 @@
 //! The changes that a disrupted run goes through, one after another.
 
 use anyhow::{Context, Result};
-use kube::api::ListParams;
-use ringwright_api::CassandraTask;
+use kube::api::{ListParams, Patch};
+use ringwright_api::{CassandraCluster, CassandraTask};
 use ringwright_planner::{RackId, Replication, repair::Table};
 use serde_json::json;
 
+use super::adoption::{self, Command, User};
 use crate::{
     handle::Handle,
     rig::cassandra::{Cassandra, VOLUME_BYTES},
@@ -31,6 +32,9 @@ pub enum Phase {
     Encrypt,
     Backup,
     Restore,
+    AdoptOne,
+    RollBack,
+    AdoptAll,
 }
 
 /// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
@@ -47,6 +51,7 @@ pub const OPERATIONS: &[Phase] = &[
 ];
 pub const SECURITY: &[Phase] = &[Phase::Create, Phase::NewPassword, Phase::Encrypt];
 pub const BACKUPS: &[Phase] = &[Phase::Create, Phase::Backup, Phase::Restore];
+pub const ADOPTION: &[Phase] = &[Phase::AdoptOne, Phase::RollBack, Phase::AdoptAll];
 pub const WAVES: &[Phase] = &[Phase::Create, Phase::Grow, Phase::RackRestart];
 
 impl Phase {
@@ -55,12 +60,13 @@ impl Phase {
         match self {
             Self::Grow | Self::RackRestart => 4,
             Self::AddDatacenter => 3,
+            Self::AdoptOne | Self::RollBack | Self::AdoptAll => adoption::SIZE,
             _ => 2,
         }
     }
 
     /// Makes the change, as a user or an accident would.
-    pub async fn begin(self, cluster: &mut Handle, cassandra: &Cassandra) -> Result<()> {
+    pub async fn begin(self, cluster: &mut Handle, cassandra: &Cassandra, user: &User) -> Result<()> {
         let victim = RackId::new("dc1", "b").slot(0);
         match self {
             Self::Create => {
@@ -112,6 +118,20 @@ impl Phase {
                 let at = k8s_openapi::jiff::Timestamp::now();
                 cluster.submit("restore", json!({"operation": "restore", "at": at, "overwrite": true})).await?;
             }
+            Self::AdoptOne => {
+                adoption::start_stateful_set(cluster, cassandra).await?;
+                return user.run(Command::Apply).await;
+            }
+            Self::RollBack => return user.run(Command::RollBack).await,
+            Self::AdoptAll => {
+                user.run(Command::Apply).await?;
+                user.run(Command::Resume).await?;
+                cluster.blocked("Adopting").await?;
+                let unrepaired = Patch::Merge(json!({"spec": {"repair": {"enabled": false}}}));
+                cluster.api::<CassandraCluster>().patch(cluster.name(), &Default::default(), &unrepaired).await?;
+                cluster.blocked("Adopting").await?;
+                return user.run(Command::Finalize).await;
+            }
             Self::RackRestart => {
                 cluster.edit(
                     &json!({"rollout": {"parallelism": "Rack"}, "config": {"cassandraYaml": {"concurrent_reads": 8}}}),
@@ -123,9 +143,18 @@ impl Phase {
 
     /// Why the phase has not ended yet, if it has not.
     pub async fn unfinished(self, cluster: &Handle, cassandra: &Cassandra) -> Result<Option<String>> {
+        // Its command returns only at the end, and leaves no resource.
+        if self == Self::RollBack {
+            return Ok(None);
+        }
         let Some(status) = cluster.status().await? else { return Ok(Some("there is no status".to_owned())) };
         let ready = status.condition("Ready").context("there is no Ready condition")?;
-        if (self == Self::Stop && ready.reason != "Stopped") || (self != Self::Stop && ready.status != "True") {
+        let is_there = match self {
+            Self::Stop => ready.reason == "Stopped",
+            Self::AdoptOne => status.condition("Blocked").is_some_and(|blocked| blocked.reason == "RolloutPaused"),
+            _ => ready.status == "True",
+        };
+        if !is_there {
             return Ok(Some(ready.message.clone()));
         }
         let tasks = cluster.api::<CassandraTask>().list(&ListParams::default()).await?;

@@ -123,6 +123,8 @@ pub struct Process {
     pub pending_compactions: u64,
     /// Whether its pod is a former manager's, which starts Cassandra with no launcher.
     pub is_inherited: bool,
+    /// Whether such a pod waits for its manager to start Cassandra.
+    pub awaits_manager: bool,
 }
 
 /// A `removenode` that has yet to return.
@@ -304,6 +306,7 @@ impl Nodes {
             removal: None,
             pending_compactions: 0,
             is_inherited: false,
+            awaits_manager: false,
         });
     }
 
