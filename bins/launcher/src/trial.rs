@@ -19,6 +19,8 @@ use crate::{
 };
 
 const HEAP_BYTES: u64 = 384 << 20;
+/// These would not fit into that heap.
+const YOUNG_SIZES: [&str; 3] = ["-Xmn", "-XX:NewSize=", "-XX:MaxNewSize="];
 const POLL: Duration = Duration::from_millis(100);
 /// Cassandra reads its configuration first of all, so one that still runs by then has accepted it.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -31,6 +33,7 @@ pub fn run(mut pod: Pod) -> Result<()> {
     let (roster, has_keys) = (pod::roster()?, Keystore::cassandra().refresh()?.is_some());
     (pod.address, pod.config.heap_bytes, pod.config.memory_limit_bytes) =
         (Ipv4Addr::LOCALHOST.into(), Some(HEAP_BYTES), None);
+    pod.config.jvm_options.retain(|option| !YOUNG_SIZES.iter().any(|start| option.starts_with(start)));
     (pod.config.ships_log, pod.config.client_tls) = (false, pod.config.client_tls && has_keys);
     let node = Node {
         cluster: &cluster,

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use futures::future::LocalBoxFuture;
 
 use crate::{
-    bench::peer::Release,
     lab,
+    rig::peer::Release,
     scenarios::{
         self, histories,
         on_rig::{self, disruption::Disruption},

@@ -17,7 +17,7 @@ impl World {
             self.kube.edit_rack(&slot.rack, |set| (set.revision, set.foreign) = (INHERITED.into(), true));
         }
         for site in self.nodes.sites.values_mut() {
-            site.disk.volume = Volume::Unmarked;
+            (site.disk.former_mode, site.disk.volume) = (site.mode(), Volume::Unmarked);
             site.process.iter_mut().for_each(|process| process.is_inherited = true);
         }
         (self.kube.ledger, self.kube.roster) = (None, None);

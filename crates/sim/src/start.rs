@@ -228,6 +228,12 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             (disk.host, disk.founders) = (host, ledger.and_then(Ledger::founders).cloned());
         }
     }
+    let is_inherited = pod.is_some_and(PodView::is_inherited);
+    let adopted = world.goal().adoption.as_ref().and_then(|adoption| adoption.members.get(slot));
+    if let Some((host, _)) = adopted.filter(|_| is_inherited || disk.volume == Volume::Unmarked) {
+        (disk.volume, disk.host) = (Volume::Unmarked, Some(*host));
+        disk.former_mode = world.goal().pins.storage_mode().unwrap_or_default();
+    }
     let has_left = ledger.is_some_and(|ledger| {
         disk.host.is_some_and(|host| ledger.retired.contains(&host))
             || ledger.decommission().is_some_and(|one| one.phase == DecommissionPhase::Left && one.slot == *slot)
@@ -263,15 +269,16 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
         world.nodes.ring.entries.insert(host, entry);
     }
     let due = matches!(phase, Phase::Leaving | Phase::Bootstrapping).then(|| world.nodes.in_ticks(1));
-    let process = pod.zip(launcher).filter(|(pod, _)| !pod.terminating).and_then(|(pod, launcher)| {
-        let (run, started) = (launcher.run.clone(), launcher.started.filter(|_| is_running));
+    let process = pod.filter(|pod| !pod.terminating && (is_inherited || launcher.is_some())).and_then(|pod| {
+        let run = launcher.map_or(&pod.uid, |launcher| &launcher.run).clone();
+        let started = launcher.map_or(Some(world.now()), |launcher| launcher.started).filter(|_| is_running);
         Some(Process {
             pod: pod.uid.clone(),
             address: pod.address?,
             run,
             ticket: pod.ticket.clone(),
             started,
-            encryption: launcher.encryption,
+            encryption: launcher.map(|launcher| launcher.encryption).unwrap_or_default(),
             phase,
             due,
             jobs: Vec::new(),
@@ -280,7 +287,7 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             restored_at: None,
             removal: None,
             pending_compactions: 0,
-            is_inherited: false,
+            is_inherited,
             awaits_manager: false,
         })
     });

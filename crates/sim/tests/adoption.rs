@@ -2,11 +2,13 @@
 
 mod common;
 
+use std::sync::{Arc, Mutex};
+
 use common::*;
 use ringwright_sim::{
     Failure, Fault, Scenario, Sim,
     planner::{
-        BlockReason, Goal, HostId, Slot, Uid,
+        BlockReason, Goal, HostId, Slot, Uid, decide,
         observation::TrialOutcome,
         task::{Chore, Task},
     },
@@ -146,4 +148,31 @@ fn copies_of_the_claims_are_never_marked() {
     sim.restore_claims();
     assert!(pass(&mut sim, 2).is_ok() && sim.ledger().unwrap().members.is_empty());
     assert!(sim.outcome().blocked[0].message.contains("has not been handed over"));
+}
+
+#[test]
+fn it_has_a_plan_in_the_newest_storage_mode() -> Test {
+    let mut goal = zones(3);
+    goal.pins.settings.insert("storage_compatibility_mode".into(), "NONE".into());
+    assert_eq!(Scenario::new(goal).adopting().plan()?.steps.len(), 3);
+    Ok(())
+}
+
+#[test]
+fn the_rest_of_an_adoption_is_planned_from_what_is_seen() -> Test {
+    let state = Arc::new(Mutex::new(None));
+    let kept = Arc::clone(&state);
+    let mut sim = adoption()
+        .with_planner(move |goal, ledger, seen| {
+            *kept.lock().unwrap() = Some((ledger.cloned(), seen.clone()));
+            decide(goal, ledger, seen)
+        })
+        .start();
+    edit(&mut sim, |goal| goal.rollout.canary = Some(1));
+    sim.settle()?;
+    let (mut goal, (ledger, seen)) = (sim.world().goal().clone(), state.lock().unwrap().take().unwrap());
+    goal.rollout.canary = None;
+    let rest = Scenario::new(goal).starting_from_observation(ledger, seen).run(&[])?;
+    assert_eq!(steps(&rest), ["adopt dc1-b-0", "adopt dc1-a-1", "adopt dc1-a-0"]);
+    Ok(())
 }

@@ -140,21 +140,25 @@ fn shared_values(member: &Member) -> [(&'static str, String); 7] {
         ("cluster name", local.cluster_name.clone()),
         ("partitioner", local.partitioner.clone()),
         ("number of tokens", local.tokens.len().to_string()),
-        ("storage compatibility mode", member.setting("storage_compatibility_mode").to_owned()),
+        ("storage compatibility mode", member.storage_mode().unwrap_or_default().to_owned()),
         ("authenticator", member.authenticator().to_owned()),
     ]
 }
 
 fn node(member: &Member, findings: &mut Findings) {
     let (title, address) = (name(member.pod), text(&member.pod["status"]["podIP"]));
+    // Bitnami's image writes the pod's name there.
+    let to_clients = member.setting("broadcast_rpc_address");
     let announces_pod = member.node.testimony.local.broadcast_address.to_string() == address
-        && ["", address].contains(&member.setting("broadcast_rpc_address"));
+        && (["", address].contains(&to_clients) || to_clients.split('.').next() == Some(title));
     if !announces_pod || [member.setting("storage_port"), member.setting("native_transport_port")] != ["7000", "9042"] {
         findings.refuse(format!("{title} has to announce its pod's address, with the ports 7000 and 9042; configure it so, or {BY_DATACENTER}"));
     }
-    if !["", "AllowAllAuthenticator", "PasswordAuthenticator"].contains(&member.authenticator()) {
+    let known: &[_] =
+        if member.node.testimony.asks_for_login { &["PasswordAuthenticator"] } else { &["", "AllowAllAuthenticator"] };
+    if !known.contains(&member.authenticator()) {
         findings.refuse(format!(
-            "the authenticator {} is not supported; move to PasswordAuthenticator first",
+            "the authenticator `{}` is not supported; move to PasswordAuthenticator first",
             member.authenticator()
         ));
     }

@@ -41,6 +41,9 @@ pub(super) fn carry<'a>(
     if member.has_passwords() {
         // Ours would be CassandraAuthorizer, and roles with no grants would be locked out.
         yaml.entry("authorizer").or_insert(json!("AllowAllAuthorizer"));
+    } else {
+        // It would let every role do anything once passwords are turned on.
+        yaml.remove("authorizer");
     }
     let mounts = key_stores(member, &mut yaml, findings);
     (json!({"cassandraYaml": yaml, "jvm": jvm(member, keeps_java, findings)}), mounts)
@@ -73,23 +76,19 @@ fn key_stores<'a>(
         ("client_encryption_options", "enabled", "false"),
     ];
     for (section, switch, off) in switches {
-        if ["", off].contains(&member.setting(&format!("{section}.{switch}"))) {
+        let store = |name: &str| yaml.get(section).and_then(|options| options[name].as_str());
+        // With a key store that exists, a node that has TLS disabled still takes it from clients, unless told not to.
+        let is_offered = switch == "enabled"
+            && yaml.get(section).is_some_and(|options| options["optional"] != false)
+            && store("keystore").is_some_and(|path| lasting_mount(member, path).is_some());
+        let is_optional = switch == "enabled" && member.setting(&format!("{section}.optional")) == "true";
+        if ["", off].contains(&member.setting(&format!("{section}.{switch}"))) && !is_offered && !is_optional {
             yaml.retain(|key, _| !key.starts_with(section));
             continue;
         }
         findings.note(format!("{section} is kept, so its passwords are in the manifest and in a ConfigMap"));
-        let stores = ["keystore", "outbound_keystore", "truststore"]
-            .map(|store| yaml.get(section).and_then(|options| options[store].as_str()));
-        for path in stores.into_iter().flatten() {
-            let found = Place::of(member, path).and_then(|place| {
-                let volume =
-                    items(&member.pod["spec"]["volumes"]).iter().find(|volume| volume["name"] == place.volume())?;
-                ["secret", "configMap", "projected", "csi"]
-                    .iter()
-                    .any(|kind| volume[kind].is_object())
-                    .then_some((place.mount, volume))
-            });
-            match found {
+        for path in ["keystore", "outbound_keystore", "truststore"].into_iter().filter_map(store) {
+            match lasting_mount(member, path) {
                 Some(mount) => mounts.extend(Some(mount).filter(|mount| !mounts.contains(mount))),
                 None => findings.refuse(format!(
                     "the key store {path} of {} would go with its pod; mount it from a Secret first",
@@ -99,6 +98,16 @@ fn key_stores<'a>(
         }
     }
     mounts
+}
+
+/// The mount and the volume that hold `path`, if another pod can have them too.
+fn lasting_mount<'a>(member: &Member<'a>, path: &str) -> Option<(&'a Value, &'a Value)> {
+    let place = Place::of(member, path)?;
+    let volume = items(&member.pod["spec"]["volumes"]).iter().find(|volume| volume["name"] == place.volume())?;
+    ["secret", "configMap", "projected", "csi"]
+        .iter()
+        .any(|kind| volume[kind].is_object())
+        .then_some((place.mount, volume))
 }
 
 /// Another Java may not know an option of this one.

@@ -143,6 +143,10 @@ impl Handover<'_> {
             .flatten()
             .filter(|one| one["name"] == "MGMT_API_EXPLICIT_START")
             .for_each(|one| one["value"] = json!("false"));
+        // It never relabels a pod that has started without it, and would then do nothing more for the datacenter.
+        if let Some(state) = template["metadata"]["labels"].get_mut(format!("{OPERATORS_PREFIX}node-state")) {
+            *state = json!("Started");
+        }
         Set { saved: saved(rack.set), revision: rack.set["status"]["updateRevision"].clone(), marks, template }
     }
 

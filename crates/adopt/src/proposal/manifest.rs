@@ -147,7 +147,7 @@ pub(super) fn write(survey: &Survey, racks: &[Rack], options: &Options, findings
             &member.pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
         !items(terms).is_empty()
     };
-    let mode = Some(first.setting("storage_compatibility_mode")).filter(|mode| !mode.is_empty());
+    let mode = first.storage_mode();
     let authentication = match first.has_passwords() {
         true => json!({"superuserSecretName": login_secret(&names), "keepCassandraRole": true}),
         false => json!({"enabled": false}),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Findings;
 use crate::{
     Kind, Node, Survey,
-    objects::{items, name},
+    objects::{items, name, text},
     survey::is_owned_by,
 };
 
@@ -36,9 +36,36 @@ impl<'a> Member<'a> {
         self.node.testimony.settings.get(name).map_or("", String::as_str)
     }
 
+    /// 4.1 has none. 5.0 shows none unless its file names one, and then runs in the oldest, which is not our default.
+    pub fn storage_mode(&self) -> Option<&'a str> {
+        let stated = Some(self.setting("storage_compatibility_mode")).filter(|mode| !mode.is_empty());
+        stated.or((!self.node.testimony.local.release_version.starts_with("4.")).then_some("CASSANDRA_4"))
+    }
+
     /// The name of its authenticator's class, without Cassandra's package.
     pub fn authenticator(&self) -> &'a str {
-        self.setting("authenticator").trim_start_matches("org.apache.cassandra.auth.")
+        // Early patches of 5.0 show only the longer name.
+        let names = ["authenticator.class_name", "authenticator"].map(|name| self.setting(name));
+        names
+            .into_iter()
+            .find(|class| !class.is_empty())
+            .unwrap_or_default()
+            .trim_start_matches("org.apache.cassandra.auth.")
+    }
+
+    /// The folders of its tables, with commas between them.
+    pub fn data_directories(&self) -> String {
+        let shown = self.setting("data_file_directories");
+        // Before 4.1.5 the node shows only the address of an array.
+        if !shown.starts_with("[Ljava.") {
+            return shown.trim_matches(['[', ']', '"']).to_owned();
+        }
+        let written = items(self.node.yaml.get("data_file_directories").unwrap_or(&Value::Null));
+        let storage = self.node.arguments.iter().rev().find_map(|word| word.strip_prefix("-Dcassandra.storagedir="));
+        match storage.filter(|_| written.is_empty()) {
+            Some(folder) => format!("{folder}/data"),
+            None => written.iter().map(text).collect::<Vec<_>>().join(","),
+        }
     }
 
     pub fn has_passwords(&self) -> bool {

@@ -76,8 +76,7 @@ pub(super) fn templates<'a>(rack: &Rack<'a>) -> &'a [Value] {
 
 impl<'a> Layout<'a> {
     pub fn of(rack: &Rack<'a>, member: &Member<'a>) -> Result<Self, String> {
-        let root = |setting: &str, folder: &str| {
-            let directory = member.setting(setting).trim_matches(['[', ']', '"']);
+        let root = |setting: &str, directory: &str, folder: &str| {
             let place = Place::of(member, directory).filter(|place| {
                 !directory.contains(',') && templates(rack).iter().any(|one| name(one) == place.volume())
             });
@@ -85,7 +84,8 @@ impl<'a> Layout<'a> {
                 format!("{setting} of {} is `{directory}`, and has to be one folder named `{folder}` on a claim of its StatefulSet; move it there, or {BY_DATACENTER}", name(member.pod))
             })
         };
-        let (data, log) = (root("data_file_directories", "data")?, root("commitlog_directory", "commitlog")?);
+        let data = root("data_file_directories", &member.data_directories(), "data")?;
+        let log = root("commitlog_directory", member.setting("commitlog_directory"), "commitlog")?;
         let is_apart = log.volume() != data.volume();
         let has_namesake = templates(rack).iter().map(name).any(|one| one == COMMIT_LOG_VOLUME && one != log.volume());
         if !(is_apart || log.is(&data))

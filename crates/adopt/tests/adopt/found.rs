@@ -26,7 +26,6 @@ fn node(ordinal: u8) -> Node {
         ("storage_port", "7000"),
         ("native_transport_port", "9042"),
         ("authenticator", "AllowAllAuthenticator"),
-        ("storage_compatibility_mode", "CASSANDRA_4"),
     ];
     let local = Local {
         cluster_name: "Test Cluster".into(),
@@ -39,12 +38,14 @@ fn node(ordinal: u8) -> Node {
     };
     let testimony = Testimony {
         local,
+        asks_for_login: false,
         status,
         ring: (0..3).map(|other| Peer::new(host(other), address(other), PeerState::Normal, true, true)).collect(),
         keyspaces: [("shop".into(), Replication::Simple(3)), ("system_auth".into(), Replication::Simple(3))].into(),
         settings: settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
     };
     let yaml = json!({"cluster_name": "Written", "num_tokens": 4, "endpoint_snitch": "SimpleSnitch", "listen_address": address(ordinal), "concurrent_reads": 8,
+        "authorizer": "AllowAllAuthorizer",
         "server_encryption_options": {"internode_encryption": "none", "keystore": "conf/.keystore"}});
     let arguments = [
         "-Xmx2G",
@@ -101,7 +102,13 @@ pub fn bitnami() -> Survey {
     let container = json!({"name": "db", "image": "docker.io/bitnami/cassandra:5.0.9-debian-12-r0", "volumeMounts": [{"name": "volume", "mountPath": "/bitnami/cassandra"}]});
     survey.lay(Kind::Pod, json!({"spec": {"containers": [container], "securityContext": {"fsGroup": 1001}}}));
     survey.each_node(|node| (node.user, node.testimony.local.tokens) = ([1001; 2], vec!["1".into(); 256]));
-    survey.set("authenticator", "PasswordAuthenticator");
+    // As 5.0.5 shows them, in Bitnami's image.
+    for (pod, node) in survey.nodes.iter_mut().filter_map(|(pod, node)| Some((pod, node.as_mut().ok()?))) {
+        node.testimony.asks_for_login = true;
+        node.testimony.settings.remove("authenticator");
+        node.testimony.settings.insert("broadcast_rpc_address".to_owned(), pod.clone());
+    }
+    survey.set("authenticator.class_name", "PasswordAuthenticator");
     survey.set("data_file_directories", "[/bitnami/cassandra/data/data]");
     survey.set("commitlog_directory", "/bitnami/cassandra/data/commitlog");
     survey.set("hints_directory", "/bitnami/cassandra/data/hints");
@@ -119,7 +126,7 @@ pub fn of_cass_operator() -> Survey {
     let owned = json!({"metadata": {"ownerReferences": [{"uid": "dc", "kind": "CassandraDatacenter", "name": "dc1"}]}});
     survey.lay(Kind::Service, owned.clone());
     survey.lay(Kind::StatefulSet, owned);
-    survey.lay(Kind::StatefulSet, json!({"spec": {"template": {"spec": {"containers": [{"name": "db", "env": [{"name": "MGMT_API_EXPLICIT_START", "value": "true"}]}]}}}}));
+    survey.lay(Kind::StatefulSet, json!({"spec": {"template": {"metadata": {"labels": {"cassandra.datastax.com/node-state": "Ready-to-Start"}}, "spec": {"containers": [{"name": "db", "env": [{"name": "MGMT_API_EXPLICIT_START", "value": "true"}]}]}}}}));
     survey.lay(
         Kind::PersistentVolumeClaim,
         json!({"metadata": {"labels": {"cassandra.datastax.com/datacenter": "dc1"}}}),

@@ -128,3 +128,37 @@ fn a_side_container_or_a_taken_name_needs_a_decision() {
     (options.name, options.dropped_containers) = (Some("shop".into()), vec!["medusa".into()]);
     assert_eq!(survey.propose(&options).unwrap().cluster.names().resource(), "shop");
 }
+
+#[test]
+fn a_pod_that_is_made_again_for_cass_operator_counts_as_started() {
+    let template = &of_cass_operator().proposal().record.sets[0].template;
+    assert_eq!(template["metadata"]["labels"]["cassandra.datastax.com/node-state"], "Started");
+}
+
+#[test]
+fn a_node_that_asks_for_a_login_is_never_taken_for_one_without_passwords() {
+    let mut survey = bitnami();
+    survey.set("authenticator.class_name", "");
+    assert!(survey.refusal().contains("the authenticator `` is not supported"));
+}
+
+#[test]
+fn the_tables_of_an_early_4_1_are_found_by_its_arguments() {
+    let mut survey = plain();
+    survey.set("data_file_directories", "[Ljava.lang.String;@4cb1c088");
+    assert!(survey.refusal().contains("data_file_directories"));
+    survey.each_node(|node| node.arguments.push("-Dcassandra.storagedir=/opt/cassandra/data".to_owned()));
+    assert_eq!(survey.spec()["inheritedRacks"], plain().spec()["inheritedRacks"]);
+}
+
+#[test]
+fn tls_that_is_disabled_and_still_offered_stays() {
+    let mut survey = plain();
+    let mounts = json!([{"name": "volume", "mountPath": "/var/lib/cassandra"}, {"name": "keys", "mountPath": "/keys"}]);
+    let container = json!({"name": "db", "volumeMounts": mounts});
+    let volumes = json!([{"name": "keys", "secret": {"secretName": "keys"}}]);
+    survey.lay(Kind::Pod, json!({"spec": {"containers": [container], "volumes": volumes}}));
+    let options = json!({"enabled": false, "keystore": "/keys/store.jks"});
+    survey.each_node(|node| drop(node.yaml.insert("client_encryption_options".to_owned(), options.clone())));
+    assert_eq!(survey.spec()["config"]["cassandraYaml"]["client_encryption_options"], options);
+}

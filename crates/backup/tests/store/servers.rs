@@ -44,3 +44,22 @@ async fn minio_takes_backups_and_its_refusals_are_told() -> Test {
 async fn azurite_takes_backups_and_its_refusals_are_told() -> Test {
     goes_round(Server::azurite().await?, "az", ["ContainerNotFound", "AuthorizationFailure"]).await
 }
+
+#[tokio::test]
+async fn a_store_that_takes_a_request_and_never_answers_is_given_up() -> Test {
+    let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let credentials = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.to_owned(), b"static".to_vec()));
+    let endpoint = Some(format!("http://{}", listener.local_addr()?));
+    let settings = StoreSettings { url: format!("s3://{BUCKET}"), endpoint, ..StoreSettings::default() };
+    let repository =
+        Repository::open(&settings, &Secrets { credentials: credentials.into(), key: None }, "/".as_ref())?;
+    let stall = async {
+        let (connection, _) = listener.accept().await?;
+        connection.readable().await?;
+        tokio::time::pause();
+        std::io::Result::Ok(connection)
+    };
+    let (listed, _kept_open) = tokio::join!(repository.list(), stall);
+    assert!(says(listed, "deadline has elapsed"));
+    Ok(())
+}

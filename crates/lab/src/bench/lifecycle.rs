@@ -9,13 +9,13 @@ use super::{
     figures::Figures,
     floor::Floor,
     ours::Ours,
-    peer,
     process::Process,
     workload::{Contender, Workload, add_keyspace, watch},
 };
 use crate::rig::{
     kubelet::{Kubelet, holds_data, is_ready},
     operator::Rig,
+    peer,
 };
 
 pub async fn measure(with_ours: bool, peer: Option<&peer::Release>, figures: &mut Figures) -> Result<()> {
@@ -40,7 +40,7 @@ pub async fn measure(with_ours: bool, peer: Option<&peer::Release>, figures: &mu
     let Some(peer) = peer else { return Ok(()) };
     let peer = time(
         peer.start(&rig, |client, namespace| {
-            let kubelet = crate::rig::kubelet::Kubelet::start_without_launchers(client, namespace);
+            let kubelet = Kubelet::start_without_launchers(client, namespace);
             super::workload::prepare(&kubelet);
             kubelet
         })

@@ -7,7 +7,7 @@ mod floor;
 mod lifecycle;
 mod ours;
 mod pass_cost;
-pub(crate) mod peer;
+mod peer;
 mod process;
 mod workload;
 
@@ -65,7 +65,7 @@ impl Args {
     pub fn run(&self) -> Result<ExitCode> {
         let includes = |part| self.only.is_empty() || self.only.contains(&part);
         let peer = self.peer.as_ref().zip(self.peer_crds.as_ref());
-        let peer = peer.map(|(binary, crds)| peer::Release::read(binary, crds)).transpose()?;
+        let peer = peer.map(|(binary, crds)| crate::rig::peer::Release::read(binary, crds)).transpose()?;
         ensure!(peer.is_some() || !self.only.contains(&Part::Peer), "--only peer needs --peer and --peer-crds");
         ensure!(peer.is_none() || includes(Part::Peer), "--peer is given, but --only leaves out `peer`");
         allow_open_files()?;

@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use ringwright_planner::Replication;
 
+pub use crate::rig::peer::{DATACENTER, RACKS};
 use crate::rig::{cassandra::TICK, kubelet::Kubelet};
 
 /// How long a node takes to start, join or leave.
 const MOVE: Duration = Duration::from_secs(2);
 pub const PATIENCE: Duration = Duration::from_secs(30 * 60);
-pub const DATACENTER: &str = "dc1";
-pub const RACKS: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {

@@ -16,6 +16,7 @@ use axum::{
     response::Response,
 };
 use ringwright_planner::Slot;
+use ringwright_pod::Volume;
 use ringwright_sim::model::Nodes;
 use tokio::sync::Notify;
 
@@ -83,6 +84,16 @@ impl Cassandra {
 pub struct Node {
     pub cassandra: Arc<Cassandra>,
     pub slot: Slot,
+}
+
+impl Node {
+    pub(super) fn asks_for_passwords(&self) -> bool {
+        let has_roles = !self.cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner).is_empty();
+        match self.cassandra.nodes().sites.get(&self.slot).map(|site| &site.disk.volume) {
+            Some(Volume::Marked(marker)) => marker.cluster.pins.authentication,
+            _ => has_roles,
+        }
+    }
 }
 
 /// Stands before every HTTP route of a node.

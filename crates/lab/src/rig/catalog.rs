@@ -7,7 +7,7 @@ use ringwright_planner::{
 };
 use serde_json::{Value, json};
 
-use super::{cassandra::Node, cql::asks_for_passwords, jolokia::gossip_status};
+use super::{cassandra::Node, jolokia::gossip_status};
 
 const SETTINGS: [(&str, &str); 6] = [
     ("hinted_handoff_enabled", "true"),
@@ -30,7 +30,7 @@ fn options(replication: &Replication) -> Value {
 }
 
 pub fn rows(node: &Node, statement: &str) -> Option<Vec<Value>> {
-    let authenticator = if asks_for_passwords(node) { "PasswordAuthenticator" } else { "AllowAllAuthenticator" };
+    let authenticator = if node.asks_for_passwords() { "PasswordAuthenticator" } else { "AllowAllAuthenticator" };
     let nodes = node.cassandra.nodes();
     let (Catalog { owners, tables, hint_window, .. }, own) = (nodes.catalog(), nodes.sites.get(&node.slot)?.disk.host?);
     let schema = nodes.status(nodes.sites.get(&node.slot)?).and_then(|status| status.schema);

@@ -3,7 +3,6 @@
 use std::sync::PoisonError;
 
 use ringwright_planner::Replication;
-use ringwright_pod::Volume;
 use serde_json::Value;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -75,18 +74,10 @@ fn long_string(body: &[u8]) -> Option<&str> {
     std::str::from_utf8(rest.get(..u32::from_be_bytes(*length) as usize)?).ok()
 }
 
-pub(super) fn asks_for_passwords(node: &Node) -> bool {
-    let has_roles = !node.cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner).is_empty();
-    match node.cassandra.nodes().sites.get(&node.slot).map(|site| &site.disk.volume) {
-        Some(Volume::Marked(marker)) => marker.cluster.pins.authentication,
-        _ => has_roles,
-    }
-}
-
 fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {
     match (opcode, long_string(body)) {
         (OPTIONS, _) => (SUPPORTED, vec![0, 0]),
-        (STARTUP, _) if !asks_for_passwords(node) => (READY, Vec::new()),
+        (STARTUP, _) if !node.asks_for_passwords() => (READY, Vec::new()),
         (STARTUP, _) => (AUTHENTICATE, string("org.apache.cassandra.auth.PasswordAuthenticator")),
         (REGISTER, _) => (READY, Vec::new()),
         (AUTH_RESPONSE, Some(token)) => {

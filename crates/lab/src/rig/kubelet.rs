@@ -39,6 +39,7 @@ use super::{
     inherited,
     launcher::Mounts,
     trials,
+    writes::unless_gone,
 };
 
 /// How long a pod takes to stop, at the least.
@@ -199,13 +200,6 @@ async fn is_eviction_unseen(budgets: &Api<PodDisruptionBudget>, pod: &Pod) -> Re
     let budgets = budgets.list(&Default::default()).await?;
     let mut evicted = budgets.iter().filter_map(|budget| budget.status.as_ref()?.disrupted_pods.as_ref());
     Ok(evicted.any(|pods| pods.contains_key(&pod.name_any())))
-}
-
-pub(super) fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
-    match outcome {
-        Err(kube::Error::Api(error)) if matches!(error.code, 404 | 409 | 422) => Ok(()),
-        outcome => Ok(outcome.map(drop)?),
-    }
 }
 
 struct Running {

@@ -10,10 +10,12 @@ pub(crate) mod kubelet;
 mod launcher;
 mod management_api;
 pub(crate) mod operator;
+pub(crate) mod peer;
 pub mod proxy;
 mod read;
 mod store;
 mod trials;
+mod writes;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};

@@ -11,7 +11,7 @@ use kube::{
 use ringwright_api::{names, pod::CONTAINER};
 use serde_json::json;
 
-use super::kubelet::unless_gone;
+use super::writes::unless_gone;
 
 pub(super) async fn pass(api: Api<Pod>, cluster: String) -> Result<()> {
     let chosen = watcher::Config::default().labels(&format!("{}={cluster}", names::TRIAL));

@@ -73,6 +73,8 @@ pub struct Local {
 pub struct Testimony {
     /// Its names and tokens.
     pub local: Local,
+    /// Whether it has asked for a login.
+    pub asks_for_login: bool,
     /// Its host ID and schema.
     pub status: NodeStatus,
     /// Its view of the ring.
@@ -113,6 +115,7 @@ impl Testimony {
             client.sessions.select(node, "SELECT JSON name, value FROM system_views.settings").await?;
         Ok(Self {
             local: local.ok_or_else(|| NodeError::unknown(node.address, "its system.local is empty"))?,
+            asks_for_login: first.has_login,
             status: client.status(node).await?,
             ring: client.ring(node).await?,
             keyspaces: client.keyspaces(node).await?,

@@ -252,7 +252,11 @@ impl NodeClient for Jolokia {
     async fn invalidate_logins(&self, node: &Target) -> Result<(), NodeError> {
         let cache = |name| exec(&format!("org.apache.cassandra.auth:type={name}"), "invalidate()", json!([]));
         let replies = self.ask(node, ["CredentialsCache", "RolesCache"].map(cache), READ_DEADLINE).await?;
-        replies.into_iter().try_for_each(|reply| reply.map(drop))
+        replies.into_iter().try_for_each(|reply| match reply {
+            // A node that asks for no password has no such cache.
+            Err(NodeError::Refused { detail, .. }) if detail == wire::NO_SUCH_BEAN => Ok(()),
+            reply => reply.map(drop),
+        })
     }
 
     async fn start(&self, node: &Target, operation: &Operation) -> Result<Option<Job>, NodeError> {

@@ -37,10 +37,12 @@ fn reply(node: IpAddr, mut one: Value) -> Reply {
     }
 }
 
+pub(super) const NO_SUCH_BEAN: &str = "Cassandra is still starting";
+
 fn failure(node: IpAddr, reply: &Value) -> NodeError {
     // The agent answers long before Cassandra has registered anything.
     if reply["error_type"] == "javax.management.InstanceNotFoundException" {
-        return NodeError::refused(node, "Cassandra is still starting");
+        return NodeError::refused(node, NO_SUCH_BEAN);
     }
     NodeError::refused(node, reply["error"].as_str().unwrap_or("an error with no text"))
 }

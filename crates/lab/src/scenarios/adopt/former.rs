@@ -34,10 +34,6 @@ fn objects(cluster: &Handle, Layout { user, claim, mount, storage, mut settings,
     // The nodes start together, with nothing to stream.
     settings["auto_bootstrap"] = json!(false);
     settings["endpoint_snitch"] = json!("SimpleSnitch");
-    for (key, folder) in [("commitlog_directory", "commitlog"), ("hints_directory", "hints")] {
-        settings[key] = json!(format!("{storage}/{folder}"));
-    }
-    settings["data_file_directories"] = json!([format!("{storage}/data")]);
     let mut env = vec![json!({"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})];
     env.extend(variables.as_array().into_iter().flatten().cloned());
     let container = json!({
@@ -85,7 +81,8 @@ pub async fn start_like_bitnami(cluster: &Handle) -> Result<IpAddr> {
         claim: "data",
         mount: "/bitnami/cassandra",
         storage: "/bitnami/cassandra/data",
-        settings: json!({"cluster_name": "cassandra", "num_tokens": 256, "authenticator": "PasswordAuthenticator", "authorizer": "CassandraAuthorizer"}),
+        settings: json!({"cluster_name": "cassandra", "num_tokens": 256, "authenticator": "PasswordAuthenticator", "authorizer": "CassandraAuthorizer",
+            "data_file_directories": ["/bitnami/cassandra/data/data"], "commitlog_directory": "/bitnami/cassandra/data/commitlog"}),
         variables: json!([{"name": "CASSANDRA_USER", "value": "cassandra"}, {"name": "CASSANDRA_PASSWORD", "valueFrom": password}]),
     };
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"cassandra-password": PASSWORD}});

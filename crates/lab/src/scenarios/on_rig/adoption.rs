@@ -19,6 +19,7 @@ use crate::{
 };
 
 pub const SIZE: u32 = 3;
+const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Command {
@@ -41,7 +42,7 @@ impl User {
         Self { namespace: Namespace::new(client, &cluster.namespace), source, options }
     }
 
-    async fn run_once(&self, command: Command) -> Result<(), Error> {
+    async fn run_once(&self, command: Command, news: &mut String) -> Result<(), Error> {
         let namespace = &self.namespace;
         match (command, Record::find(namespace, &self.source).await?) {
             (Command::Apply, None) => {
@@ -51,18 +52,22 @@ impl User {
             (Command::Apply, Some(record)) => record.hand_over(namespace).await,
             (Command::Resume, Some(record)) => record.resume(namespace).await,
             (Command::Finalize, Some(record)) => record.finalize(namespace).await,
-            (Command::RollBack, Some(record)) => record.roll_back(namespace, |_| {}).await,
+            (Command::RollBack, Some(record)) => record.roll_back(namespace, |said| said.clone_into(news)).await,
             (_, None) => Ok(()),
         }
     }
 
     /// A command that is cut off by a lost reply is run once more.
     pub async fn run(&self, command: Command) -> Result<()> {
-        match self.run_once(command).await {
-            Err(Error::Failed(_)) => self.run_once(command).await,
-            outcome => outcome,
-        }
-        .with_context(|| format!("{command:?}"))
+        let mut news = String::new();
+        let tries = async {
+            match self.run_once(command, &mut news).await {
+                Err(Error::Failed(_)) => self.run_once(command, &mut news).await,
+                outcome => outcome,
+            }
+        };
+        let outcome = tokio::time::timeout(PATIENCE, tries).await;
+        outcome.with_context(|| format!("{command:?} last said: {news}"))?.with_context(|| format!("{command:?}"))
     }
 }
 
@@ -90,7 +95,7 @@ pub async fn start_stateful_set(cluster: &Handle, cassandra: &Cassandra) -> Resu
     sets.patch("db", &Default::default(), &Patch::Merge(json!({"spec": {"replicas": SIZE}}))).await?;
     let serve =
         async || Ok((cluster.pods().await?.iter().filter(|pod| is_ready(pod)).count() == SIZE as usize).then_some(()));
-    until("the former cluster", Duration::from_secs(120), serve).await?;
+    until("the former cluster", PATIENCE, serve).await?;
     define_keyspaces(cassandra);
     Ok(())
 }

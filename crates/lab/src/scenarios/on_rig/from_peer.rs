@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::api::GroupVersionKind;
 use ringwright_adopt::Source;
 use serde_json::json;
 
 use super::adoption::{Command, SIZE, User, define_keyspaces};
-use crate::{
-    bench::peer::{Release, datacenter},
-    rig::{inherited::lacks_launcher, kubelet::Kubelet, operator::Rig},
+use crate::rig::{
+    inherited::lacks_launcher,
+    kubelet::Kubelet,
+    operator::Rig,
+    peer::{Release, datacenter},
 };
 
+const PATIENCE: Duration = Duration::from_secs(180);
 /// Longer than any of its waits between two passes.
 const WATCHED_FOR: Duration = Duration::from_secs(25);
 
@@ -24,7 +28,7 @@ pub async fn run(release: &Release) -> Result<()> {
     (cluster.namespace, cluster.narrate) = (peer.namespace.clone(), true);
     let _operator = rig.operate(&cluster.namespace)?;
     peer.resize(SIZE).await?;
-    peer.settle().await?;
+    peer.settle(PATIENCE).await?;
     define_keyspaces(&peer.kubelet.cassandra);
     let hosts = |kubelet: &Kubelet| kubelet.cassandra.nodes().ring.owners().map(|(host, _)| host).collect::<Vec<_>>();
     let before = (hosts(&peer.kubelet), cluster.claims().await?);
@@ -33,11 +37,12 @@ pub async fn run(release: &Release) -> Result<()> {
     println!("   one node, and back");
     user.run(Command::Apply).await?;
     cluster.blocked("RolloutPaused").await?;
-    user.run(Command::RollBack).await?;
+    let outcome = user.run(Command::RollBack).await;
+    peer.kubelet.check().and(outcome)?;
     let pods = cluster.pod_uids().await?;
     peer.resize(SIZE + 1).await?;
     tokio::time::sleep(WATCHED_FOR).await;
-    peer.settle().await?;
+    peer.settle(PATIENCE).await?;
     ensure!(hosts(&peer.kubelet).len() == SIZE as usize + 1, "cass-operator has not taken its datacenter up again");
     println!("   cass-operator has added a node, and kept {} of {SIZE} pods", cluster.kept(&pods).await?);
     let grown = (hosts(&peer.kubelet), cluster.claims().await?);
@@ -46,6 +51,9 @@ pub async fn run(release: &Release) -> Result<()> {
     ensure!(is_kept, "{before:?} became {grown:?}");
 
     println!("   all nodes");
+    // The rig's nodes cannot run its cleanup, which `adopt` would wait for.
+    let tasks = GroupVersionKind::gvk("control.k8ssandra.io", "v1alpha1", "CassandraTask");
+    peer.api(&tasks).delete_collection(&Default::default(), &Default::default()).await?;
     user.run(Command::Apply).await?;
     cluster.blocked("RolloutPaused").await?;
     user.run(Command::Resume).await?;

@@ -37,6 +37,8 @@ pub struct Disk {
     pub volume: Volume,
     pub addresses: Addresses,
     pub filesystem: Option<Name>,
+    /// The storage mode that its node runs in while it has no marker.
+    pub former_mode: StorageMode,
     /// The identity in Cassandra's system tables.
     pub host: Option<HostId>,
     /// Whether those tables say that it has its tokens and data.
@@ -63,6 +65,7 @@ impl Disk {
             volume: Volume::Empty,
             addresses: Addresses::default(),
             filesystem: None,
+            former_mode: StorageMode::default(),
             host: None,
             bootstrapped: false,
             decommissioned: false,
@@ -153,8 +156,8 @@ impl Site {
         matches!(&self.disk.volume, Volume::Marked(marker) if marker.cluster.pins.authentication)
     }
 
-    fn mode(&self) -> StorageMode {
-        let Volume::Marked(marker) = &self.disk.volume else { return StorageMode::default() };
+    pub(crate) fn mode(&self) -> StorageMode {
+        let Volume::Marked(marker) = &self.disk.volume else { return self.disk.former_mode };
         marker.cluster.storage_mode()
     }
 }
