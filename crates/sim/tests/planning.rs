@@ -90,12 +90,6 @@ fn seeded_histories_keep_every_invariant_and_mostly_settle() -> Test {
 }
 
 #[test]
-fn a_joiner_that_was_held_back_can_be_replaced() -> Test {
-    assert_eq!(count(&History::random(70_091).run()?, "replace"), 2);
-    Ok(())
-}
-
-#[test]
 fn a_removal_is_not_taken_as_done_from_views_of_before_the_join() -> Test {
     assert!(count(&History::random(20_853).run()?, "removeNode") > 0);
     Ok(())

@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use ringwright_pod::Volume;
+use ringwright_pod::{Grant, Ticket, Volume};
 use ringwright_sim::{
     Scenario, Sim,
     planner::{
@@ -256,5 +256,23 @@ fn restored_volumes_are_recognised_by_host_id_and_retired_with_their_member() ->
     sim.edit(sized(3));
     settles_at(&mut sim, 3)?;
     assert_eq!(sim.world().claim(&pod(3)), None);
+    Ok(())
+}
+
+#[test]
+fn a_pod_that_was_once_held_back_from_joining_can_replace() -> Test {
+    let held = |goal: &Goal, ledger: Option<&Ledger>, seen: &Observation| {
+        let mut seen = seen.clone();
+        let pod = seen.pods.get_mut(&pod(0)).filter(|_| ledger.is_some_and(|ledger| ledger.dead_member.is_some()));
+        if let Some((pod, cluster)) = pod.zip(ledger.and_then(|ledger| ledger.cluster.clone()))
+            && let Some(launcher) = &pod.launcher
+        {
+            pod.ticket.get_or_insert(Ticket::new(launcher.run.clone(), cluster, Grant::Hold { after: None }).into());
+        }
+        decide(goal, ledger, &seen)
+    };
+    let mut sim = resize(3, 3).with_planner(held).start();
+    sim.wipe(&pod(0));
+    assert_eq!(count(&settles_at(&mut sim, 3)?, "replace"), 1);
     Ok(())
 }

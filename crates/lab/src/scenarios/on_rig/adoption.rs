@@ -87,7 +87,7 @@ pub async fn start_stateful_set(cluster: &Handle, cassandra: &Cassandra) -> Resu
     let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "512Mi"}}});
     let spec = json!({
         "replicas": 0, "serviceName": "db", "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container], "securityContext": user}},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container], "securityContext": user, "automountServiceAccountToken": false}},
         "volumeClaimTemplates": [{"metadata": {"name": "server-data"}, "spec": claim}],
     });
     cluster.create::<StatefulSet>(json!({"metadata": {"name": "db"}, "spec": spec})).await?;
