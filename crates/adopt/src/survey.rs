@@ -102,10 +102,9 @@ impl Survey {
         };
         for (secret, key) in places.into_iter().filter(|(secret, _)| is_object_name(secret)) {
             let data = namespace.get(Kind::Secret, secret).await?.unwrap_or_default()["data"].take();
-            let entry = |key: &str| String::from_utf8(ByteString::deserialize(&data[key]).ok()?.0).ok();
-            let user = entry("username")
+            let user = entry(&data, "username")
                 .unwrap_or_else(|| variable("CASSANDRA_USER")["value"].as_str().unwrap_or("cassandra").to_owned());
-            if let Some(password) = entry(key) {
+            if let Some(password) = entry(&data, key) {
                 return Ok(Some((secret.to_owned(), Credentials::new(user, password))));
             }
         }
@@ -163,4 +162,19 @@ impl Survey {
 
 pub(crate) fn is_owned_by(object: &Value, owner: &Value) -> bool {
     items(&object["metadata"]["ownerReferences"]).iter().any(|one| one["uid"] == owner["metadata"]["uid"])
+}
+
+fn entry(data: &Value, key: &str) -> Option<String> {
+    String::from_utf8(ByteString::deserialize(data.get(key)?).ok()?.0).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_a_secret_lacks_is_no_empty_text() {
+        let data = serde_json::json!({BITNAMI_KEY: "c2VjcmV0"});
+        assert_eq!([BITNAMI_KEY, "username"].map(|key| entry(&data, key)), [Some("secret".to_owned()), None]);
+    }
 }

@@ -184,11 +184,12 @@ async fn plain(cluster: &Handle) -> Result<()> {
 async fn replicate_roles(cluster: &Handle, service: IpAddr, source: &str) -> Result<()> {
     let session = connect(service, &Credentials::new("cassandra", "cassandra")).await?;
     session.query_unpaged(format!("ALTER ROLE cassandra WITH PASSWORD = '{}'", former::PASSWORD), ()).await?;
-    until("a refusal that names system_auth", Duration::from_secs(60), async || {
-        let refusal = adopt(cluster, source).await.err().context("one replica of the roles was accepted")?;
-        Ok(refusal.to_string().contains("keyspace system_auth has no quorum").then_some(()))
-    })
-    .await?;
+    let mut said = String::new();
+    let refused = until("a refusal that names system_auth", Duration::from_secs(30), async || {
+        said = adopt(cluster, source).await.err().context("one replica of the roles was accepted")?.to_string();
+        Ok(said.contains("keyspace system_auth has no quorum").then_some(()))
+    });
+    refused.await.with_context(|| said)?;
     let mut mend = Statement::new("SELECT * FROM system_auth.roles");
     mend.set_consistency(Consistency::All);
     let three = "ALTER KEYSPACE system_auth WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 3}";
