@@ -32,6 +32,7 @@ impl Container {
     /// `folder` becomes its data volume.
     pub async fn start(folder: &Path, server: &Server) -> Result<Self> {
         let (tools, credentials, mut daemon) = (folder.join("tools"), folder.join("credentials"), Daemons::default());
+        crate::cache::remove(&tools)?;
         fs::create_dir_all(tools.join("conf")).and(fs::create_dir_all(&credentials))?;
         fs::write(tools.join("conf/cassandra.yaml"), "{}")?;
         server.credentials.iter().try_for_each(|(name, value)| fs::write(credentials.join(name), value))?;

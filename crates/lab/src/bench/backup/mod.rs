@@ -81,6 +81,11 @@ pub async fn measure(figures: &mut Figures) -> Result<()> {
     figures.record("medusa_over_ours", median(2, 0) / median(1, 0));
     figures.record("medusa_cpu_over_ours", median(2, 1) / median(1, 1));
 
+    figures.record("downloader_rss_mib", mebibytes(ours.pid, "VmHWM")?);
+    // A peak of memory is for the whole life of a process.
+    drop(ours);
+    let ours = Container::start(folder.path(), &server).await?;
+
     let stored = || {
         let size: Value =
             serde_json::from_str(&run(rclone(&server)?.args(["size", "--json", &format!(":s3:{BUCKET}")]))?)?;

@@ -38,6 +38,14 @@ fn java(folder: &Path) -> Result<Command> {
     let mut java = Command::new(tools::java_11()?.join("bin/java"));
     let class_path = format!("{}:{}/*", folder.display(), tools::cassandra_jars(CASSANDRA_VERSION)?.display());
     java.args(["-Xmx2g", "-cp", &class_path]).arg(format!("-Duser.home={}", folder.display()));
+    let opened = [
+        "java.base/jdk.internal.misc",
+        "java.base/jdk.internal.ref",
+        "java.base/sun.nio.ch",
+        "java.rmi/sun.rmi.registry",
+        "java.management.rmi/com.sun.jmx.remote.internal.rmi",
+    ];
+    java.args(opened.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
     Ok(java)
 }
 
@@ -60,14 +68,6 @@ impl Node {
         let jars = fs::read_dir(tools::cassandra_jars(CASSANDRA_VERSION)?)?.flatten();
         let jamm = jars.filter(|jar| jar.file_name().to_string_lossy().starts_with("jamm-"));
         cassandra.args(jamm.map(|jar| format!("-javaagent:{}", jar.path().display())));
-        let opened = [
-            "java.base/jdk.internal.misc",
-            "java.base/jdk.internal.ref",
-            "java.base/sun.nio.ch",
-            "java.rmi/sun.rmi.registry",
-            "java.management.rmi/com.sun.jmx.remote.internal.rmi",
-        ];
-        cassandra.args(opened.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
         cassandra.args([
             format!("-Dcassandra.storagedir={}", folder.display()),
             format!("-Dcassandra.jmx.local.port={jmx}"),
