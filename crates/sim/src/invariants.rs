@@ -48,11 +48,8 @@ impl Nodes {
     }
 
     /// What a settled cluster would have done by now.
-    pub fn unfinished_work(&self) -> Option<&'static str> {
-        self.unfinished_work_in(|_| true, true)
-    }
-
-    fn unfinished_work_in(&self, matters: impl Fn(&str) -> bool, can_repair: bool) -> Option<&'static str> {
+    pub fn unfinished_work(&self, has_passwords: bool, can_repair: bool) -> Option<&'static str> {
+        let matters = |keyspace: &str| keyspace != SYSTEM_AUTH || has_passwords;
         let is_member = |host| self.ring.entries.get(host).is_some_and(|entry| entry.is_owner());
         let mut disks = self.sites.values().map(|site| &site.disk);
         if disks.any(|disk| disk.host.as_ref().is_some_and(is_member) && !disk.stale_peers.is_empty()) {
@@ -234,7 +231,7 @@ impl World {
 
     /// With a backend that cannot repair, the status says that a repair is owed.
     pub(crate) fn unfinished_work(&self) -> Option<&'static str> {
-        let matters = |keyspace: &str| keyspace != SYSTEM_AUTH || self.goal().pins.authentication;
-        self.nodes.unfinished_work_in(matters, !self.goal().unsupported.contains(&OperationKind::Repair))
+        self.nodes
+            .unfinished_work(self.goal().pins.authentication, !self.goal().unsupported.contains(&OperationKind::Repair))
     }
 }

@@ -1,5 +1,7 @@
 //! Surveys of small clusters.
 
+#![allow(clippy::unwrap_used, reason = "a helper of the tests may panic as they do")]
+
 use ringwright_adopt::{Edit, Error, Kind, Node, Options, Proposal, Source, Survey};
 use ringwright_node::{
     Credentials,

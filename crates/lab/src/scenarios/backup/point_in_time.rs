@@ -27,6 +27,9 @@ use crate::{
 
 pub(super) const MOST_LOST: Duration = Duration::from_secs(15);
 
+/// Within a minute of a change a node may pull the whole schema and write it again, which ends the window once more.
+const SCHEMA_PULL: Duration = Duration::from_secs(62);
+
 pub async fn run() -> Result<()> {
     let (mut cluster, server) = (new_cluster("point-in-time").await?, Server::minio(GATEWAY.into()).await?);
     cluster.edit(
@@ -40,6 +43,7 @@ pub async fn run() -> Result<()> {
     }
     let writer = Workload::light(&cluster, "live", 3).await?;
     await_end(&cluster, "the schema has changed").await?;
+    tokio::time::sleep(SCHEMA_PULL).await;
     hands::task(&cluster, "backup", "").await?;
     undo_truncation(&cluster, &session, writer).await?;
 

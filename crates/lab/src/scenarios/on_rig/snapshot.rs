@@ -61,7 +61,8 @@ pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
         "tasks": list::<CassandraTask>(cluster).await?,
         "secrets": list::<Secret>(cluster).await?,
     });
-    if cluster.manifest["spec"]["authentication"]["enabled"] != false {
+    let has_passwords = cluster.manifest["spec"]["authentication"]["enabled"] != false;
+    if has_passwords {
         let superuser = cluster.superuser().await?;
         let only_superuser =
             BTreeMap::from([(superuser.username().to_owned(), superuser.expose_password().to_owned())]);
@@ -75,7 +76,7 @@ pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
     all["store"] = cassandra.store().summary();
     let nodes = cassandra.nodes();
     all["keyspaces"] = json!(nodes.ring.keyspaces);
-    all["unfinished"] = json!(nodes.unfinished_work());
+    all["unfinished"] = json!(nodes.unfinished_work(has_passwords, true));
     for (slot, site) in &nodes.sites {
         let state = site.disk.host.and_then(|host| nodes.ring.entries.get(&host)).map(|entry| entry.state);
         let process = site.process.as_ref().map(|process| format!("{:?}, TLS {}", process.phase, process.encryption));
