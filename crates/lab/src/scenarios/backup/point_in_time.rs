@@ -125,7 +125,8 @@ async fn undo_truncation(cluster: &Handle, session: &Session, mut writer: Worklo
 
     let listed = run_line(&format!("ringwright backups snapshots shop -n {}", cluster.namespace))?;
     ensure!(listed.contains("before-restore-") && !listed.contains("ringwright_"), "the snapshots are: {listed}");
-    hands::task(cluster, "restore", "--snapshot-name before-restore --keyspace live --table rows --into newer").await?;
+    hands::task(cluster, "restore", "--snapshot-name before-restore- --keyspace live --table rows --into newer")
+        .await?;
     let newer = number(session, "SELECT min(id) FROM live.newer").await?;
     ensure!(newer > last, "the local snapshot has row {newer}, from before the truncation");
     println!("   the rows from after the truncation are back from a local snapshot, in another table");
