@@ -7,10 +7,11 @@ replicas: 2
 namespaces: [shop]
 log:
   format: json
-# These two need the Prometheus operator.
+# The first two need the Prometheus operator.
 monitoring:
   podMonitor: true
   alerts: true
+  dashboards: true
   labels: {release: prometheus}
 nodeSelector: {pool: system}
 tolerations:

@@ -11,6 +11,7 @@ mod management_api;
 mod memory;
 mod mounts;
 mod output;
+mod outside;
 mod pod;
 mod ports;
 mod seeds;

@@ -149,3 +149,80 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="RingwrightBackupFailed",cassandra_cluster="failed"}'}
           - {value: 1, labels: '{alertname="RingwrightBackupOld",cassandra_cluster="old"}'}
+
+  - name: a commit log may fill more of its volume than data may
+    interval: 1m
+    input_series:
+      - series: 'ringwright_leader{pod="a"}'
+        values: 1x70
+      - series: 'ringwright_node_disk_free_bytes{cassandra_namespace="n",cassandra_cluster="roomy",cassandra_pod="p",volume="data"}'
+        values: 31x70
+      - series: 'ringwright_node_disk_size_bytes{cassandra_namespace="n",cassandra_cluster="roomy",cassandra_pod="p",volume="data"}'
+        values: 100x70
+      - series: 'ringwright_node_disk_free_bytes{cassandra_namespace="n",cassandra_cluster="roomy",cassandra_pod="p",volume="commitlog"}'
+        values: 15x70
+      - series: 'ringwright_node_disk_size_bytes{cassandra_namespace="n",cassandra_cluster="roomy",cassandra_pod="p",volume="commitlog"}'
+        values: 100x70
+      - series: 'ringwright_node_disk_free_bytes{cassandra_namespace="n",cassandra_cluster="tight",cassandra_pod="p",volume="data"}'
+        values: 29x70
+      - series: 'ringwright_node_disk_size_bytes{cassandra_namespace="n",cassandra_cluster="tight",cassandra_pod="p",volume="data"}'
+        values: 100x70
+      - series: 'ringwright_node_disk_free_bytes{cassandra_namespace="n",cassandra_cluster="log",cassandra_pod="p",volume="commitlog"}'
+        values: 9x70
+      - series: 'ringwright_node_disk_size_bytes{cassandra_namespace="n",cassandra_cluster="log",cassandra_pod="p",volume="commitlog"}'
+        values: 100x70
+    promql_expr_test:
+      - expr: count by (alertname, cassandra_cluster) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples:
+          - {value: 1, labels: '{alertname="RingwrightDiskFilling",cassandra_cluster="tight"}'}
+          - {value: 1, labels: '{alertname="RingwrightDiskFull",cassandra_cluster="log"}'}
+
+  - name: a node that stays behind is told, and one that catches up is not
+    interval: 1m
+    input_series:
+      - series: 'ringwright_leader{pod="a"}'
+        values: 1x70
+      - series: 'ringwright_node_pending_compactions{cassandra_namespace="n",cassandra_cluster="behind",cassandra_pod="p"}'
+        values: 101x70
+      - series: 'ringwright_node_pending_compactions{cassandra_namespace="n",cassandra_cluster="fine",cassandra_pod="p"}'
+        values: 500x20 0x50
+      - series: 'ringwright_node_hints_total{cassandra_namespace="n",cassandra_cluster="behind",cassandra_pod="p"}'
+        values: 0+120x70
+      - series: 'ringwright_node_hints_total{cassandra_namespace="n",cassandra_cluster="fine",cassandra_pod="p"}'
+        values: 0+600x10 6000x60
+      - series: 'ringwright_node_dropped_messages_total{cassandra_namespace="n",cassandra_cluster="behind",cassandra_pod="p",kind="write"}'
+        values: 0+12x70
+      - series: 'ringwright_node_dropped_messages_total{cassandra_namespace="n",cassandra_cluster="fine",cassandra_pod="p",kind="write"}'
+        values: 0+3x70
+    promql_expr_test:
+      - expr: count by (alertname, cassandra_cluster) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {value: 1, labels: '{alertname="RingwrightCompactionsBehind",cassandra_cluster="behind"}'}
+          - {value: 1, labels: '{alertname="RingwrightHintsPiling",cassandra_cluster="behind"}'}
+          - {value: 1, labels: '{alertname="RingwrightMessagesDropped",cassandra_cluster="behind"}'}
+
+  - name: clients suffer from errors and slow reads, and a scan may be slow
+    interval: 1m
+    input_series:
+      - series: 'ringwright_leader{pod="a"}'
+        values: 1x70
+      - series: 'ringwright_node_requests_total{cassandra_namespace="n",cassandra_cluster="bad",cassandra_pod="p",kind="read"}'
+        values: 0+1000x70
+      - series: 'ringwright_node_request_errors_total{cassandra_namespace="n",cassandra_cluster="bad",cassandra_pod="p",kind="read",cause="timeout"}'
+        values: 0+20x70
+      - series: 'ringwright_node_requests_total{cassandra_namespace="n",cassandra_cluster="fine",cassandra_pod="p",kind="read"}'
+        values: 0+1000x70
+      - series: 'ringwright_node_request_errors_total{cassandra_namespace="n",cassandra_cluster="fine",cassandra_pod="p",kind="read",cause="timeout"}'
+        values: 0+5x70
+      - series: 'ringwright_node_request_latency_seconds{cassandra_namespace="n",cassandra_cluster="bad",cassandra_pod="p",kind="read",percentile="99"}'
+        values: 0.6x70
+      - series: 'ringwright_node_request_latency_seconds{cassandra_namespace="n",cassandra_cluster="fine",cassandra_pod="p",kind="scan",percentile="99"}'
+        values: 3x70
+    promql_expr_test:
+      - expr: count by (alertname, cassandra_cluster) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {value: 1, labels: '{alertname="RingwrightRequestsFailing",cassandra_cluster="bad"}'}
+          - {value: 1, labels: '{alertname="RingwrightLatencyHigh",cassandra_cluster="bad"}'}

@@ -9,6 +9,7 @@ use kube::{
         Preconditions,
     },
 };
+use ringwright_api::json::items;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -60,9 +61,7 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
+
 
 pub(crate) fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])

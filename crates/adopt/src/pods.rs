@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::AttachParams};
+use ringwright_api::json::items;
 use ringwright_engine::Forward;
 use ringwright_node::{Credentials, Target, cql::inherited::Testimony};
 use ringwright_pod::CQL_PORT;
@@ -12,7 +13,7 @@ use tokio::io::AsyncReadExt;
 
 use crate::{
     Namespace,
-    objects::{items, name, text},
+    objects::{ name, text},
 };
 
 const MAIN_CLASS: &str = "org.apache.cassandra.service.CassandraDaemon";

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ringwright_api::json::items;
 use ringwright_api::{
     CassandraCluster,
     names::{self, Names},
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Error, Kind, Namespace, Source,
-    objects::{items, name, text},
+    objects::{ name, text},
 };
 
 pub(crate) const FINALIZER: &str = "finalizer.cassandra.datastax.com";

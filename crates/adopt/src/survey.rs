@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
+use ringwright_api::json::items;
 use ringwright_api::names::{is_dns_label, is_object_name};
 use ringwright_node::Credentials;
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     Error, Kind, Namespace, Node, Pods, Source,
-    objects::{items, name, text},
+    objects::{ name, text},
 };
 
 pub(crate) const RELEASE: &str = "meta.helm.sh/release-name";

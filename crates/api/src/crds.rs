@@ -3,9 +3,9 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, ValidationRule};
 use kube::CustomResourceExt;
 
-use crate::{CassandraCluster, CassandraSchedule, CassandraTask};
+use crate::{CassandraCluster, CassandraKeyspace, CassandraRole,  CassandraSchedule, CassandraTask};
 
-/// The CustomResourceDefinitions of clusters, tasks and schedules.
+/// The CustomResourceDefinitions of clusters, tasks, keyspaces, roles and schedules.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     // The rule cannot go on the type, which is also a schedule's template, and that may be edited.
     let mut task = CassandraTask::crd();
@@ -18,5 +18,5 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
             ..ValidationRule::default()
         });
     }
-    vec![CassandraCluster::crd(), task, CassandraSchedule::crd()]
+    vec![CassandraCluster::crd(), task, CassandraKeyspace::crd(), CassandraRole::crd(), CassandraSchedule::crd()]
 }

@@ -21,7 +21,9 @@ mod adoption;
 mod backup;
 mod crds;
 mod cron;
+mod declared;
 mod fragments;
+pub mod json;
 mod goal;
 mod load;
 mod merge;
@@ -40,6 +42,7 @@ mod validate;
 mod yaml;
 
 pub use crds::crds;
+pub use declared::{CassandraKeyspace, CassandraKeyspaceSpec, CassandraRole, CassandraRoleSpec, DeclaredStatus, Grant};
 pub use fragments::Fragments;
 pub use k8s_openapi;
 pub use kube;
@@ -48,12 +51,12 @@ pub use merge::merge;
 pub use problem::{Problem, Remedy};
 pub use quantity::Quantity;
 pub use rack::{RackSettings, StoreMounts};
-pub use ringwright_planner::{Backend, operation::TaskOperation};
+pub use ringwright_planner::{Backend, ExposeType, declared::Permission, operation::TaskOperation};
 pub use ringwright_pod::COMMIT_LOG_VOLUME;
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
     AdoptedMember, Adoption, Authentication, Backup, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config,
-    DEFAULT_CONTROLLER, Datacenter, Image, InheritedRack, InheritedVolume, Jvm, Keyspace, Management, Overrides,
+    DEFAULT_CONTROLLER, Datacenter, Expose, ServiceMetadata, Image, InheritedRack, InheritedVolume, Jvm, Keyspace, Management, Overrides,
     Parallelism, Prometheus, PullPolicy, Rack, Repair, Resources, RestoreFrom, Rollout, Sidecar, Storage, Store, Tls,
     Upgrade, Volume, WhenDeleted,
 };

@@ -42,6 +42,13 @@ pub const STORES: [&str; 2] = ["ringwright.dev/backup-store", "ringwright.dev/re
 pub const DATA_MOUNT: &str = "ringwright.dev/data-mount";
 /// On the pod of a trial, a label with the resource's name, and an annotation with what it tries.
 pub const TRIAL: &str = "ringwright.dev/trial";
+/// The label of a pod that was made for clients outside Kubernetes, with the way in. A load balancer reaches no other.
+pub const EXPOSED: &str = "ringwright.dev/exposed";
+
+/// The annotation of a Service with the keys of the labels and annotations that the spec has put on it.
+pub const APPLIED: &str = "ringwright.dev/applied";
+/// The annotation of a Secret that the operator keeps up to date, with the name of its `CassandraRole`.
+pub const ROLE: &str = "ringwright.dev/role";
 /// The label, with the value `true`, of the operator's own pods. The NetworkPolicy of Icarus lets them in.
 pub const OPERATOR: &str = "ringwright.dev/operator";
 
@@ -180,7 +187,12 @@ impl Names {
         fit(format!("{}-{part}", self.stem), LABEL_LENGTH)
     }
 
-    /// The headless Service of all pods.
+    /// The Service with the load balancer of one node. It ends like the pod's name, in the ordinal.
+pub fn balancer(&self, slot: &Slot) -> String {
+format!("{}-{}", fit(format!("{}-lb", self.stateful_set(&slot.rack)), LABEL_LENGTH - 6), slot.ordinal)
+}
+
+/// The headless Service of all pods.
     pub fn nodes_service(&self) -> String {
         fit(format!("{}-nodes", self.stem), LABEL_LENGTH)
     }
@@ -211,7 +223,12 @@ impl Names {
         format!("{}.management-api", self.resource)
     }
 
-    /// The ConfigMap with the CAs that clients should trust.
+    /// The Secrets that only the operator may write.
+pub fn private_secrets(&self) -> [String; 3] {
+[self.logins_secret(), self.keystore_secret(), self.management_keystore_secret()]
+}
+
+/// The ConfigMap with the CAs that clients should trust.
     pub fn authorities(&self) -> String {
         format!("{}-ca", self.resource)
     }

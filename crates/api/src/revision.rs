@@ -8,7 +8,7 @@ use ringwright_planner::Name;
 use serde_json::{Value, json};
 
 use crate::{
-    Backend, ClaimSettings, Config, Image, Jvm, PullPolicy, RackSettings, Resources, Sidecar, Storage, StoreMounts,
+    Backend, ClaimSettings, Config, ExposeType, Image, Jvm, PullPolicy, RackSettings, Resources, Sidecar, Storage, StoreMounts,
     Volume, rack::fingerprint,
 };
 
@@ -26,8 +26,7 @@ impl RackSettings {
             client_tls,
             allow_plain_clients,
             prometheus,
-            tune_kernel,
-            backup,
+            tune_kernel, expose, backup,
             restore_from,
             resources,
             config,
@@ -46,6 +45,7 @@ impl RackSettings {
             "allowPlainClients": allow_plain_clients,
             "prometheus": prometheus,
             "tuneKernel": tune_kernel,
+            "expose": expose.map(of_expose),
             "backup": backup.as_ref().map(of_store),
             "restoreFrom": restore_from.as_ref().map(of_store),
             "resources": of_resources(resources),
@@ -54,16 +54,16 @@ impl RackSettings {
         }))
     }
 
-    /// Changes with what a trial proves. Racks that differ only in their zones share one.
+    /// Changes with what a trial proves. Racks that differ only in their zones or their way in share one.
     pub(crate) fn trial(&self) -> Name {
-        Self { zone: None, ..self.clone() }.revision()
+        Self { zone: None, expose: None, ..self.clone() }.revision()
     }
 }
 
 impl Storage {
     /// Changes exactly when the claims would differ in anything but size.
     pub fn revision(&self) -> Name {
-        let Self { claim, when_deleted: _, volumes } = self;
+        let Self { claim, max_size: _, when_deleted: _, volumes } = self;
         let mut volumes: Vec<_> = volumes.iter().flatten().collect();
         volumes.sort_by_key(|volume| &volume.name);
         let mut all = of_claim(claim);
@@ -86,6 +86,13 @@ fn of_backend(backend: Backend) -> &'static str {
         Backend::ManagementApi => "ManagementApi",
         Backend::Icarus => "Icarus",
     }
+}
+
+fn of_expose(expose: ExposeType) -> &'static str {
+match expose {
+ExposeType::LoadBalancer => "LoadBalancer",
+ExposeType::HostPort => "HostPort",
+}
 }
 
 fn of_policy(policy: PullPolicy) -> &'static str {

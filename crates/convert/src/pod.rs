@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ringwright_api::json::items;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -64,9 +65,7 @@ pub(crate) fn secret_names(references: Vec<Field<'_>>) -> Vec<String> {
     references.into_iter().filter_map(|mut reference| reference.take("name").text()).collect()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
+
 
 fn mounts(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
     let lists = pod.as_object_mut().into_iter().flatten();
@@ -108,10 +107,10 @@ pub(crate) fn finish(rack: &mut Rack, domain: &str, log: &Log) {
         log.note(Check, "", &message);
     }
     let claims = rack.settings["storage"]["volumes"].clone();
-    let declared = items(&pod["volumes"]).chain(items(&claims)).filter_map(|volume| volume["name"].as_str());
+    let declared = items(&pod["volumes"]).iter().chain(items(&claims)).filter_map(|volume| volume["name"].as_str());
     let mut declared: BTreeSet<_> = declared.chain(["data"]).map(str::to_owned).collect();
     let is_for_logs = |mount: &Value| mount["mountPath"].as_str().is_some_and(|path| path.starts_with(LOG_DIRECTORY));
-    let main = items(&pod["containers"]).filter(|container| container["name"] == "cassandra");
+    let main = items(&pod["containers"]).iter().filter(|container| container["name"] == "cassandra");
     let has_log_directory = main.flat_map(|main| items(&main["volumeMounts"])).chain(items(&claims)).any(is_for_logs);
 
     let mut expects_logs = has_log_directory;

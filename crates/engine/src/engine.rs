@@ -115,7 +115,7 @@ impl Engine {
         self
     }
 
-    /// Serves `CassandraCluster`s, tasks and schedules until it is dropped, which is safe at any moment.
+    /// Serves `CassandraCluster`s, tasks, schedules, keyspaces and roles until it is dropped, which is safe at any moment.
     pub async fn run(self) {
         let context = Arc::new(self.context);
         let mut scopes: Vec<_> = self.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();

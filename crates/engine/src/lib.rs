@@ -7,6 +7,7 @@ mod context;
 mod controller;
 mod engine;
 mod error;
+mod kept_roles;
 mod layout;
 pub mod leader;
 mod ledger;

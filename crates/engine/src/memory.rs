@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use ringwright_api::{CassandraCluster, CassandraClusterSpec};
 use ringwright_planner::Goal;
 
-use crate::{calls::Calls, layout::KeptLayout, pace::Pace};
+use crate::{calls::Calls, kept_roles::KeptRoles, layout::KeptLayout, pace::Pace};
 
 const BLOCKED_POLL: Duration = Duration::from_secs(3);
 const QUICKEST_POLL: Duration = Duration::from_millis(25);
@@ -19,6 +19,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 pub(crate) struct Memory {
     pub calls: Calls,
     pub layout: KeptLayout,
+pub roles: KeptRoles,
     /// The hash of this operator's part of the pod template.
     pub launcher_hash: OnceLock<String>,
     /// The last goal, and the spec that it follows from. Checking a spec is dearer than all else in a pass.
@@ -32,7 +33,7 @@ impl Memory {
     pub fn new() -> Self {
         Self {
             calls: Calls::default(),
-            layout: KeptLayout::default(),
+            layout: KeptLayout::default(), roles: KeptRoles::default(),
             launcher_hash: OnceLock::new(),
             goal: Mutex::default(),
             last_progress: Mutex::new(Instant::now()),

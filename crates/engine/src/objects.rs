@@ -17,7 +17,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use ringwright_api::{
-    CassandraCluster, CassandraSchedule, CassandraTask, Fragments,
+    CassandraCluster, CassandraKeyspace, CassandraRole, CassandraSchedule, CassandraTask, Fragments,
     names::{self, Names},
 };
 use ringwright_planner::BlockReason;
@@ -32,7 +32,7 @@ pub(crate) type Key = (String, String);
 /// A kind and a name.
 pub(crate) type ObjectName = (Cow<'static, str>, String);
 
-/// The objects that carry a cluster's label, and the tasks and schedules that name it.
+/// The objects that carry a cluster's label, and the resources that name it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Objects {
     pub stateful_sets: ByName<StatefulSet>,
@@ -44,6 +44,8 @@ pub(crate) struct Objects {
     pub policies: ByName<NetworkPolicy>,
     pub tasks: ByName<CassandraTask>,
     pub schedules: ByName<CassandraSchedule>,
+pub keyspaces: ByName<CassandraKeyspace>,
+pub roles: ByName<CassandraRole>,
 }
 
 /// Any namespaced object.

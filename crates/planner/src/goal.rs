@@ -9,7 +9,8 @@ use ringwright_pod::DATA_VOLUME;
 use crate::{
     Backend, Block, Encryption, HostId, Name, Pins, RackId, Slot, Timestamp, Uid,
     backup::{BackupPolicy, RestoreRequest},
-    operation::OperationKind,
+    declared::{DeclaredKeyspace, DeclaredRole},
+operation::OperationKind,
     repair::RepairPolicy,
     task::Task,
 };
@@ -55,7 +56,11 @@ pub struct Goal {
     /// The tasks that have not been reported as finished, in the order of their queue.
     /// One that has begun and is left out is cancelled.
     pub tasks: Vec<Task>,
-    /// What is repaired unasked.
+    /// The keyspaces that resources of their own declare.
+pub keyspaces: Vec<DeclaredKeyspace>,
+/// The same for roles. One that is managed and is left out is released, or dropped if its resource asked for that.
+pub roles: Vec<DeclaredRole>,
+/// What is repaired unasked.
     pub repair: RepairPolicy,
     /// The backups that are to be made.
     pub backup: Option<BackupPolicy>,
@@ -145,7 +150,21 @@ impl Goal {
         self
     }
 
-    /// The number of nodes wanted in all.
+    /// Declares a keyspace.
+#[must_use]
+pub fn with_keyspace(mut self, keyspace: DeclaredKeyspace) -> Self {
+self.keyspaces.push(keyspace);
+self
+}
+
+/// Declares a role.
+#[must_use]
+pub fn with_role(mut self, role: DeclaredRole) -> Self {
+self.roles.push(role);
+self
+}
+
+/// The number of nodes wanted in all.
     pub fn size(&self) -> u64 {
         self.datacenters.values().map(DatacenterGoal::size).sum()
     }
@@ -201,6 +220,8 @@ pub struct DatacenterGoal {
     pub racks: BTreeMap<Name, RackGoal>,
     /// Keyspaces to replicate here if they are not yet, with their factors.
     pub keyspaces: BTreeMap<Name, u32>,
+/// Whether each node gets a load balancer, for clients outside Kubernetes.
+pub balanced: bool,
 }
 
 impl DatacenterGoal {
@@ -245,12 +266,14 @@ pub struct RackGoal {
     pub storage: Name,
     /// The bytes of each volume, by its name.
     pub volumes: BTreeMap<Name, u64>,
-    /// The zone that its pods are held to.
+    /// The bytes up to which a data volume grows by itself.
+pub volume_limit: Option<u64>,
+/// The zone that its pods are held to.
     pub zone: Option<Name>,
 }
 
 impl RackGoal {
-    /// The size of a new data volume, if known.
+    /// The size that a new data volume starts with, if known.
     pub fn volume_bytes(&self) -> Option<u64> {
         self.volumes.get(DATA_VOLUME).copied()
     }

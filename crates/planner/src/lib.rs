@@ -18,6 +18,7 @@ pub mod backup;
 mod balance;
 mod block;
 mod capacity;
+pub mod declared;
 mod encryption;
 mod facts;
 mod goal;
@@ -39,6 +40,7 @@ pub mod topology;
 mod workflows;
 
 pub use block::{Block, BlockReason};
+pub use capacity::DiskUse;
 pub use goal::{Adoption, DatacenterGoal, EncryptionChoice, Goal, RackGoal, Rollout, Source};
 #[doc(inline)]
 pub use ledger::Ledger;
@@ -48,14 +50,14 @@ pub use operation::Milestone;
 pub use replication::needs_every_member;
 pub use ringwright_pod as pod;
 pub use ringwright_vocabulary::{
-    Backend, BackupId, BackupName, Encryption, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes,
+    Backend, BackupId, BackupName, Encryption, ExposeType, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes,
     Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS, Series, Slot, StorageMode, Timestamp, Uid, Version,
     split_racks,
 };
 pub use schedule::decide;
 pub use status::{
-    BackupReport, BackupState, Deadline, Degraded, Exposure, MemberReport, MemberState, RepairReport, RepairState,
-    Report, Window, backup_report, exposures, repair_report, report,
+    BackupReport, BackupState, Deadline, DeclaredReport, Degraded, Exposure, MemberReport, MemberState, RepairReport, RepairState,
+    Report, Window, backup_report, declared_report, exposures, repair_report, report,
 };
 #[doc(inline)]
 pub use step::{Decision, Next, Step};

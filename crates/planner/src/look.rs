@@ -53,7 +53,14 @@ pub fn wants_layout(goal: &Goal, ledger: Option<&Ledger>, seen: &Observation, de
         && ledger.is_some_and(is_calm)
 }
 
-/// The nodes to read them from: in each datacenter, the first that serves. The first of all has told its view.
+/// The node to read the roles from, if any role is declared or managed.
+pub fn role_source<'s>(goal: &Goal, ledger: &Ledger, seen: &'s Observation) -> Option<(&'s Slot, &'s PodView)> {
+let is_wanted = !goal.roles.is_empty() || !ledger.roles.is_empty();
+let is_ours = ledger.has_passwords() && ledger.logins.secured && !ledger.is_adopting();
+(is_wanted && is_ours).then(|| layout_sources(seen).first().copied()).flatten()
+}
+
+/// The nodes to read the tables and tokens from: in each datacenter, the first that serves. The first of all has told its view.
 pub fn layout_sources(seen: &Observation) -> Vec<(&Slot, &PodView)> {
     let is_normal = |node: &NodeStatus| node.serving && matches!(node.mode, Mode::Normal | Mode::DecommissionFailed);
     let serving = || seen.pods.iter().filter(|(_, pod)| pod.node.as_ref().is_some_and(is_normal));
@@ -129,7 +136,7 @@ impl Observation {
             | Action::RevertRack(_)
             | Action::HandBackRack { .. }
             | Action::StartTrial(_)
-            | Action::EndTrial
+            | Action::EndTrial | Action::GenerateLogin(_)
             | Action::DeleteRack(_)
             | Action::ReleaseRack(_)
             | Action::ExpandClaim { .. }

@@ -236,6 +236,12 @@ macro_rules! kinds {
             ExpandVolume,
             /// The replication of a keyspace changes.
             AlterKeyspace,
+            /// A declared keyspace is created.
+            CreateKeyspace,
+            /// A declared role is created or changed.
+            SetRole,
+            /// One is dropped with its resource.
+            DropRole,
             /// The superuser is created or gets a new password, and the `cassandra` role is disabled.
             SecureLogins,
             /// A node of a copy forgets the ring that it was copied from.

@@ -82,7 +82,9 @@ pub(crate) enum Need {
     Eviction,
     /// Volumes have the size that the spec asks for, as far as they can.
     Room,
-    /// `system_auth` suits the members that stay.
+    /// Each node that is to have a load balancer knows its address, without which it would not start.
+Balancers,
+/// `system_auth` suits the members that stay.
     RolesFit,
     /// No member that outlives this host still has ranges that it gave up.
     CleanedUp(HostId),

@@ -7,7 +7,8 @@ use ringwright_pod::{Grant, Roster, Ticket};
 use crate::{
     Block, HostId, Ledger, Milestone, Name, RackId, Replication, Slot, Uid,
     backup::{Backup, BackupPhase, Restore, RestorePhase},
-    observation::{ClaimView, Write},
+    declared::{RoleChange, RoleEdit},
+observation::{ClaimView, Write},
     operation::Operation,
     precondition::Precondition,
 };
@@ -118,7 +119,9 @@ pub enum Action {
     AbandonPod { slot: Slot, pod: Uid },
     /// Delete a claim.
     DeleteClaim(Discarded),
-    /// Start these calls together. They run detached from the pass.
+    /// Create the Secret of the role with this resource, with a new password.
+GenerateLogin(Name),
+/// Start these calls together. They run detached from the pass.
     Calls(Vec<NodeCall>),
 }
 
@@ -193,7 +196,16 @@ pub enum Call {
         /// Someone else's node to log in at, while none of ours can check a password.
         gateway: Option<IpAddr>,
     },
-    /// Create the superuser or change its password, then disable the `cassandra` role.
+    /// Create a keyspace, unless it exists.
+CreateKeyspace {
+/// The keyspace.
+keyspace: Name,
+/// Its replication.
+replication: Replication,
+},
+/// Create, change or drop a role.
+Role(Arc<RoleChange>),
+/// Create the superuser or change its password, then disable the `cassandra` role.
     SecureLogins,
     /// Do its part in the present phase of this backup.
     Backup(Arc<Backup>),
@@ -215,7 +227,7 @@ impl Call {
             Self::RunEach(operations) => operations,
             Self::Check | Self::ForgetPeers(_) | Self::AlterKeyspace { .. } | Self::SecureLogins => &[],
             Self::FollowRepair(_) | Self::AwaitRepairs | Self::AbortRepairs => &[],
-            Self::Backup(_) | Self::Restore(_) => &[],
+            Self::Backup(_) | Self::Restore(_) | Self::CreateKeyspace { .. } | Self::Role(_) => &[],
         }
     }
 
@@ -228,7 +240,10 @@ impl Call {
     fn milestone(&self) -> Option<Milestone> {
         match self {
             Self::AlterKeyspace { .. } => Some(Milestone::AlterKeyspace),
-            Self::SecureLogins => Some(Milestone::SecureLogins),
+            Self::CreateKeyspace { .. } => Some(Milestone::CreateKeyspace),
+Self::Role(change) if change.edits == [RoleEdit::Drop] => Some(Milestone::DropRole),
+Self::Role(_) => Some(Milestone::SetRole),
+Self::SecureLogins => Some(Milestone::SecureLogins),
             Self::Backup(backup) => (backup.phase == BackupPhase::Upload).then_some(Milestone::Backup),
             Self::Restore(restore) => (restore.phase == RestorePhase::Load).then_some(Milestone::Restore),
             Self::Check | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => None,
@@ -246,7 +261,8 @@ impl Action {
         Some(match self {
             Self::PublishRoster(_) => Write::Roster,
             Self::SetBudget { .. } => Write::Budget,
-            Self::StartTrial(_) => Write::Trial,
+            Self::GenerateLogin(resource) => Write::Login(resource.clone()),
+Self::StartTrial(_) => Write::Trial,
             Self::ApplyRack { rack, .. } | Self::HandBackRack { rack, .. } | Self::RevertRack(rack) => {
                 Write::Template(rack.clone())
             }
@@ -285,8 +301,7 @@ impl Action {
             | Self::RevertRack(_)
             | Self::HandBackRack { .. }
             | Self::StartTrial(_)
-            | Self::EndTrial
-            | Self::ScaleRack { .. }
+            | Self::EndTrial | Self::GenerateLogin(_) | Self::ScaleRack { .. }
             | Self::DeleteRack(_)
             | Self::ReleaseRack(_)
             | Self::AbandonPod { .. }

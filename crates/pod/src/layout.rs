@@ -1,6 +1,6 @@
 //! The ports, paths and mounts of a pod.
 
-/// Where the launcher serves its door over mutual TLS, and `/ready` without.
+/// Where the launcher serves its door over mutual TLS, and `/ready` and `/metrics` without.
 pub const PORT: u16 = 8779;
 /// The door's path to the [`LauncherState`](crate::LauncherState).
 pub const STATE_PATH: &str = "/state";
@@ -43,6 +43,8 @@ pub mod inner {
 pub const FIRST_ROLE: &str = "first-role.json";
 /// The variable with the cluster's [`Identity`](crate::Identity), in a pod that only tries a configuration.
 pub const TRIAL_VARIABLE: &str = "RINGWRIGHT_TRIAL";
+/// The variable with the address of the worker, in a pod that has a host port.
+pub const WORKER_VARIABLE: &str = "RINGWRIGHT_WORKER_IP";
 /// The name of the volume that holds the data and the marker.
 pub const DATA_VOLUME: &str = "data";
 /// The name of the volume that holds the commit log, where there is a separate one.

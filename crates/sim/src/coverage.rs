@@ -72,9 +72,9 @@ step_kinds! {
     Cleanup,
     /// Sending a repair.
     Repair,
-    /// Altering a keyspace.
+    /// Creating or altering a keyspace.
     AlterKeyspace,
-    /// Creating the superuser.
+    /// Creating the superuser, or changing a declared role.
     SecureLogins,
     /// Waiting while data is streamed.
     Streaming,
@@ -96,6 +96,7 @@ impl StepKind {
         let Some(action) = &step.action else { return Self::Record };
         match action {
             Action::PublishRoster(_) => Self::Roster,
+Action::GenerateLogin(_) => Self::SecureLogins,
             Action::ApplyRack { .. }
             | Action::RevertRack(_)
             | Action::HandBackRack { .. }
@@ -128,8 +129,8 @@ impl StepKind {
 
     fn of_call(call: &Call) -> Self {
         match (call, call.operations().first().map(Operation::kind)) {
-            (Call::AlterKeyspace { .. }, _) => Self::AlterKeyspace,
-            (Call::SecureLogins, _) => Self::SecureLogins,
+            (Call::AlterKeyspace { .. } | Call::CreateKeyspace { .. }, _) => Self::AlterKeyspace,
+            (Call::SecureLogins | Call::Role(_), _) => Self::SecureLogins,
             (Call::RunEach(_), Some(OperationKind::Cleanup)) => Self::Cleanup,
             (Call::FollowRepair(_) | Call::AwaitRepairs | Call::AbortRepairs, _) | (_, Some(OperationKind::Repair)) => {
                 Self::Repair

@@ -75,7 +75,12 @@ impl Scenario {
         blocked.extend(
             failed.map(|(name, end)| Block::new(BlockReason::InvalidSpec, format!("task {name}: {}", end.message))),
         );
-        Ok(Plan { assumptions: self.assumptions(), racks, steps, blocked })
+        let declared = sim.declared_report();
+for (kind, all) in [("keyspace", declared.keyspaces), ("role", declared.roles)] {
+let refused = all.into_iter().filter(|(_, standing)| standing.reason.is_refusal());
+blocked.extend(refused.map(|(name, why)| Block::new(BlockReason::InvalidSpec, format!("{kind} {name}: {}", why.message))));
+}
+Ok(Plan { assumptions: self.assumptions(), racks, steps, blocked })
     }
 
     /// What the scenario takes for granted, for people.
@@ -85,7 +90,7 @@ impl Scenario {
             Origin::Nothing => all.push("the cluster does not exist yet, and has left no volumes behind".to_owned()),
             Origin::Settled(goal) => {
                 all.push("the cluster matches the old manifest, every member is up, and nothing is owed".to_owned());
-                if self.keyspaces.is_empty() {
+                if self.keyspaces.is_empty() && goal.keyspaces.is_empty() {
                     let replication = start::assumed_replication(goal);
                     all.push(format!(
                         "no keyspace was stated, so there is one, `{}`, replicated as {replication}",

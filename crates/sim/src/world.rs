@@ -47,6 +47,8 @@ pub struct World {
     pub(crate) orphaned: BTreeSet<RackId>,
     /// Whether the storage class refuses to grow a volume.
     pub(crate) fixed_volumes: bool,
+/// Which addresses load balancers get, if any.
+pub(crate) balancer_pool: Option<u8>,
     /// The other writes that Kubernetes refuses.
     pub(crate) refusing: Vec<Write>,
     /// The template that each rack had before an upgrade, by its revision.
@@ -78,7 +80,7 @@ impl World {
             stopped: BTreeSet::new(),
             stranded: BTreeSet::new(),
             orphaned: BTreeSet::new(),
-            fixed_volumes: false,
+            fixed_volumes: false, balancer_pool: Some(0),
             refusing: Vec::new(),
             previous_templates: BTreeMap::new(),
             rolled_out: BTreeSet::new(),
@@ -160,6 +162,17 @@ impl World {
     /// The operations of tasks, rebuilds and removals that nodes have run to their end, apart from repairs.
     pub fn work_done(&self) -> &[(Slot, Operation)] {
         &self.nodes.work_done
+    }
+
+    /// The roles, and the Secrets with their passwords.
+    pub fn accounts(&self) -> &crate::model::Accounts {
+        &self.nodes.accounts
+    }
+
+    /// The most replicas of any one range of `keyspace` that lack its data.
+    pub fn empty_replicas(&self, keyspace: &str) -> usize {
+        let missing: Vec<_> = self.nodes.ring.placements.get(keyspace).iter().flat_map(|it| &it.missing).collect();
+        missing.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).max().unwrap_or(0)
     }
 
     /// The repairs that run, and those that have succeeded.

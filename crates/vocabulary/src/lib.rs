@@ -5,6 +5,7 @@
 mod backend;
 mod backup;
 mod encryption;
+mod expose;
 mod ids;
 mod pins;
 mod replication;
@@ -14,6 +15,7 @@ mod version;
 pub use backend::Backend;
 pub use backup::{BackupId, BackupName};
 pub use encryption::Encryption;
+pub use expose::ExposeType;
 pub use ids::{HostId, InvalidHostId, Name, RackId, Slot, Timestamp, Uid, remember};
 pub use pins::Pins;
 pub use replication::{Keyspaces, Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS};

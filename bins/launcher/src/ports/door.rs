@@ -2,14 +2,14 @@
 
 use std::{net::IpAddr, path::Path};
 
-use anyhow::Result;
+
 use axum::{
     Json, Router,
     extract::Request,
     http::{HeaderValue, StatusCode, header::AUTHORIZATION},
     routing::{any, get, post},
 };
-use base64::{Engine as _, engine::general_purpose::STANDARD};
+
 use ringwright_pod::{
     JOLOKIA_PORT, LauncherState, NOTICE_PATH, Notice, Role, SIDECAR_PORT, SNAPSHOTS_PATH, STATE_PATH, backup,
     data_directories, inner, mounts,
@@ -25,11 +25,9 @@ use crate::{
     snapshots, spool, volume,
 };
 
-/// The door adds the `user:password` that Jolokia was started with, so no edit of that Secret locks anybody out.
-pub fn routes(pod: &Pod, board: Board, record: Record, jolokia_login: String) -> Result<Router> {
-    let mut login = HeaderValue::try_from(format!("Basic {}", STANDARD.encode(jolokia_login)))?;
-    login.set_sensitive(true);
-    let jolokia = any(async move |mut request: Request| {
+/// The door adds the login that Jolokia was started with, so no edit of that Secret locks anybody out.
+pub fn routes(pod: &Pod, board: Board, record: Record, login: HeaderValue) -> Router {
+let jolokia = any(async move |mut request: Request| {
         request.headers_mut().insert(AUTHORIZATION, login);
         relay(JOLOKIA_PORT, request).await
     });
@@ -54,18 +52,19 @@ pub fn routes(pod: &Pod, board: Board, record: Record, jolokia_login: String) ->
         .route(NOTICE_PATH, post(notice))
         .route(backup::PATH, post(relay_order));
     let routes = routes.route("/jolokia/", jolokia.clone()).route("/jolokia/{*request}", jolokia);
-    Ok(match pod.config.backend {
+    match pod.config.backend {
         Backend::Jolokia => routes,
         Backend::ManagementApi => routes.fallback(async |request| relay(inner::MANAGEMENT_API, request).await),
         Backend::Icarus => routes.fallback(async |request| relay(SIDECAR_PORT, request).await),
-    })
+}
 }
 
 fn state(address: IpAddr, board: &Board, record: &Record, spool: &Path) -> LauncherState {
     let mut state = board.read();
     state.log = spool::shipped(spool).map(Box::new);
     state.free_bytes = volume::free_bytes(Path::new(mounts::DATA));
-    state.commit_log_free_bytes = volume::free_bytes(Path::new(mounts::COMMIT_LOG));
+    state.total_bytes = volume::total_bytes(Path::new(mounts::DATA));
+state.commit_log_free_bytes = volume::free_bytes(Path::new(mounts::COMMIT_LOG));
     state.next_encryption = pod::roster().map_or(state.encryption, |roster| roster.encryption);
     if state.started.is_none() {
         state.address_used_by = record.read().map(|addresses| addresses.users_of(address)).unwrap_or_default();

@@ -3,11 +3,13 @@
 mod door;
 mod open;
 mod relay;
+mod vitals;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result};
-use axum::Router;
+use axum::{Router, http::HeaderValue};
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use ringwright_pod::{
     AGENT_METRICS_PORT, CQL_PORT, CQL_PROTOCOL, MANAGEMENT_API_PORT, PORT, PROMETHEUS_PORT, SIDECAR_PORT, inner,
 };
@@ -19,7 +21,10 @@ use crate::{addresses::Record, board::Board, management_api, pod::Pod};
 
 /// Returns the door, which is shut until it gets its keys, and the ports that something else has opened.
 pub async fn start(pod: &Pod, board: &Board, record: &Record, jolokia_login: String) -> Result<(Door, Vec<u16>)> {
-    let routes = door::routes(pod, board.clone(), record.clone(), jolokia_login)?;
+    let mut login = HeaderValue::try_from(format!("Basic {}", STANDARD.encode(jolokia_login)))?;
+login.set_sensitive(true);
+let open = open::readiness(pod.address, board.clone()).merge(open::vitals(vitals::Vitals::new(pod, login.clone())));
+let routes = door::routes(pod, board.clone(), record.clone(), login);
     let door = Door::new(routes, CQL_PROTOCOL, (pod.address, CQL_PORT).into());
     let listen = async |address: IpAddr, port, open, door: Option<&Door>| {
         let listener =
@@ -29,7 +34,7 @@ pub async fn start(pod: &Pod, board: &Board, record: &Record, jolokia_login: Str
     };
     // A forwarded port arrives on loopback.
     let any = if pod.address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    listen(any, PORT, open::readiness(pod.address, board.clone()), Some(&door)).await?;
+    listen(any, PORT, open, Some(&door)).await?;
     if pod.config.prometheus {
         listen(pod.address, PROMETHEUS_PORT, open::metrics(inner::METRICS), None).await?;
     }

@@ -15,7 +15,7 @@ use ringwright_pod::{
 use ringwright_vocabulary::{HostId, Series};
 
 use super::{Launcher, POLL, inspect};
-use crate::{addresses, pod, seeds, volume};
+use crate::{addresses, outside, pod, seeds, volume};
 
 const NOTICE_PAUSE: Duration = Duration::from_secs(2);
 const NO_LOGIN: &str = "the superuser's login has not arrived";
@@ -78,7 +78,11 @@ impl Launcher<'_> {
             Ok(start) => start,
             Err(reason) => return Ok(Err(reason)),
         };
-        Ok(match seeds::find(self.pod, &start, &roster, since)? {
+        self.client_address = match outside::address(self.pod, &roster) {
+Ok(address) => address,
+Err(reason) => return Ok(Err(reason)),
+};
+Ok(match seeds::find(self.pod, &start, &roster, since)? {
             Ok(seeds) => self.prepare(&start, &roster)?.map(|()| (start, seeds)),
             Err(reason) => Err(reason),
         })

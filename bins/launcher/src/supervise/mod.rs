@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use ringwright_pod::{LauncherState, Marker, Run, Start, Ticket, Volume, mounts::DATA, next_marker};
 use ringwright_server::{Door, Keys};
-use ringwright_vocabulary::{Backend, Encryption, Uid};
+use ringwright_vocabulary::{Backend, Encryption, ExposeType, Name, Uid};
 use tokio::runtime::Runtime;
 
 use crate::{
@@ -53,6 +53,8 @@ struct Launcher<'a> {
     record: Record,
     mounts: Mounts,
     offers_client_tls: bool,
+/// What clients are told, in place of the pod's address.
+client_address: Option<Name>,
     stopping: Arc<AtomicBool>,
     runtime: Runtime,
 }
@@ -82,7 +84,7 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
         runtime.block_on(ports::start(pod, &board, &record, format!("{}:{}", login.0, login.1)))?;
     state.open_ports = open_ports;
     let mut launcher =
-        Launcher { pod, installation, state, board, door, record, mounts, offers_client_tls: false, stopping, runtime };
+        Launcher { pod, installation, state, board, door, record, mounts, offers_client_tls: false, client_address: None, stopping, runtime };
 
     let Some((start, seeds)) = launcher.await_permission()? else { return Ok(ExitCode::SUCCESS) };
     let cassandra = launcher.start(&start, &seeds, &login)?;
@@ -144,7 +146,10 @@ impl Launcher<'_> {
         let Volume::Marked(marker) = &self.state.volume else { bail!("the volume has lost its marker") };
         let (encryption, offers_client_tls) = (self.state.encryption, self.offers_client_tls);
         let node = config::Node { cluster: &marker.cluster, start, seeds, encryption, offers_client_tls };
-        let conf = config::write(self.pod, config::cassandra_yaml(self.pod, &node), Some(jolokia_login))?;
+        let mut yaml = config::cassandra_yaml(self.pod, &node);
+yaml.extend(self.client_address.iter().map(|address| ("broadcast_rpc_address".to_owned(), (**address).into())));
+let conf = config::write(self.pod, yaml, Some(jolokia_login))?;
+self.state.balancer = self.client_address.clone().filter(|_| self.pod.config.expose == Some(ExposeType::LoadBalancer));
         eprintln!("ringwright-launcher: starting Cassandra: {start:?}");
         let cassandra = Cassandra::spawn(self.installation.command(self.pod, start, &conf)?)?;
         self.state.started = Some(SystemTime::now().into());

@@ -28,7 +28,11 @@ log:
 monitoring:
   podMonitor: false
   alerts: false
-  # Labels by which your Prometheus selects the two.
+  # A ConfigMap with the label grafana_dashboard, for Grafana's sidecar to load. It needs no CRD.
+  dashboards: false
+  # Where your team reads the folder docs. Each alert links to its runbook there.
+  docsUrl: docs
+  # Labels by which your Prometheus selects these objects.
   labels: {}
 
 # The rest is as in a pod.

@@ -30,7 +30,7 @@ pub async fn list(client: &Client, namespace: Option<&str>) -> Result<Vec<Cassan
     Ok(answer(api.list(&ListParams::default())).await?.map_err(unreadable)?.items)
 }
 
-async fn answer<T>(request: impl Future<Output = T>) -> Result<T, Stop> {
+pub async fn answer<T>(request: impl Future<Output = T>) -> Result<T, Stop> {
     let outcome = tokio::time::timeout(API_DEADLINE, request).await;
     outcome.map_err(|_| Stop::Unknown(anyhow!("the API server does not answer")))
 }

@@ -2,7 +2,7 @@
 
 pub mod clusters;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
 use kube::{
@@ -30,7 +30,15 @@ impl Connection {
         Client::try_from(config).context("cannot use the kubeconfig")
     }
 
-    async fn config(&self) -> Result<Config> {
+    /// kubectl, for the same Kubernetes cluster.
+pub fn kubectl(&self) -> Command {
+let mut kubectl = Command::new("kubectl");
+self.kubeconfig.iter().for_each(|file| _ = kubectl.arg("--kubeconfig").arg(file));
+self.context.iter().for_each(|context| _ = kubectl.args(["--context", context]));
+kubectl
+}
+
+async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         Ok(match (&self.kubeconfig, &self.context) {
             (Some(file), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::http::Request;
 use kube::{Client, Resource};
-use ringwright_api::CassandraCluster;
+use ringwright_api::{CassandraCluster, json::items};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -41,18 +41,16 @@ async fn check(client: &Client, wanted: &Value) -> Result<(), String> {
         Ok(Err(error)) => return Err(format!("cannot ask the API server for the CRDs: {:#}", anyhow::anyhow!(error))),
         Err(_) => return Err("cannot ask the API server for the CRDs: it does not answer".to_owned()),
     };
-    let problems: Vec<_> = items(wanted).filter_map(|crd| problem(crd, &document)).collect();
+    let problems: Vec<_> = items(wanted).iter().filter_map(|crd| problem(crd, &document)).collect();
     if problems.is_empty() { Ok(()) } else { Err(format!("{}; {WAY_OUT}", problems.join("; "))) }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
+
 
 fn problem(crd: &Value, document: &Value) -> Option<String> {
     let (name, kind) = (crd["metadata"]["name"].as_str()?, &crd["spec"]["names"]["kind"]);
     let mut schemas = document["components"]["schemas"].as_object().into_iter().flat_map(|schemas| schemas.values());
-    let is_it = |schema: &&Value| items(&schema["x-kubernetes-group-version-kind"]).any(|of| of["kind"] == *kind);
+    let is_it = |schema: &&Value| items(&schema["x-kubernetes-group-version-kind"]).iter().any(|of| of["kind"] == *kind);
     let Some(installed) = schemas.find(is_it) else { return Some(format!("the CRD {name} is not installed")) };
     let lack = first_lack(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], installed, "")?;
     Some(format!("the CRD {name} is older than this operator: it lacks {}", lack.trim_start_matches('.')))
@@ -64,7 +62,7 @@ fn first_lack(wanted: &Value, installed: &Value, path: &str) -> Option<String> {
         return (!wanted.is_null()).then(|| path.to_owned());
     }
     if let Some(choices) = installed["enum"].as_array()
-        && let Some(choice) = items(&wanted["enum"]).find(|choice| !choice.is_null() && !choices.contains(choice))
+        && let Some(choice) = items(&wanted["enum"]).iter().find(|choice| !choice.is_null() && !choices.contains(choice))
     {
         return Some(format!("the value {choice} of {path}"));
     }

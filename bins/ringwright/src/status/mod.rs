@@ -8,6 +8,7 @@ mod watch;
 
 use serde_json::json;
 
+pub use self::read::sheet;
 use self::sheet::Sheet;
 use crate::{
     change::Output,

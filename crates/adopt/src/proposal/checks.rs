@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ringwright_api::json::items;
 use ringwright_api::{CassandraCluster, names};
 use ringwright_planner::{Keyspaces, SYSTEM_AUTH, needs_every_member, observation::PeerState};
 use serde_json::Value;
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     Kind, Record, Survey,
-    objects::{items, name, text},
+    objects::{ name, text},
     survey::RELEASE,
 };
 

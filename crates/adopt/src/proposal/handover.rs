@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ringwright_api::json::items;
 use ringwright_api::{
     CassandraCluster,
     names::{self, Names},
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     Edit, Kind, Record, Survey,
-    objects::{has_labels, items, name, selects, text},
+    objects::{has_labels,  name, selects, text},
     record::{FINALIZER, QUIET_UNTIL, Set, made_by_us},
     survey::RELEASE,
 };

@@ -1,5 +1,6 @@
 //! The resource that describes the cluster as it runs.
 
+use ringwright_api::json::items;
 use ringwright_api::{
     merge,
     names::Names,
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     Survey,
-    objects::{items, name, text},
+    objects::{ name, text},
 };
 
 const KEPT_FIELDS: [&str; 6] =

@@ -1,12 +1,13 @@
 //! Pairs the pods off with their nodes, and the StatefulSets with racks.
 
+use ringwright_api::json::items;
 use ringwright_planner::{HostId, RackId};
 use serde_json::Value;
 
 use super::Findings;
 use crate::{
     Kind, Node, Survey,
-    objects::{items, name, text},
+    objects::{ name, text},
     survey::is_owned_by,
 };
 

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use ringwright_api::json::items;
 use ringwright_api::{COMMIT_LOG_VOLUME, Quantity};
 use ringwright_pod::mounts::DATA;
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     Kind, Survey,
-    objects::{items, name, text},
+    objects::{ name, text},
 };
 
 /// The official image has a link to [`DATA`] here.

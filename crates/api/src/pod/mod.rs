@@ -16,7 +16,7 @@ pub use self::{
     launcher::{confine_sidecar, launcher_layer},
     trial::trial,
 };
-use crate::{COMMIT_LOG_VOLUME, CassandraCluster, RackSettings, merge, names};
+use crate::{COMMIT_LOG_VOLUME, CassandraCluster, ExposeType, RackSettings, merge, names};
 
 /// The label of a worker that names its zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -84,7 +84,8 @@ pub fn template(
         let port = json!({"name": "metrics", "containerPort": ringwright_pod::PROMETHEUS_PORT});
         merge(&mut template, &json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}}));
     }
-    if settings.tune_kernel {
+    settings.expose.into_iter().for_each(|expose| merge(&mut template, &way_in(expose)));
+if settings.tune_kernel {
         merge(&mut template, &kernel_tuning(settings));
     }
     merge(&mut template, &json!(settings.pod_template));
@@ -105,6 +106,16 @@ pub fn template(
         terms.push(ours.clone());
     }
     template
+}
+
+fn way_in(expose: ExposeType) -> Value {
+let mut layer = json!({"metadata": {"labels": {names::EXPOSED: expose}}});
+if expose == ExposeType::HostPort {
+let port = json!({"name": "cql", "containerPort": ringwright_pod::CQL_PORT, "hostPort": ringwright_pod::CQL_PORT});
+let address = field(ringwright_pod::WORKER_VARIABLE, "status.hostIP");
+layer["spec"] = json!({"containers": [{"name": CONTAINER, "ports": [port], "env": [address]}]});
+}
+layer
 }
 
 /// Kubernetes takes one handler, so the user's goes in place of ours.

@@ -15,7 +15,10 @@ pub struct Storage {
     /// The data volume's claim.
     #[serde(flatten)]
     pub claim: ClaimSettings,
-    /// What deleting the resource does to the claims, the ledger and generated Secrets. The default is Retain.
+    /// Lets a data volume that is 80% full grow by half, up to this size. By default none grows by itself.
+#[serde(default, skip_serializing_if = "Option::is_none")]
+pub max_size: Option<Quantity>,
+/// What deleting the resource does to the claims, the ledger and generated Secrets. The default is Retain.
     /// It is set for the whole cluster only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when_deleted: Option<WhenDeleted>,
@@ -71,7 +74,7 @@ pub struct Volume {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum WhenDeleted {
-    /// It stays, and applying the manifest again brings the cluster back.
+    /// It stays, and applying the manifest again takes it up.
     #[default]
     Retain,
     /// It is deleted.

@@ -41,8 +41,7 @@ impl CassandraCluster {
         for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| !is_object_name(name))) {
             problems.add(root.at(field), "this is not a Secret's name; name one in the cluster's own namespace");
         }
-        let names = self.names();
-        let own = [names.logins_secret(), names.keystore_secret(), names.management_keystore_secret()];
+        let own = self.names().private_secrets();
         for (field, _) in secrets.iter().filter(|(_, name)| name.is_some_and(|name| own.contains(name))) {
             problems.add(root.at(field), "the operator keeps a Secret of its own under this name; choose another");
         }

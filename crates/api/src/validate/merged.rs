@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use ringwright_planner::{Name, RackId};
 use serde_json::{Map, Value, json};
 
+use crate::json::items;
 use crate::{
     CassandraCluster, Overrides, RackSettings, pod,
     problem::{Path, Problems},
@@ -63,9 +64,7 @@ impl Place {
     }
 }
 
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
+
 
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

@@ -1,20 +1,21 @@
-//! Tasks and schedules whose cluster does not exist.
+//! Tasks, schedules, keyspaces and roles whose cluster does not exist.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::{Duration, SystemTime}};
 
 use kube::ResourceExt;
-use ringwright_api::{CassandraCluster, CassandraSchedule, CassandraTask, CassandraTaskStatus, names::Names};
+use ringwright_planner::declared::{Reason, Standing};
+use ringwright_api::{CassandraCluster, CassandraKeyspace, CassandraRole, CassandraSchedule, CassandraTask, CassandraTaskStatus, names::Names};
 
 use super::{cache::Texts, watches::Cache};
 use crate::{
     Error,
     context::Context,
-    objects::{ByName, Kube},
+    objects::{ByName, Kube}, status::declared,
 };
 
 const ORPHAN_POLL: Duration = Duration::from_secs(3);
 
-/// Tells tasks and schedules that their cluster does not exist. They wait, since it may be on its way.
+/// Tells them that their cluster does not exist. They wait, since it may be on its way.
 pub(crate) async fn tell_orphans(context: &Context, cache: &Cache) {
     loop {
         tokio::time::sleep(ORPHAN_POLL).await;
@@ -35,7 +36,10 @@ async fn tell(kube: &Kube, texts: Arc<Texts>) -> Result<(), Error> {
         .values()
         .filter(|task| !task.has_ended() && task.status.as_ref().is_none_or(|status| status.message != message));
     let schedules = schedules.values().filter(|one| one.status.as_ref().is_none_or(|status| status.message != message));
-    if tasks.clone().next().is_none() && schedules.clone().next().is_none() {
+    let (standing, now) = (Standing::new(Reason::Waiting, &message), SystemTime::now().into());
+let keyspaces = declared::news::<CassandraKeyspace>(&texts.all()?, |_| Some(&standing), now);
+let roles = declared::news::<CassandraRole>(&texts.all()?, |_| Some(&standing), now);
+if tasks.clone().next().is_none() && schedules.clone().next().is_none() && keyspaces.is_empty() && roles.is_empty() {
         return Ok(());
     }
     // It may be another operator's. The name is the user's text, and so is compared and not put into a URL.
@@ -56,6 +60,7 @@ async fn tell(kube: &Kube, texts: Arc<Texts>) -> Result<(), Error> {
         let mut schedule = (**schedule).clone();
         schedule.status.get_or_insert_default().message.clone_from(&message);
         kube.replace_status(&schedule).await?;
-    }
-    Ok(())
+}
+declared::write(kube, keyspaces).await?;
+declared::write(kube, roles).await
 }

@@ -18,7 +18,7 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use parking_lot::Mutex;
-use ringwright_api::{CassandraSchedule, CassandraTask, names};
+use ringwright_api::{CassandraKeyspace, CassandraRole, CassandraSchedule, CassandraTask, names};
 use tokio::sync::watch;
 
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
     objects::{Key, Object},
 };
 
-const KINDS: usize = 9;
+const KINDS: usize = 11;
 /// A page is held whole, as text and as objects.
 const PAGE_SIZE: u32 = 50;
 
@@ -98,7 +98,9 @@ impl Cache {
             Box::pin(self.follow(scope, Kind::<Service>::LABELLED)),
             Box::pin(self.follow(scope, Kind::<PodDisruptionBudget>::LABELLED)),
             Box::pin(self.follow(scope, Kind::<NetworkPolicy>::LABELLED)),
-            Box::pin(self.follow(scope, Kind::<CassandraTask> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
+            Box::pin(self.follow(scope, Kind::<CassandraKeyspace> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
+Box::pin(self.follow(scope, Kind::<CassandraRole> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
+Box::pin(self.follow(scope, Kind::<CassandraTask> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
             Box::pin(
                 self.follow(
                     scope,
@@ -109,7 +111,7 @@ impl Cache {
         futures::future::join_all(watches).await;
     }
 
-    /// The tasks and schedules of clusters that have no loop.
+    /// The objects of clusters that have no loop.
     pub fn unattended(&self) -> Vec<(Key, Arc<Texts>)> {
         let clusters = self.clusters.lock();
         let idle = clusters.iter().filter(|(_, sender)| sender.is_closed());

@@ -10,6 +10,8 @@ mod metadata;
 pub(crate) mod mounts;
 pub(crate) mod nodes;
 pub(crate) mod objects;
+mod outside;
 pub(crate) mod overview;
+mod roles;
 pub(crate) mod snapshots;
 pub(crate) mod trial;

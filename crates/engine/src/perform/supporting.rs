@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::FutureExt;
-use k8s_openapi::{
-    api::{core::v1::ConfigMap, networking::v1::NetworkPolicy},
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
-};
+use k8s_openapi::api::{core::v1::ConfigMap, networking::v1::NetworkPolicy};
 use kube::{Api, Resource, ResourceExt, api::DynamicObject};
 use ringwright_api::{Backend, WhenDeleted, names};
 use serde_json::json;
@@ -58,14 +55,8 @@ impl Pass<'_> {
         let forget = || json!({"metadata": {"annotations": {names::PREVIOUS_TEMPLATE: null}}});
         writes.extend(upgraded.map(|set| self.kube.patch(&**set, forget()).boxed()));
 
-        let services: BTreeSet<_> = render::services(self.cluster).iter().map(ResourceExt::name_any).collect();
-        let made_by_us = |owner: &OwnerReference| Some(&owner.uid) == self.cluster.meta().uid.as_ref();
-        let unused =
-            self.objects.services.iter().filter(|(name, service)| {
-                !services.contains(*name) && service.owner_references().iter().any(made_by_us)
-            });
-        writes.extend(unused.map(|(_, service)| self.kube.delete(&**service).boxed()));
-        self.write_fenced(writes).await.map(drop)
+        writes.extend(self.removals_of_services());
+self.write_fenced(writes).await.map(drop)
     }
 
     fn configs(&self) -> impl Iterator<Item = (String, ringwright_planner::RackId)> {
@@ -110,13 +101,8 @@ impl Pass<'_> {
         let history = self.secrets.history.as_ref().zip(superuser);
         let logins = history.map(|(history, wanted)| history.with(self.cluster, wanted)).transpose()?;
         writes.extend(logins.flatten().map(|secret| self.put(secret)));
-        let services = render::services(self.cluster).into_iter();
-        writes.extend(
-            services
-                .filter(|service| !self.objects.services.contains_key(&service.name_any()))
-                .map(|service| self.put(service)),
-        );
-        for (_, rack) in self.configs().filter(|(name, _)| !self.objects.config_maps.contains_key(name)) {
+        writes.extend(self.changes_of_services());
+for (_, rack) in self.configs().filter(|(name, _)| !self.objects.config_maps.contains_key(name)) {
             writes.push(self.put(render::config(self.cluster, &rack, &self.cluster.spec.rack_settings(&rack))));
         }
         Ok(writes)

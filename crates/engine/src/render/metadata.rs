@@ -7,10 +7,12 @@ use ringwright_api::WhenDeleted;
 
 use crate::cluster::Cluster;
 
+pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "ringwright");
+
 /// For an object that goes when the resource does. The resource's own labels are not copied: GitOps tools would take
 /// the object for one of theirs, and prune it.
 pub(super) fn metadata(cluster: &Cluster, name: String, mut labels: BTreeMap<String, String>) -> ObjectMeta {
-    labels.insert("app.kubernetes.io/managed-by".to_owned(), "ringwright".to_owned());
+    labels.insert(MANAGED_BY.0.to_owned(), MANAGED_BY.1.to_owned());
     ObjectMeta {
         name: Some(name),
         namespace: cluster.metadata.namespace.clone(),

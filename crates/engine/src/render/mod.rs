@@ -3,12 +3,13 @@
 mod inherited;
 mod metadata;
 mod rack;
+mod services;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::{
-        core::v1::{ConfigMap, Service, ServicePort, ServiceSpec},
+        core::v1::ConfigMap,
         networking::v1::NetworkPolicy,
         policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     },
@@ -22,11 +23,12 @@ use serde_json::json;
 use self::metadata::metadata;
 pub(crate) use self::{
     inherited::{former_template, mount_name},
-    metadata::lasting_metadata,
+    metadata::{MANAGED_BY, lasting_metadata},
     rack::{
         config, has_other_launcher, launcher_hash, previous_template, stateful_set, storage_of, template_of,
         with_launcher, with_template,
-    },
+},
+services::{service_patch, services},
 };
 use crate::{Error, cluster::Cluster};
 
@@ -85,35 +87,6 @@ pub(crate) fn network_policy(cluster: &Cluster, operator_namespace: &str) -> Res
         },
     });
     serde_json::from_value(policy).map_err(|error| Error::Internal(format!("cannot make the NetworkPolicy: {error}")))
-}
-
-/// The headless Services of the pods, and one Service for the clients of each datacenter.
-pub(crate) fn services(cluster: &Cluster) -> Vec<Service> {
-    let names = cluster.names();
-    let service = |name, selector: BTreeMap<String, String>, spec| {
-        let cql = ServicePort { name: Some("cql".to_owned()), port: CQL_PORT.into(), ..ServicePort::default() };
-        Service {
-            metadata: metadata(cluster, name, selector.clone()),
-            spec: Some(ServiceSpec { selector: Some(selector), ports: Some(vec![cql]), ..spec }),
-            status: None,
-        }
-    };
-    // In a cold start no pod is ready, and the seeds have to be found all the same.
-    let headless = ServiceSpec {
-        cluster_ip: Some("None".to_owned()),
-        publish_not_ready_addresses: Some(true),
-        ..ServiceSpec::default()
-    };
-    let clients = cluster.spec.datacenters.iter().map(|datacenter| {
-        service(
-            names.client_service(&datacenter.name),
-            names.datacenter_labels(&datacenter.name),
-            ServiceSpec::default(),
-        )
-    });
-    let inherited = cluster.spec.inherited_racks.iter().flatten().map(|rack| rack.service.clone());
-    let governing: BTreeSet<_> = inherited.chain([names.nodes_service()]).collect();
-    governing.into_iter().map(|name| service(name, names.labels(), headless.clone())).chain(clients).collect()
 }
 
 #[cfg(test)]

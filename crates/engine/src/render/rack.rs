@@ -42,6 +42,7 @@ pub(crate) fn config(cluster: &Cluster, rack: &RackId, settings: &RackSettings) 
         allow_plain_clients: settings.allow_plain_clients,
         prometheus: settings.prometheus,
         side_containers: has_side_containers(settings),
+        expose: settings.expose,
         ships_log: settings.backup.as_ref().is_some_and(|store| store.ships_log),
     });
     ConfigMap {

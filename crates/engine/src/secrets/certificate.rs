@@ -1,6 +1,6 @@
 //! Certificates and keys in PEM, and the few facts about them that renewal needs.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use aws_lc_rs::{encoding::AsDer, rsa, signature};
 use pem::{EncodeConfig, LineEnding, Pem};
@@ -27,6 +27,10 @@ fn encode(tag: &str, der: &[u8]) -> String {
     pem::encode_config(&Pem::new(tag, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
+fn address(bytes: &[u8]) -> Option<IpAddr> {
+<[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+}
+
 impl Certificate {
     fn parse(der: &[u8]) -> Option<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(der).ok()?;
@@ -39,6 +43,7 @@ impl Certificate {
                 ParsedExtension::SubjectAlternativeName(all) => {
                     names.extend(all.general_names.iter().filter_map(|name| match name {
                         GeneralName::DNSName(name) => Some((*name).to_owned()),
+GeneralName::IPAddress(bytes) => address(bytes).map(|address| address.to_string()),
                         _ => None,
                     }));
                 }

@@ -46,6 +46,13 @@ pub(crate) fn mounted_secret(pod: &Pod) -> Option<&String> {
     volume.secret.as_ref()?.secret_name.as_ref()
 }
 
+pub(crate) fn new_password() -> Result<String, Error> {
+let mut random = [0; 24];
+getrandom::fill(&mut random).map_err(|error| Error::Internal(format!("cannot draw a password: {error}")))?;
+// A leading dash would look like an option to cqlsh.
+Ok(base64::engine::general_purpose::STANDARD.encode(random).replace(['+', '/'], "x"))
+}
+
 impl Purpose {
     /// The Secret's name, and whether the user chose it.
     pub fn secret(self, cluster: &CassandraCluster) -> (String, bool) {
@@ -126,17 +133,13 @@ impl Login {
     }
 
     pub fn generate(&self, cluster: &Cluster) -> Result<Secret, Error> {
-        let mut random = [0; 24];
-        getrandom::fill(&mut random).map_err(|error| Error::Internal(format!("cannot draw a password: {error}")))?;
-        // A leading dash would look like an option to cqlsh.
-        let password = base64::engine::general_purpose::STANDARD.encode(random).replace(['+', '/'], "x");
         let username = if self.purpose == Purpose::Superuser { "superuser" } else { "ringwright" };
         Ok(Secret {
             metadata: render::lasting_metadata(cluster, self.name.clone()),
             type_: Some("kubernetes.io/basic-auth".to_owned()),
             string_data: Some(BTreeMap::from([
                 ("username".to_owned(), username.to_owned()),
-                ("password".to_owned(), password),
+                ("password".to_owned(), new_password()?),
             ])),
             ..Secret::default()
         })

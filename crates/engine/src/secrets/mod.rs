@@ -8,6 +8,7 @@ mod login;
 pub(crate) mod material;
 mod read;
 pub(crate) mod renewal;
+pub(crate) mod role;
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,7 @@ use ringwright_planner::{BlockReason, Encryption, Ledger};
 pub(crate) use self::{
     history::History,
     keystore::{Keystore, Usage},
-    login::{Login, Need, Purpose, mounted_secret},
+    login::{Login, Need, Purpose, mounted_secret, new_password},
     read::{has_door, is_inherited, read_named},
 };
 use crate::{

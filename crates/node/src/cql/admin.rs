@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ringwright_planner::{HostId, Keyspaces, Replication, repair::Catalog};
+use ringwright_planner::{HostId, Keyspaces, Replication, declared::{RoleChange, RoleEdit}, repair::Catalog};
 use ringwright_pod::{
     FirstRole,
     backup::{NodeTokens, Schema},
@@ -12,8 +12,8 @@ use ringwright_pod::{
 use super::{
     DEFAULT_ROLE,
     alone::first_roles,
-    catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter,
-    sessions::{first_accepted, is_wrong_login},
+    catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter, roles::{self, RoleCatalog},
+sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
 use crate::{CqlAdmin, Credentials, NodeError, Target};
@@ -43,7 +43,40 @@ impl Cql {
         catalog::read(any_login(node).await?, node.address).await
     }
 
-    /// Logs in, in order to read or change the schema.
+    /// Reads every role, with its permissions.
+///
+/// # Errors
+/// If the node cannot be reached, refuses the login, or finds no quorum of `system_auth`.
+pub async fn roles(&self, node: &Target) -> Result<RoleCatalog, NodeError> {
+roles::read(any_login(node).await?, node.address).await
+}
+
+/// Runs the statements of `change` in turn. `login` has the password, where one is set.
+///
+/// # Errors
+/// If the node cannot be reached, or refuses one. Those before it have had their effect.
+pub async fn change_role(&self, node: &Target, change: &RoleChange, login: Option<Credentials>) -> Result<(), NodeError> {
+let sets_password = change.edits.iter().any(|edit| matches!(edit, RoleEdit::Create(true) | RoleEdit::SetPassword));
+let hashed = tokio::task::spawn_blocking(move || login.filter(|_| sets_password).map(|login| login.first_role()));
+let hashed = hashed.await.ok().flatten().transpose()?;
+let all = roles::statements(change, hashed.as_ref().map(|role| &*role.hash));
+let all = all.ok_or_else(|| NodeError::not_sent(node.address, "the role's Secret has no password"))?;
+let mut session = any_login(node).await?;
+for text in all {
+session.query(&statement(&text), None).await?;
+}
+Ok(())
+}
+
+/// Creates a keyspace, unless it exists.
+///
+/// # Errors
+/// If the node cannot be reached, or refuses.
+pub async fn create_keyspace(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
+define_keyspace(node, "CREATE KEYSPACE IF NOT EXISTS", keyspace, replication).await
+}
+
+/// Logs in, in order to read or change the schema.
     ///
     /// # Errors
     /// Here and in the session, if the node cannot be reached or refuses.
@@ -104,7 +137,7 @@ async fn any_login(node: &Target) -> Result<Connection, NodeError> {
     outcome.ok_or_else(|| NodeError::not_sent(node.address, "no login"))?
 }
 
-fn statement(text: &str) -> Statement<'_> {
+pub(super) fn statement(text: &str) -> Statement<'_> {
     Statement { text, consistency: Consistency::LocalQuorum, deadline: DEADLINE }
 }
 
@@ -116,6 +149,14 @@ async fn execute(session: &mut Connection, text: &str, superuser: &Credentials) 
         *detail = detail.replace(&password.replace('\'', "''"), "…").replace(password, "…");
     }
     Err(error)
+}
+
+async fn define_keyspace(node: &Target, verb: &str, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
+let Replication::PerDatacenter(factors) = replication else {
+return Err(NodeError::Unsupported { backend: "CQL", operation: "set any strategy but NetworkTopologyStrategy" });
+};
+let text = format!("{verb} {} WITH replication = {}", identifier(keyspace), per_datacenter(factors));
+any_login(node).await?.query(&statement(&text), None).await.map(drop)
 }
 
 async fn define(session: &mut Connection, verb: &str, superuser: &Credentials) -> Result<(), NodeError> {
@@ -173,7 +214,7 @@ impl Credentials {
     /// If the system has no randomness for the salt.
     pub fn first_role(&self) -> Result<FirstRole, NodeError> {
         let hash = bcrypt::hash_with_result(self.expose_password(), HASH_COST)
-            .map_err(|_| NodeError::Setup("cannot hash the superuser's password".to_owned()))?;
+            .map_err(|_| NodeError::Setup("cannot hash a password".to_owned()))?;
         // Cassandra reads no later version.
         Ok(FirstRole { role: self.username().to_owned(), hash: hash.format_for_version(bcrypt::Version::TwoA) })
     }
@@ -207,17 +248,10 @@ impl CqlAdmin for Cql {
     }
 
     async fn replicate(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
-        let Replication::PerDatacenter(factors) = replication else {
-            return Err(NodeError::Unsupported {
-                backend: "CQL",
-                operation: "set any strategy but NetworkTopologyStrategy",
-            });
-        };
-        let alter = format!("ALTER KEYSPACE {} WITH replication = {}", identifier(keyspace), per_datacenter(factors));
-        any_login(node).await?.query(&statement(&alter), None).await.map(drop)
-    }
+        define_keyspace(node, "ALTER KEYSPACE", keyspace, replication).await
+}
 
-    async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError> {
+async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError> {
         peers::forget(any_login(node).await?, node.address, hosts).await
     }
 }

@@ -13,6 +13,7 @@ pub mod inherited;
 mod overview;
 mod peers;
 mod ring;
+mod roles;
 mod rows;
 mod sessions;
 pub mod statements;
@@ -20,6 +21,7 @@ mod wire;
 
 pub use admin::{Cql, SchemaSession};
 pub use gaps::WithCql;
+pub use roles::RoleCatalog;
 pub use sessions::is_wrong_login;
 
 use crate::{CqlPort, Credentials, Dial, Stream, Tcp};

@@ -2,13 +2,16 @@
 
 mod absence;
 mod backup;
+mod balancers;
 mod encryption;
+mod keyspaces;
 mod log;
 mod members;
 mod obstacles;
 mod pods;
 mod repair;
 mod ring;
+mod roles;
 mod versions;
 mod work;
 
@@ -18,7 +21,9 @@ use ringwright_pod::Identity;
 
 pub(crate) use self::{
     backup::NO_STORE,
-    members::Known,
+    keyspaces::KeyspaceNeed,
+members::Known,
+roles::RoleNeed,
     repair::{Cause, Piece, Ranges, failure},
     work::PATIENCE,
 };

@@ -58,7 +58,7 @@ impl<'a> Facts<'a> {
 
     /// The slots that are to get a node.
     pub fn new_nodes(&self) -> impl Iterator<Item = &'a Slot> + use<'a> {
-        self.ledger.founding_slots().iter().chain(self.ledger.joiner()).chain(self.ledger.replacement_slot())
+        self.ledger.new_nodes()
     }
 
     pub fn is_new_node(&self, slot: &Slot) -> bool {

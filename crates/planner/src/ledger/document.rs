@@ -22,8 +22,9 @@ use super::{
 use crate::{
     Encryption, HostId, Name, RackSizes, Replication, Slot, Source, Timestamp, Uid,
     backup::Backups,
-    pairs,
-    repair::Repairs,
+    declared::{ManagedRole, ReplicationChange},
+pairs,
+repair::Repairs,
     task::{Finished, TaskEnd, TaskRun},
 };
 
@@ -106,7 +107,19 @@ pub struct Ledger {
     pub backups: Backups,
     /// The state of roles and their keyspace.
     pub logins: Logins,
-    /// The serial number of the latest node call.
+    /// The step that the replication of a declared keyspace is taking.
+#[serde(default, skip_serializing_if = "Option::is_none")]
+pub replication: Option<ReplicationChange>,
+/// For each keyspace whose replication we have changed, the newest resource that has been acted on.
+#[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+pub(crate) altered: BTreeMap<Name, Source>,
+/// The roles that resources manage, by their names in Cassandra.
+#[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+pub roles: BTreeMap<Name, ManagedRole>,
+/// The address of each node's load balancer.
+#[serde(default, with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
+pub balancers: BTreeMap<Slot, Name>,
+/// The serial number of the latest node call.
     pub last_call: u64,
     /// When a node last started or was told to.
     pub last_start: Option<Timestamp>,
@@ -252,7 +265,7 @@ impl Ledger {
             repairs: Repairs::default(),
             backups: Backups::default(),
             logins: Logins::default(),
-            last_call: 0,
+            replication: None, altered: BTreeMap::new(), roles: BTreeMap::new(), balancers: BTreeMap::new(), last_call: 0,
             last_start: None,
             retired: Vec::new(),
             discarded: Vec::new(),
@@ -301,7 +314,16 @@ impl Ledger {
         self.members.keys().chain(self.replacement_slot()).collect()
     }
 
-    /// What launchers are told about the cluster.
+    /// The slots that have a node, or are about to get one.
+pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+self.members.keys().chain(self.new_nodes())
+}
+
+pub(crate) fn new_nodes(&self) -> impl Iterator<Item = &Slot> {
+self.founding_slots().iter().chain(self.joiner()).chain(self.replacement_slot())
+}
+
+/// What launchers are told about the cluster.
     pub fn roster(&self) -> Roster {
         let mut staying: Vec<&Slot> = self.members.keys().filter(|slot| Some(*slot) != self.leaver()).collect();
         // Low ordinals leave last, and taking them in this order spreads the seeds over the racks.
@@ -322,7 +344,8 @@ impl Ledger {
             offers_client_tls: self.offers_client_tls,
             authentication: self.has_passwords(),
             founders: self.founders().cloned().unwrap_or_default(),
-            storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
+            balancers: self.balancers.clone().into_iter().collect(),
+storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
         };
         match &self.dead_member {
             Some(DeadMember::Removal { host }) => roster.retired.push(*host),

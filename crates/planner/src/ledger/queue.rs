@@ -53,7 +53,11 @@ pub enum WorkKind {
     /// It does its part in the present phase of a backup.
     Backup,
     /// The same for a restore.
-    Restore,
+Restore,
+/// The declared keyspace in the scope is created.
+CreateKeyspace,
+/// The role in the scope is made as it is declared.
+Role,
 }
 
 /// One piece of work.
@@ -81,7 +85,7 @@ impl WorkKind {
 
     /// Whether it has its own count of tries and its own locks, and is none of the cluster's own work.
     pub(crate) fn is_aside(self) -> bool {
-        self.is_segments() || matches!(self, Self::Task | Self::Backup)
+        self.is_segments() || matches!(self, Self::Task | Self::Backup | Self::CreateKeyspace | Self::Role)
     }
 
     pub(crate) fn on(self, host: HostId) -> Work {

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, net::IpAddr};
 
 use super::Overview;
 use crate::{
-    HostId, Ledger, MemberReport, MemberState, Name, Observation, Slot,
+    DiskUse, HostId, Ledger, MemberReport, MemberState, Name, Observation, Slot,
     observation::{Mode, Peer, PeerState},
     report,
 };
@@ -27,7 +27,9 @@ pub struct NodeLine {
     pub host: Option<HostId>,
     /// The bytes on its disk.
     pub load: Option<u64>,
-    /// How many tokens it has.
+    /// How full its data volume is.
+pub disk: Option<DiskUse>,
+/// How many tokens it has.
     pub tokens: Option<usize>,
     /// The share of the data that it has a replica of, from 0 to 1.
     pub owns: Option<f64>,
@@ -60,7 +62,8 @@ pub fn nodes(ledger: Option<&Ledger>, seen: &Observation, overview: &Overview) -
             host: line.host.or(host),
             // Gossip's figure can be a minute old.
             load: own.and_then(|node| node.load).or(line.load),
-            member: Some((slot, state)),
+            disk: seen.pods.get(&slot).and_then(|pod| DiskUse::of(seen.claims.get(&slot)?, pod.launcher.as_ref()?)),
+member: Some((slot, state)),
             ..line
         });
     }
@@ -85,7 +88,7 @@ fn line(peer: &Peer, is_moving: bool, overview: &Overview) -> NodeLine {
         code: Some(format!("{}{state}", if peer.alive { 'U' } else { 'D' })),
         address: Some(peer.address),
         host: Some(peer.host),
-        load: holding.load,
+        load: holding.load, disk: None,
         tokens: holding.tokens,
         owns: overview.ownership.get(&peer.address).copied(),
     }

@@ -22,7 +22,7 @@ pub fn note_results(facts: &Facts) -> Flow {
     let step = record(facts, reason, |ledger| alike.for_each(|(work, attempt, _)| note(facts, ledger, work, attempt)));
     match task_of(facts.ledger, first) {
         Some(task) => step.for_task(task),
-        None if first.kind == WorkKind::Backup => step.in_the_background(),
+        None if first.kind.is_aside() && first.kind != WorkKind::Task => step.in_the_background(),
         None => step,
     }
 }

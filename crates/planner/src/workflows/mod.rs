@@ -4,6 +4,7 @@
 pub mod absence;
 pub mod adoption;
 pub mod backup;
+pub mod balancers;
 pub mod budget;
 pub mod calls;
 pub mod copies;
@@ -22,7 +23,9 @@ pub mod recovery;
 pub mod removal;
 pub mod repair;
 pub mod replacement;
+pub mod replication;
 pub mod restore;
+pub mod roles;
 pub mod rollout;
 mod segments;
 mod shared;

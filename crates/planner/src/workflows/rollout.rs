@@ -149,7 +149,7 @@ pub fn begin(facts: &Facts) -> Flow {
         update_template(facts, &slot.rack)?;
         restart_rack(facts, &slot.rack, due).needing([Need::CoolDown(slot.clone())])
     };
-    next().needing([Need::NoChange, Need::Idle, Need::Health(None)])
+    next().needing([Need::NoChange, Need::Balancers, Need::Idle, Need::Health(None)])
 }
 
 /// How many more members may restart before the user has to say so.
@@ -200,7 +200,8 @@ fn restart(facts: &Facts, restarts: Vec<Restart>, together: bool, note: &str) ->
             "for the next stage of TLS between nodes"
         }
         Some(Some(pod)) if facts.lacks_passwords(pod) => "to ask for passwords",
-        Some(Some(pod)) if pod.is_inherited() => "in a pod of ours",
+        Some(Some(pod)) if facts.has_old_balancer(&slot, pod) => "since its load balancer has a new address",
+Some(Some(pod)) if pod.is_inherited() => "in a pod of ours",
         Some(_) if facts.ledger.is_rolling_back() => "in a pod as its former manager made it",
         Some(_) => "to take up the new spec",
         None => "on request",

@@ -2,10 +2,12 @@
 
 use std::ops::ControlFlow::Continue;
 
+use ringwright_pod::DATA_VOLUME;
+
 use super::shared::recreate;
 use crate::{
-    RackGoal, RackId,
-    capacity::{full_claim, size},
+    RackGoal, RackId, Slot,
+capacity::{DiskUse, full_claim, size},
     facts::{Facts, Known},
     ledger::{Work, WorkKind},
     observation::{ClaimView, Write},
@@ -19,7 +21,38 @@ pub fn grow(facts: &Facts) -> Flow {
     let racks = facts.sizes.racks().map(|(rack, _)| rack).filter(can_grow);
     // One rack's wait stands for all.
     let mut is_told = facts.ledger.stopped;
-    several(racks.filter_map(|rack| Some(grow_rack(facts, rack, facts.goal.rack(rack)?, &mut is_told))))
+    let as_stated = racks.filter_map(|rack| Some(grow_rack(facts, rack, facts.goal.rack(rack)?, &mut is_told)));
+several(as_stated.chain([grow_unasked(facts)]))
+}
+
+/// One refusal stands for all, since the claims share a storage class.
+fn is_refused(facts: &Facts) -> bool {
+facts.seen.refused.iter().any(|(write, _)| matches!(write, Write::Claim(uid) if !facts.ledger.discarded.contains(uid)))
+}
+
+fn data_claim(claims: &[ClaimView]) -> Option<&ClaimView> {
+claims.iter().find(|claim| &*claim.volume == DATA_VOLUME && !claim.terminating)
+}
+
+/// Only the claim changes. A new node starts with the size in the spec, and is first brought to that of its peers.
+fn grow_unasked(facts: &Facts) -> Flow {
+let due = |slot: &Slot| {
+let limit = facts.goal.rack(&slot.rack)?.volume_limit.filter(|_| !facts.held && !is_refused(facts))?;
+let claim = data_claim(facts.claims(slot)).filter(|claim| !facts.ledger.discarded.contains(&claim.uid))?;
+let capacity = claim.capacity.filter(|capacity| *capacity >= claim.requested)?;
+let disk = facts.launcher(slot).and_then(|(_, launcher)| DiskUse::of(facts.claims(slot), launcher));
+let filling = disk.and_then(|disk| Some((disk.growth(capacity)?, format!("it is {}% full", disk.percent()))));
+let like_peers = || {
+let peers = facts.members.iter().filter(|known| known.slot.rack.datacenter == slot.rack.datacenter);
+let largest = peers.filter_map(|known| Some(data_claim(known.claims)?.requested)).max()?;
+Some((largest, "its peers have grown".to_owned()))
+};
+let (bytes, why) = filling.or_else(|| facts.is_new_node(slot).then(like_peers).flatten())?;
+let bytes = Some(bytes.min(limit)).filter(|bytes| *bytes > capacity)?;
+let reason = format!("the data volume of {slot} grows to {}, since {why}", size(bytes));
+Some(act(facts, reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes }))
+};
+facts.ledger.slots().find_map(due).unwrap_or(Continue(()))
 }
 
 fn grow_rack(facts: &Facts, rack: &RackId, wanted: &RackGoal, is_told: &mut bool) -> Flow {
@@ -31,14 +64,8 @@ fn grow_rack(facts: &Facts, rack: &RackId, wanted: &RackGoal, is_told: &mut bool
         })
     };
     let small: Vec<_> = claims.filter_map(|(slot, claim)| Some((slot, claim, size_for(claim)?))).collect();
-    // One refusal stands for all, since the claims share a storage class.
-    let is_refused = facts
-        .seen
-        .refused
-        .iter()
-        .any(|(write, _)| matches!(write, Write::Claim(uid) if !facts.ledger.discarded.contains(uid)));
     match (small.iter().find(|(_, claim, bytes)| claim.requested < *bytes), small.first()) {
-        (Some(_), _) if is_refused => Continue(()),
+        (Some(_), _) if is_refused(facts) => Continue(()),
         (Some(&(slot, claim, bytes)), _) => {
             let reason = format!("volume `{}` of {slot} grows to {}", claim.volume, size(bytes));
             act(facts, reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes })

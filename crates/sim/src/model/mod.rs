@@ -12,8 +12,10 @@ mod founders;
 mod launcher;
 mod nodes;
 mod ring;
+mod roles;
 mod shortcuts;
 
 pub use nodes::{DEFAULT_TABLE, Disk, Job, Nodes, Phase, Process, Removal, Repairs, Session, Site, Store};
 pub use ring::{Entry, TokenRing};
+pub use roles::Accounts;
 pub(crate) use ring::{Placement, is_users, probes};

@@ -288,7 +288,7 @@ impl TokenRing {
                         self.resurrected.insert(name.clone());
                     }
                 }
-                if new.len() < old.len() && is_users(&name) {
+                if new.len() < old.len() && is_users(&name) && matches!(transfer, Transfer::Streamed) {
                     self.thinned.insert(name.clone());
                 }
             }
