@@ -17,9 +17,11 @@ pub fn address(pod: &Pod, roster: &Roster) -> Result<Option<Name>, &'static str>
         return std::env::var(WORKER_VARIABLE).map(|it| Some(it.into())).map_err(|_| "the worker's address is unknown");
     }
     let is_own = |Slot { rack, ordinal }: &Slot| {
-        (&*rack.datacenter, &*rack.name) == (&pod.config.datacenter, &pod.config.rack) && pod.name.ends_with(&format!("-{ordinal}"))
+        (&*rack.datacenter, &*rack.name) == (&pod.config.datacenter, &pod.config.rack)
+            && pod.name.ends_with(&format!("-{ordinal}"))
     };
-    let (_, address) = roster.balancers.iter().find(|(slot, _)| is_own(slot)).ok_or("its load balancer has no address yet")?;
+    let (_, address) =
+        roster.balancers.iter().find(|(slot, _)| is_own(slot)).ok_or("its load balancer has no address yet")?;
     // Cassandra would exit, and a new load balancer's name takes minutes to resolve.
     (&**address, CQL_PORT).to_socket_addrs().map_err(|_| "the name of its load balancer does not resolve yet")?;
     Ok(Some(address.clone()))
@@ -36,7 +38,10 @@ mod tests {
     #[test]
     fn an_exposed_node_waits_for_passwords_and_for_its_own_address() {
         let (datacenter, rack, expose) = ("dc1".to_owned(), "a".to_owned(), Some(ExposeType::LoadBalancer));
-        let pod = Pod { name: "shop-dc1-a-11".into(), ..Pod::with(NodeConfig { datacenter, rack, expose, ..NodeConfig::default() }) };
+        let pod = Pod {
+            name: "shop-dc1-a-11".into(),
+            ..Pod::with(NodeConfig { datacenter, rack, expose, ..NodeConfig::default() })
+        };
         let empty = json!({"version": 1, "seeds": [], "addresses": [], "reserved": [], "retired": []});
         let mut roster: Roster = serde_json::from_value(empty).unwrap();
         assert!(address(&pod, &roster).unwrap_err().contains("passwords"));

@@ -68,11 +68,12 @@ fn is_same(cluster: &CassandraCluster, namespace: Option<&str>, name: &str) -> b
 
 /// Adds the keyspaces and roles that `all` has for `cluster`.
 fn with_declared(mut goal: Goal, cluster: &CassandraCluster, all: &Manifests) -> Goal {
-let keyspaces = all.keyspaces.iter().filter(|it| is_same(cluster, it.metadata.namespace.as_deref(), &it.spec.cluster));
-goal.keyspaces.extend(keyspaces.map(CassandraKeyspace::request));
-let roles = all.roles.iter().filter(|it| is_same(cluster, it.metadata.namespace.as_deref(), &it.spec.cluster));
-goal.roles.extend(roles.map(|role| role.request(cluster)));
-goal
+    let keyspaces =
+        all.keyspaces.iter().filter(|it| is_same(cluster, it.metadata.namespace.as_deref(), &it.spec.cluster));
+    goal.keyspaces.extend(keyspaces.map(CassandraKeyspace::request));
+    let roles = all.roles.iter().filter(|it| is_same(cluster, it.metadata.namespace.as_deref(), &it.spec.cluster));
+    goal.roles.extend(roles.map(|role| role.request(cluster)));
+    goal
 }
 
 fn title(cluster: &CassandraCluster) -> String {
@@ -81,45 +82,50 @@ fn title(cluster: &CassandraCluster) -> String {
 
 impl Args {
     async fn load(&self, file: &Path) -> Result<Manifests, Stop> {
-let mut all = load(file)?;
-if self.live {
-self.add_named_clusters(&mut all).await?;
-}
-if all.clusters.is_empty() {
-let hint = if all.keyspaces.is_empty() && all.roles.is_empty() { "" } else { "; add it, or use --live" };
-return Err(Stop::BadInput(anyhow!("{}: there is no CassandraCluster in this file{hint}", file.display())));
-}
-for cluster in &mut all.clusters {
-cluster.metadata.namespace = cluster.metadata.namespace.take().or(self.namespace.clone());
-}
-Ok(all)
-}
+        let mut all = load(file)?;
+        if self.live {
+            self.add_named_clusters(&mut all).await?;
+        }
+        if all.clusters.is_empty() {
+            let hint = if all.keyspaces.is_empty() && all.roles.is_empty() { "" } else { "; add it, or use --live" };
+            return Err(Stop::BadInput(anyhow!("{}: there is no CassandraCluster in this file{hint}", file.display())));
+        }
+        for cluster in &mut all.clusters {
+            cluster.metadata.namespace = cluster.metadata.namespace.take().or(self.namespace.clone());
+        }
+        Ok(all)
+    }
 
-/// An application's team may have only its keyspaces and roles in a file.
-async fn add_named_clusters(&self, all: &mut Manifests) -> Result<(), Stop> {
-let keyspaces = all.keyspaces.iter().map(|it| (&it.metadata.namespace, &it.spec.cluster));
-for (namespace, name) in keyspaces.chain(all.roles.iter().map(|it| (&it.metadata.namespace, &it.spec.cluster))) {
-if all.clusters.iter().all(|cluster| !is_same(cluster, namespace.as_deref(), name)) {
-let client = self.connection.client().await.map_err(Stop::Unknown)?;
-let namespace = namespace.as_deref().or(self.namespace.as_deref()).unwrap_or(client.default_namespace());
-all.clusters.push(clusters::get(&client, namespace, name).await?);
-}
-}
-Ok(())
-}
+    /// An application's team may have only its keyspaces and roles in a file.
+    async fn add_named_clusters(&self, all: &mut Manifests) -> Result<(), Stop> {
+        let keyspaces = all.keyspaces.iter().map(|it| (&it.metadata.namespace, &it.spec.cluster));
+        for (namespace, name) in keyspaces.chain(all.roles.iter().map(|it| (&it.metadata.namespace, &it.spec.cluster)))
+        {
+            if all.clusters.iter().all(|cluster| !is_same(cluster, namespace.as_deref(), name)) {
+                let client = self.connection.client().await.map_err(Stop::Unknown)?;
+                let namespace =
+                    namespace.as_deref().or(self.namespace.as_deref()).unwrap_or(client.default_namespace());
+                all.clusters.push(clusters::get(&client, namespace, name).await?);
+            }
+        }
+        Ok(())
+    }
 
-pub async fn changes(&self) -> Result<Vec<Change>, Stop> {
+    pub async fn changes(&self) -> Result<Vec<Change>, Stop> {
         if self.to == Path::new("-") && [&self.from, &self.state].into_iter().flatten().any(|file| *file == self.to) {
             return Err(Stop::BadInput(anyhow!("only one file can come from standard input")));
         }
         let mut to = self.load(&self.to).await?;
-let sources = match &self.from { Some(file) => Some(self.load(file).await?), None => None };
+        let sources = match &self.from {
+            Some(file) => Some(self.load(file).await?),
+            None => None,
+        };
         // A task that was applied before has been run.
         let is_old = |task: &CassandraTask| {
             sources.iter().flat_map(|all| &all.tasks).any(|old| old.metadata.name == task.metadata.name)
         };
         to.tasks.retain(|task| !task.has_ended() && !is_old(task));
-        
+
         let state = match &self.state {
             Some(file) => Some(State::read(file).map_err(Stop::BadInput)?),
             None if self.live => Some(State::live(&self.connection, &mut to.clusters).await.map_err(Stop::Unknown)?),
@@ -128,9 +134,10 @@ let sources = match &self.from { Some(file) => Some(self.load(file).await?), Non
         if let Some((state, file)) = state.as_ref().zip(self.save_state.as_ref()) {
             state.save(file).map_err(Stop::BadInput)?;
         }
-        self.check_keyspaces(to.clusters.iter().chain(sources.iter().flat_map(|all| &all.clusters))).map_err(Stop::BadInput)?;
+        self.check_keyspaces(to.clusters.iter().chain(sources.iter().flat_map(|all| &all.clusters)))
+            .map_err(Stop::BadInput)?;
         let change = |target| self.change(target, &to, sources.as_ref(), state.as_ref());
-to.clusters.iter().map(change).collect::<Result<_>>().map_err(Stop::BadInput)
+        to.clusters.iter().map(change).collect::<Result<_>>().map_err(Stop::BadInput)
     }
 
     /// A misspelt datacenter would make a keyspace demand nothing, and the plan look safe.
@@ -158,7 +165,8 @@ to.clusters.iter().map(change).collect::<Result<_>>().map_err(Stop::BadInput)
     fn change(
         &self,
         target: &CassandraCluster,
-        to: &Manifests, sources: Option<&Manifests>,
+        to: &Manifests,
+        sources: Option<&Manifests>,
         state: Option<&State>,
     ) -> Result<Change> {
         let with_tasks = |goal: Goal| {
@@ -172,10 +180,16 @@ to.clusters.iter().map(change).collect::<Result<_>>().map_err(Stop::BadInput)
             let matches = |one: &CassandraCluster, other: &CassandraCluster| {
                 is_same(one, other.metadata.namespace.as_deref(), other.names().resource())
             };
-            let found: Vec<Goal> =
-                sources.clusters.iter().filter(|source| matches(target, source)).map(|source| with_declared(source.goal(), source, sources)).collect();
+            let found: Vec<Goal> = sources
+                .clusters
+                .iter()
+                .filter(|source| matches(target, source))
+                .map(|source| with_declared(source.goal(), source, sources))
+                .collect();
             ensure!(found.len() <= 1, "{} matches several clusters of --from; give it a namespace", title(target));
-            for dropped in sources.clusters.iter().filter(|source| !to.clusters.iter().any(|target| matches(target, source))) {
+            for dropped in
+                sources.clusters.iter().filter(|source| !to.clusters.iter().any(|target| matches(target, source)))
+            {
                 notes.push(format!(
                     "{} is only in --from, and is left as it is; a new name is a new cluster",
                     title(dropped)
@@ -193,7 +207,10 @@ to.clusters.iter().map(change).collect::<Result<_>>().map_err(Stop::BadInput)
             scenario = Scenario::new(with_tasks(goal))
                 .starting_from_observation(seen.ledger.clone(), seen.observation.clone());
             notes.push("there are no tasks but those in the manifest".to_owned());
-notes.extend((!to.roles.is_empty()).then(|| "the roles are as the operator left them, and no other has their names".to_owned()));
+            notes.extend(
+                (!to.roles.is_empty())
+                    .then(|| "the roles are as the operator left them, and no other has their names".to_owned()),
+            );
         } else {
             let unread = target.config_map_names().into_iter();
             notes.extend(unread.map(|name| format!("ConfigMap {name} exists, is valid and has not changed")));

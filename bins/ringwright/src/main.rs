@@ -50,14 +50,14 @@ enum Command {
     /// Show the ring, the step in progress, what comes next and any block.
     Status(status::Args),
     /// Run cqlsh in a pod, logged in as the superuser or as a role.
-Cqlsh(on_call::cqlsh::Args),
-/// Run nodetool in a pod. What would change the ring is refused.
-Nodetool(on_call::nodetool::Args),
-/// Print the logs of all members as one.
-Logs(on_call::logs::Args),
-/// Write an archive of a cluster's objects, events, ring and logs, with no secret.
-Report(on_call::report::Args),
-/// Create a maintenance task.
+    Cqlsh(on_call::cqlsh::Args),
+    /// Run nodetool in a pod. What would change the ring is refused.
+    Nodetool(on_call::nodetool::Args),
+    /// Print the logs of all members as one.
+    Logs(on_call::logs::Args),
+    /// Write an archive of a cluster's objects, events, ring and logs, with no secret.
+    Report(on_call::report::Args),
+    /// Create a maintenance task.
     Task(task::Args),
     /// List or verify the backups in a store.
     #[command(subcommand)]
@@ -97,10 +97,12 @@ async fn main() -> ExitCode {
         Command::Status(args) => status::run(&args).await,
         Command::Completions(args) => completions::script(&args, Command::command()),
         Command::Cqlsh(args) => return on_call::cqlsh::run(&args).await.unwrap_or_else(|stop| exit::code(Err(stop))),
-Command::Nodetool(args) => return on_call::nodetool::run(&args).await.unwrap_or_else(|stop| exit::code(Err(stop))),
-Command::Logs(args) => on_call::logs::run(&args).await,
-Command::Report(args) => on_call::report::run(&args).await,
-Command::Task(args) => task::run(&args).await,
+        Command::Nodetool(args) => {
+            return on_call::nodetool::run(&args).await.unwrap_or_else(|stop| exit::code(Err(stop)));
+        }
+        Command::Logs(args) => on_call::logs::run(&args).await,
+        Command::Report(args) => on_call::report::run(&args).await,
+        Command::Task(args) => task::run(&args).await,
         Command::Verify(args) => verify::run(&args).await,
     })
 }

@@ -39,7 +39,9 @@ fn findings(all: &Manifests) -> impl Iterator<Item = String> {
     let tasks = all.tasks.iter().map(|task| format!("task {} is valid", task.name_any()));
     clusters
         .chain(warnings)
-        .chain(tasks).chain(all.keyspaces.iter().map(|keyspace| format!("keyspace {} is valid", keyspace.name_any()))).chain(all.roles.iter().map(|role| format!("role {} is valid", role.name_any())))
+        .chain(tasks)
+        .chain(all.keyspaces.iter().map(|keyspace| format!("keyspace {} is valid", keyspace.name_any())))
+        .chain(all.roles.iter().map(|role| format!("role {} is valid", role.name_any())))
         .chain(all.schedules.iter().map(|schedule| format!("schedule {} is valid", schedule.name_any())))
 }
 

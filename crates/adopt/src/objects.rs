@@ -61,8 +61,6 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-
-
 pub(crate) fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }

@@ -13,7 +13,7 @@ use tokio::io::AsyncReadExt;
 
 use crate::{
     Namespace,
-    objects::{ name, text},
+    objects::{name, text},
 };
 
 const MAIN_CLASS: &str = "org.apache.cassandra.service.CassandraDaemon";

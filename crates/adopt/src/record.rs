@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Error, Kind, Namespace, Source,
-    objects::{ name, text},
+    objects::{name, text},
 };
 
 pub(crate) const FINALIZER: &str = "finalizer.cassandra.datastax.com";

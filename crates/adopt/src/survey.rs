@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     Error, Kind, Namespace, Node, Pods, Source,
-    objects::{ name, text},
+    objects::{name, text},
 };
 
 pub(crate) const RELEASE: &str = "meta.helm.sh/release-name";

@@ -3,7 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, ValidationRule};
 use kube::CustomResourceExt;
 
-use crate::{CassandraCluster, CassandraKeyspace, CassandraRole,  CassandraSchedule, CassandraTask};
+use crate::{CassandraCluster, CassandraKeyspace, CassandraRole, CassandraSchedule, CassandraTask};
 
 /// The CustomResourceDefinitions of clusters, tasks, keyspaces, roles and schedules.
 pub fn crds() -> Vec<CustomResourceDefinition> {

@@ -10,7 +10,8 @@ use ringwright_planner::{
 use serde_json::Value;
 
 use crate::{
-    Backup, CassandraCluster, Datacenter, ExposeType, Parallelism, Quantity, Repair, names::Names, problem::Problems, rack::PINNED_KEYS,
+    Backup, CassandraCluster, Datacenter, ExposeType, Parallelism, Quantity, Repair, names::Names, problem::Problems,
+    rack::PINNED_KEYS,
 };
 
 pub(crate) fn count(size: i32) -> u32 {
@@ -18,9 +19,9 @@ pub(crate) fn count(size: i32) -> u32 {
 }
 
 pub(crate) fn source_of(metadata: &ObjectMeta) -> Source {
-let created = metadata.creation_timestamp.as_ref().and_then(|time| time.0.as_millisecond().try_into().ok());
-let uid = Uid::new(metadata.uid.clone().unwrap_or_default());
-Source::new(uid, Timestamp(created.unwrap_or(0)), metadata.generation.unwrap_or(0))
+    let created = metadata.creation_timestamp.as_ref().and_then(|time| time.0.as_millisecond().try_into().ok());
+    let uid = Uid::new(metadata.uid.clone().unwrap_or_default());
+    Source::new(uid, Timestamp(created.unwrap_or(0)), metadata.generation.unwrap_or(0))
 }
 
 impl CassandraCluster {
@@ -31,17 +32,17 @@ impl CassandraCluster {
     }
 
     /// The Secret with the superuser's login.
-pub fn superuser_secret_name(&self) -> String {
-let supplied = self.spec.authentication.as_ref().and_then(|it| it.superuser_secret_name.clone());
-supplied.unwrap_or_else(|| self.names().superuser_secret())
-}
+    pub fn superuser_secret_name(&self) -> String {
+        let supplied = self.spec.authentication.as_ref().and_then(|it| it.superuser_secret_name.clone());
+        supplied.unwrap_or_else(|| self.names().superuser_secret())
+    }
 
-/// Which generation of which resource this is.
+    /// Which generation of which resource this is.
     pub fn source(&self) -> Source {
         source_of(&self.metadata)
-}
+    }
 
-/// What the planner is to work towards. A spec that fails [`Self::validate`] gives a goal that says so.
+    /// What the planner is to work towards. A spec that fails [`Self::validate`] gives a goal that says so.
     pub fn goal(&self) -> Goal {
         let mut goal = Goal::new().with_backend(self.spec.backend());
         goal.source = self.source();
@@ -88,7 +89,7 @@ supplied.unwrap_or_else(|| self.names().superuser_secret())
         let mut goal =
             DatacenterGoal::per_rack(racks.iter().map(|rack| (rack.name.as_str(), rack.size.map_or(0, count))));
         goal.total = datacenter.size.map(count);
-goal.balanced = self.spec.expose_of(&datacenter.name).is_some_and(|it| it.type_ == ExposeType::LoadBalancer);
+        goal.balanced = self.spec.expose_of(&datacenter.name).is_some_and(|it| it.type_ == ExposeType::LoadBalancer);
         for (name, rack) in &mut goal.racks {
             let settings = self.spec.rack_settings(&RackId::new(datacenter.name.as_str(), name.clone()));
             rack.revision = settings.revision();
@@ -96,7 +97,7 @@ goal.balanced = self.spec.expose_of(&datacenter.name).is_some_and(|it| it.type_ 
                 self.spec.rollout.as_ref().is_none_or(|rollout| rollout.trial != Some(false)).then(|| settings.trial());
             rack.storage = settings.storage.revision();
             rack.volumes = settings.storage.sizes();
-rack.volume_limit = settings.storage.max_size.as_ref().and_then(Quantity::value);
+            rack.volume_limit = settings.storage.max_size.as_ref().and_then(Quantity::value);
             rack.zone = settings.zone.as_deref().map(Into::into);
         }
         for keyspace in datacenter.keyspaces.iter().flatten() {

@@ -23,8 +23,8 @@ mod crds;
 mod cron;
 mod declared;
 mod fragments;
-pub mod json;
 mod goal;
+pub mod json;
 mod load;
 mod merge;
 pub mod names;
@@ -56,9 +56,9 @@ pub use ringwright_pod::COMMIT_LOG_VOLUME;
 pub use schedule::{CassandraSchedule, CassandraScheduleSpec, CassandraScheduleStatus};
 pub use spec::{
     AdoptedMember, Adoption, Authentication, Backup, CassandraCluster, CassandraClusterSpec, ClaimSettings, Config,
-    DEFAULT_CONTROLLER, Datacenter, Expose, ServiceMetadata, Image, InheritedRack, InheritedVolume, Jvm, Keyspace, Management, Overrides,
-    Parallelism, Prometheus, PullPolicy, Rack, Repair, Resources, RestoreFrom, Rollout, Sidecar, Storage, Store, Tls,
-    Upgrade, Volume, WhenDeleted,
+    DEFAULT_CONTROLLER, Datacenter, Expose, Image, InheritedRack, InheritedVolume, Jvm, Keyspace, Management,
+    Overrides, Parallelism, Prometheus, PullPolicy, Rack, Repair, Resources, RestoreFrom, Rollout, ServiceMetadata,
+    Sidecar, Storage, Store, Tls, Upgrade, Volume, WhenDeleted,
 };
 pub use status::{
     BackupStatus, CassandraClusterStatus, LastBackup, MemberStatus, PointInTime, RepairDeadline, RepairStatus,

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     CassandraCluster, CassandraKeyspace, CassandraRole, CassandraSchedule, CassandraTask, Problem,
-declared::{KEYSPACE_SCHEMA, ROLE_SCHEMA},
+    declared::{KEYSPACE_SCHEMA, ROLE_SCHEMA},
     problem::{self, Problems, excerpt},
     schedule::SCHEDULE_SCHEMA,
     schema,
@@ -56,10 +56,10 @@ pub struct Manifests {
     pub tasks: Vec<CassandraTask>,
     /// Its schedules.
     pub schedules: Vec<CassandraSchedule>,
-/// Its keyspaces.
-pub keyspaces: Vec<CassandraKeyspace>,
-/// Its roles.
-pub roles: Vec<CassandraRole>,
+    /// Its keyspaces.
+    pub keyspaces: Vec<CassandraKeyspace>,
+    /// Its roles.
+    pub roles: Vec<CassandraRole>,
 }
 
 impl Manifests {
@@ -156,7 +156,13 @@ impl Found {
             return;
         }
         let (kind, version) = (document.text("kind"), document.text("apiVersion"));
-        let kinds = [CassandraCluster::kind(&()), CassandraTask::kind(&()), CassandraSchedule::kind(&()), CassandraKeyspace::kind(&()), CassandraRole::kind(&())];
+        let kinds = [
+            CassandraCluster::kind(&()),
+            CassandraTask::kind(&()),
+            CassandraSchedule::kind(&()),
+            CassandraKeyspace::kind(&()),
+            CassandraRole::kind(&()),
+        ];
         let nearest = kind.and_then(|kind| schema::nearest(kind, kinds.iter().map(|kind| &**kind)));
         let (our_kind, our_version) = (nearest.unwrap_or(&kinds[0]), CassandraCluster::api_version(&()));
         let resembles =
@@ -173,9 +179,11 @@ impl Found {
                 Some(2) => {
                     self.load(file, document, &SCHEDULE_SCHEMA, CassandraSchedule::validate, |all| &mut all.schedules)
                 }
-                Some(3) => self.load(file, document, &KEYSPACE_SCHEMA, CassandraKeyspace::validate, |all| &mut all.keyspaces),
-Some(4) => self.load(file, document, &ROLE_SCHEMA, CassandraRole::validate, |all| &mut all.roles),
-_ => self.load(file, document, &CLUSTER_SCHEMA, CassandraCluster::validate, |all| &mut all.clusters),
+                Some(3) => {
+                    self.load(file, document, &KEYSPACE_SCHEMA, CassandraKeyspace::validate, |all| &mut all.keyspaces)
+                }
+                Some(4) => self.load(file, document, &ROLE_SCHEMA, CassandraRole::validate, |all| &mut all.roles),
+                _ => self.load(file, document, &CLUSTER_SCHEMA, CassandraCluster::validate, |all| &mut all.clusters),
             }
         } else if in_our_group && kind != Some(our_kind) {
             self.messages.push(format!("{}: write `kind: {our_kind}`", place("kind")));

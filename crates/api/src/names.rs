@@ -188,11 +188,11 @@ impl Names {
     }
 
     /// The Service with the load balancer of one node. It ends like the pod's name, in the ordinal.
-pub fn balancer(&self, slot: &Slot) -> String {
-format!("{}-{}", fit(format!("{}-lb", self.stateful_set(&slot.rack)), LABEL_LENGTH - 6), slot.ordinal)
-}
+    pub fn balancer(&self, slot: &Slot) -> String {
+        format!("{}-{}", fit(format!("{}-lb", self.stateful_set(&slot.rack)), LABEL_LENGTH - 6), slot.ordinal)
+    }
 
-/// The headless Service of all pods.
+    /// The headless Service of all pods.
     pub fn nodes_service(&self) -> String {
         fit(format!("{}-nodes", self.stem), LABEL_LENGTH)
     }
@@ -224,11 +224,11 @@ format!("{}-{}", fit(format!("{}-lb", self.stateful_set(&slot.rack)), LABEL_LENG
     }
 
     /// The Secrets that only the operator may write.
-pub fn private_secrets(&self) -> [String; 3] {
-[self.logins_secret(), self.keystore_secret(), self.management_keystore_secret()]
-}
+    pub fn private_secrets(&self) -> [String; 3] {
+        [self.logins_secret(), self.keystore_secret(), self.management_keystore_secret()]
+    }
 
-/// The ConfigMap with the CAs that clients should trust.
+    /// The ConfigMap with the CAs that clients should trust.
     pub fn authorities(&self) -> String {
         format!("{}-ca", self.resource)
     }

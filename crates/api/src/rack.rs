@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Backend, CassandraClusterSpec, Config, ExposeType, Image, Overrides, Resources, Sidecar, Storage, merge, names::digest,
+    Backend, CassandraClusterSpec, Config, ExposeType, Image, Overrides, Resources, Sidecar, Storage, merge,
+    names::digest,
 };
 
 /// The entries of `cassandra.yaml` that are fixed at creation. They reach a node through its marker.
@@ -42,8 +43,8 @@ pub struct RackSettings {
     /// Whether the worker's kernel is tuned.
     pub tune_kernel: bool,
     /// How clients outside Kubernetes reach them.
-pub expose: Option<ExposeType>,
-/// What the store of `spec.backup` needs mounted.
+    pub expose: Option<ExposeType>,
+    /// What the store of `spec.backup` needs mounted.
     pub backup: Option<StoreMounts>,
     /// The same for `spec.restoreFrom`.
     pub restore_from: Option<StoreMounts>,
@@ -95,7 +96,7 @@ impl Storage {
 impl CassandraClusterSpec {
     /// The settings of `rack`. One that is no longer in the spec gets those of its datacenter, or of the cluster.
     pub fn rack_settings(&self, rack: &RackId) -> RackSettings {
-let expose = self.expose_of(&rack.datacenter).map(|expose| expose.type_);
+        let expose = self.expose_of(&rack.datacenter).map(|expose| expose.type_);
         let datacenter = self.datacenters.iter().find(|datacenter| datacenter.name == *rack.datacenter);
         let rack = datacenter.and_then(|dc| dc.racks.as_ref()?.iter().find(|other| other.name == *rack.name));
         let mut merged = json!(self.defaults);
@@ -123,7 +124,7 @@ let expose = self.expose_of(&rack.datacenter).map(|expose| expose.type_);
             prometheus: self.prometheus.as_ref().and_then(|prometheus| prometheus.enabled).unwrap_or(false),
             tune_kernel: self.tune_kernel.unwrap_or(false),
             expose,
-backup: self.store_mounts(Side::Backup),
+            backup: self.store_mounts(Side::Backup),
             restore_from: self.store_mounts(Side::Restore),
             resources: merged.resources.unwrap_or_default(),
             config,

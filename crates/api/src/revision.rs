@@ -8,8 +8,8 @@ use ringwright_planner::Name;
 use serde_json::{Value, json};
 
 use crate::{
-    Backend, ClaimSettings, Config, ExposeType, Image, Jvm, PullPolicy, RackSettings, Resources, Sidecar, Storage, StoreMounts,
-    Volume, rack::fingerprint,
+    Backend, ClaimSettings, Config, ExposeType, Image, Jvm, PullPolicy, RackSettings, Resources, Sidecar, Storage,
+    StoreMounts, Volume, rack::fingerprint,
 };
 
 impl RackSettings {
@@ -26,7 +26,9 @@ impl RackSettings {
             client_tls,
             allow_plain_clients,
             prometheus,
-            tune_kernel, expose, backup,
+            tune_kernel,
+            expose,
+            backup,
             restore_from,
             resources,
             config,
@@ -89,10 +91,10 @@ fn of_backend(backend: Backend) -> &'static str {
 }
 
 fn of_expose(expose: ExposeType) -> &'static str {
-match expose {
-ExposeType::LoadBalancer => "LoadBalancer",
-ExposeType::HostPort => "HostPort",
-}
+    match expose {
+        ExposeType::LoadBalancer => "LoadBalancer",
+        ExposeType::HostPort => "HostPort",
+    }
 }
 
 fn of_policy(policy: PullPolicy) -> &'static str {

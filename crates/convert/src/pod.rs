@@ -65,8 +65,6 @@ pub(crate) fn secret_names(references: Vec<Field<'_>>) -> Vec<String> {
     references.into_iter().filter_map(|mut reference| reference.take("name").text()).collect()
 }
 
-
-
 fn mounts(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
     let lists = pod.as_object_mut().into_iter().flatten();
     let containers = lists.filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));

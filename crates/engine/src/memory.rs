@@ -19,7 +19,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 pub(crate) struct Memory {
     pub calls: Calls,
     pub layout: KeptLayout,
-pub roles: KeptRoles,
+    pub roles: KeptRoles,
     /// The hash of this operator's part of the pod template.
     pub launcher_hash: OnceLock<String>,
     /// The last goal, and the spec that it follows from. Checking a spec is dearer than all else in a pass.
@@ -33,7 +33,8 @@ impl Memory {
     pub fn new() -> Self {
         Self {
             calls: Calls::default(),
-            layout: KeptLayout::default(), roles: KeptRoles::default(),
+            layout: KeptLayout::default(),
+            roles: KeptRoles::default(),
             launcher_hash: OnceLock::new(),
             goal: Mutex::default(),
             last_progress: Mutex::new(Instant::now()),

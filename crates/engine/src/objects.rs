@@ -44,8 +44,8 @@ pub(crate) struct Objects {
     pub policies: ByName<NetworkPolicy>,
     pub tasks: ByName<CassandraTask>,
     pub schedules: ByName<CassandraSchedule>,
-pub keyspaces: ByName<CassandraKeyspace>,
-pub roles: ByName<CassandraRole>,
+    pub keyspaces: ByName<CassandraKeyspace>,
+    pub roles: ByName<CassandraRole>,
 }
 
 /// Any namespaced object.

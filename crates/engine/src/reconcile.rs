@@ -23,7 +23,8 @@ use crate::{
     pass::Pass,
     status::{
         cluster::{self as status, Activity},
-        declared, metrics::Ended,
+        declared,
+        metrics::Ended,
         tasks,
     },
 };
@@ -140,7 +141,7 @@ impl Pass<'_> {
             seen.trial = Box::pin(trial::read(self.kube, seen.now)).await?;
         }
         Box::pin(self.read_roles(&mut seen)).await?;
-let renewed = self.renew_certificates(&seen).await;
+        let renewed = self.renew_certificates(&seen).await;
         if self.has_written(renewed)? {
             return Ok(Passed::at(Pace::Wrote, None));
         }
@@ -294,7 +295,12 @@ let renewed = self.renew_certificates(&seen).await;
             return Ok(());
         }
         // Each goes on whatever becomes of the others.
-        let outcomes = [self.publish_tasks(news).await, self.run_schedules(seen.now).await, self.follow_labels(seen).await, self.attend_to_declared(seen).await];
+        let outcomes = [
+            self.publish_tasks(news).await,
+            self.run_schedules(seen.now).await,
+            self.follow_labels(seen).await,
+            self.attend_to_declared(seen).await,
+        ];
         // A task that was created or reported as ended leaves more to do at once.
         if outcomes.into_iter().try_fold(false, |wrote, outcome| outcome.map(|has| wrote | has))? {
             passed.ended.pace = Pace::Wrote;
@@ -303,15 +309,15 @@ let renewed = self.renew_certificates(&seen).await;
     }
 
     /// A role is called Ready only once its Secret is complete.
-async fn attend_to_declared(&self, seen: &Observation) -> Result<bool, Error> {
-if Box::pin(self.update_logins(seen)).await? {
-return Ok(true);
-}
-let report = self.ledger().map(|ledger| declared_report(&self.goal, ledger, seen)).unwrap_or_default();
-Box::pin(declared::publish(self.kube, self.objects, &report, seen.now)).await.map(|()| false)
-}
+    async fn attend_to_declared(&self, seen: &Observation) -> Result<bool, Error> {
+        if Box::pin(self.update_logins(seen)).await? {
+            return Ok(true);
+        }
+        let report = self.ledger().map(|ledger| declared_report(&self.goal, ledger, seen)).unwrap_or_default();
+        Box::pin(declared::publish(self.kube, self.objects, &report, seen.now)).await.map(|()| false)
+    }
 
-async fn publish_tasks(&self, news: Vec<(&CassandraTask, CassandraTaskStatus)>) -> Result<bool, Error> {
+    async fn publish_tasks(&self, news: Vec<(&CassandraTask, CassandraTaskStatus)>) -> Result<bool, Error> {
         let has_ended = news.iter().any(|(_, status)| status.ended_at.is_some());
         for (task, status) in news {
             self.kube.replace_status(&CassandraTask { status: Some(status), ..task.clone() }).await?;

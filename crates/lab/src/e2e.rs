@@ -211,6 +211,24 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::adopt::run()),
     },
     Scenario {
+        name: "application",
+        place: Place::Lab,
+        about: "a declared keyspace and role serve the Python driver; 2 replicas become 3; cqlsh, nodetool, logs and report",
+        run: |_| Box::pin(scenarios::application::run()),
+    },
+    Scenario {
+        name: "outside",
+        place: Place::Lab,
+        about: "a driver with no route to the pods, through a rolling restart, a growth and a shrink",
+        run: |_| Box::pin(scenarios::outside::run()),
+    },
+    Scenario {
+        name: "monitoring",
+        place: Place::Lab,
+        about: "a real Prometheus answers the dashboards' queries, and alerts on a volume that then grows",
+        run: |_| Box::pin(scenarios::monitoring::run()),
+    },
+    Scenario {
         name: "rollout",
         place: Place::Lab,
         about: "a ConfigMap edit with a canary, bad edits with a trial and without, and a restart task",
@@ -283,6 +301,12 @@ const SCENARIOS: &[Scenario] = &[
         run: |options| Box::pin(scenarios::chaos::run(options.chaos)),
     },
     Scenario {
+        name: "tutorial",
+        place: Place::Lab,
+        about: "the tutorial's commands, as they are written",
+        run: |_| Box::pin(scenarios::tutorial::run()),
+    },
+    Scenario {
         name: "install",
         place: Place::Lab,
         about: "Helm with two replicas: the leader is killed during a join, and an upgrade restarts no database pod",
@@ -353,6 +377,10 @@ impl Args {
                     "backup-of-4.1" | "founding" | "upgrade" | "losses" | "encryption" | "repair" => {
                         lab::prepare_cassandra(lab::OLD_CASSANDRA_VERSION)?
                     }
+                    "application" => lab::prepare_clients()?,
+                    "outside" => crate::tools::python_driver().map(drop)?,
+                    "monitoring" => scenarios::monitoring::prepare()?,
+                    "tutorial" => scenarios::tutorial::prepare()?,
                     "install" => scenarios::install::prepare()?,
                     "adopt" => crate::tools::helm().and(crate::tools::minio()).map(drop)?,
                     "from-release" => scenarios::from_release::prepare().map(drop)?,

@@ -75,11 +75,32 @@ pub fn rclone() -> Result<PathBuf> {
 
 /// Medusa, likewise.
 pub fn medusa() -> Result<PathBuf> {
-    let dir = cache::entry("medusa-0.29.1", |dir| {
+    Ok(python_with("medusa-0.29.1", &["cassandra-medusa==0.29.1"])?.join("bin/medusa"))
+}
+
+/// The folder with `prometheus` and `promtool`.
+pub fn prometheus() -> Result<PathBuf> {
+    let dir = cache::entry("prometheus-2.34.0", |dir| run(conda_environment(dir).arg("prometheus=2.34.0")).map(drop))?;
+    Ok(dir.join("env/bin"))
+}
+
+/// An installation of Python with these packages from PyPI.
+fn python_with(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let dir = cache::entry(name, |dir| {
         run(conda_environment(dir).args(["python=3.11", "pip"]))?;
-        run(Command::new(dir.join("env/bin/pip")).args(["install", "--quiet", "cassandra-medusa==0.29.1"])).map(drop)
+        run(Command::new(dir.join("env/bin/pip")).args(["install", "--quiet"]).args(packages)).map(drop)
     })?;
-    Ok(dir.join("env/bin/medusa"))
+    Ok(dir.join("env"))
+}
+
+/// Python, with Cassandra's driver and cqlsh.
+pub fn python_driver() -> Result<PathBuf> {
+    python_with("python-driver-3.30.1", &["cassandra-driver==3.30.1", "cqlsh==6.2.2"])
+}
+
+/// The folder with `ruff` and `mypy`.
+pub fn python_checkers() -> Result<PathBuf> {
+    Ok(python_with("python-checkers-1", &["ruff==0.17.8", "mypy==2.5.0"])?.join("bin"))
 }
 
 /// Azurite's server for blobs, with the Node.js that it runs on.

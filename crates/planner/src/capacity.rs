@@ -47,41 +47,41 @@ pub(crate) fn is_short_for_repair(claims: &[ClaimView], launcher: &LauncherState
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DiskUse {
-/// The bytes that Cassandra can still write.
-pub free: u64,
-/// The bytes of its filesystem.
-pub size: u64,
+    /// The bytes that Cassandra can still write.
+    pub free: u64,
+    /// The bytes of its filesystem.
+    pub size: u64,
 }
 
 impl DiskUse {
-/// From this share on people are warned, since a compaction writes its files before it deletes those that it read.
-const TIGHT_PERCENT: u64 = 70;
-/// From this one on, a volume that may grow does.
-const GROWTH_PERCENT: u64 = 80;
+    /// From this share on people are warned, since a compaction writes its files before it deletes those that it read.
+    const TIGHT_PERCENT: u64 = 70;
+    /// From this one on, a volume that may grow does.
+    const GROWTH_PERCENT: u64 = 80;
 
-/// An earlier launcher does not tell the size, which is then the claim's.
-pub(crate) fn of(claims: &[ClaimView], launcher: &LauncherState) -> Option<Self> {
-let claimed = || claims.iter().find(|claim| &*claim.volume == DATA_VOLUME)?.capacity;
-let size = launcher.total_bytes.or_else(claimed).filter(|size| *size > 0)?;
-Some(Self { free: launcher.free_bytes?.min(size), size })
-}
+    /// An earlier launcher does not tell the size, which is then the claim's.
+    pub(crate) fn of(claims: &[ClaimView], launcher: &LauncherState) -> Option<Self> {
+        let claimed = || claims.iter().find(|claim| &*claim.volume == DATA_VOLUME)?.capacity;
+        let size = launcher.total_bytes.or_else(claimed).filter(|size| *size > 0)?;
+        Some(Self { free: launcher.free_bytes?.min(size), size })
+    }
 
-/// The share that is not free, rounded down.
-pub fn percent(self) -> u64 {
-(u128::from(self.size - self.free) * 100 / u128::from(self.size)) as u64
-}
+    /// The share that is not free, rounded down.
+    pub fn percent(self) -> u64 {
+        (u128::from(self.size - self.free) * 100 / u128::from(self.size)) as u64
+    }
 
-/// Whether a large compaction may soon find no room.
-pub fn is_tight(self) -> bool {
-self.percent() >= Self::TIGHT_PERCENT
-}
+    /// Whether a large compaction may soon find no room.
+    pub fn is_tight(self) -> bool {
+        self.percent() >= Self::TIGHT_PERCENT
+    }
 
-/// The bytes that a claim of this `capacity` is to grow to: half as much again, since some clouds let a volume
-/// grow only every few hours. A filesystem that is far smaller than its claim has yet to follow the last growth.
-pub(crate) fn growth(self, capacity: u64) -> Option<u64> {
-let is_due = self.percent() >= Self::GROWTH_PERCENT && self.size >= capacity / 4 * 3;
-is_due.then(|| capacity.saturating_add(capacity / 2).div_ceil(1 << 20).saturating_mul(1 << 20))
-}
+    /// The bytes that a claim of this `capacity` is to grow to: half as much again, since some clouds let a volume
+    /// grow only every few hours. A filesystem that is far smaller than its claim has yet to follow the last growth.
+    pub(crate) fn growth(self, capacity: u64) -> Option<u64> {
+        let is_due = self.percent() >= Self::GROWTH_PERCENT && self.size >= capacity / 4 * 3;
+        is_due.then(|| capacity.saturating_add(capacity / 2).div_ceil(1 << 20).saturating_mul(1 << 20))
+    }
 }
 
 pub(crate) fn size(bytes: u64) -> String {

@@ -10,7 +10,7 @@ use crate::{
     Backend, Block, Encryption, HostId, Name, Pins, RackId, Slot, Timestamp, Uid,
     backup::{BackupPolicy, RestoreRequest},
     declared::{DeclaredKeyspace, DeclaredRole},
-operation::OperationKind,
+    operation::OperationKind,
     repair::RepairPolicy,
     task::Task,
 };
@@ -57,10 +57,10 @@ pub struct Goal {
     /// One that has begun and is left out is cancelled.
     pub tasks: Vec<Task>,
     /// The keyspaces that resources of their own declare.
-pub keyspaces: Vec<DeclaredKeyspace>,
-/// The same for roles. One that is managed and is left out is released, or dropped if its resource asked for that.
-pub roles: Vec<DeclaredRole>,
-/// What is repaired unasked.
+    pub keyspaces: Vec<DeclaredKeyspace>,
+    /// The same for roles. One that is managed and is left out is released, or dropped if its resource asked for that.
+    pub roles: Vec<DeclaredRole>,
+    /// What is repaired unasked.
     pub repair: RepairPolicy,
     /// The backups that are to be made.
     pub backup: Option<BackupPolicy>,
@@ -151,20 +151,20 @@ impl Goal {
     }
 
     /// Declares a keyspace.
-#[must_use]
-pub fn with_keyspace(mut self, keyspace: DeclaredKeyspace) -> Self {
-self.keyspaces.push(keyspace);
-self
-}
+    #[must_use]
+    pub fn with_keyspace(mut self, keyspace: DeclaredKeyspace) -> Self {
+        self.keyspaces.push(keyspace);
+        self
+    }
 
-/// Declares a role.
-#[must_use]
-pub fn with_role(mut self, role: DeclaredRole) -> Self {
-self.roles.push(role);
-self
-}
+    /// Declares a role.
+    #[must_use]
+    pub fn with_role(mut self, role: DeclaredRole) -> Self {
+        self.roles.push(role);
+        self
+    }
 
-/// The number of nodes wanted in all.
+    /// The number of nodes wanted in all.
     pub fn size(&self) -> u64 {
         self.datacenters.values().map(DatacenterGoal::size).sum()
     }
@@ -220,8 +220,8 @@ pub struct DatacenterGoal {
     pub racks: BTreeMap<Name, RackGoal>,
     /// Keyspaces to replicate here if they are not yet, with their factors.
     pub keyspaces: BTreeMap<Name, u32>,
-/// Whether each node gets a load balancer, for clients outside Kubernetes.
-pub balanced: bool,
+    /// Whether each node gets a load balancer, for clients outside Kubernetes.
+    pub balanced: bool,
 }
 
 impl DatacenterGoal {
@@ -267,8 +267,8 @@ pub struct RackGoal {
     /// The bytes of each volume, by its name.
     pub volumes: BTreeMap<Name, u64>,
     /// The bytes up to which a data volume grows by itself.
-pub volume_limit: Option<u64>,
-/// The zone that its pods are held to.
+    pub volume_limit: Option<u64>,
+    /// The zone that its pods are held to.
     pub zone: Option<Name>,
 }
 

@@ -50,14 +50,14 @@ pub use operation::Milestone;
 pub use replication::needs_every_member;
 pub use ringwright_pod as pod;
 pub use ringwright_vocabulary::{
-    Backend, BackupId, BackupName, Encryption, ExposeType, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId, RackSizes,
-    Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS, Series, Slot, StorageMode, Timestamp, Uid, Version,
-    split_racks,
+    Backend, BackupId, BackupName, Encryption, ExposeType, HostId, InvalidHostId, Keyspaces, Name, Pins, RackId,
+    RackSizes, Replication, SYSTEM_AUTH, SYSTEM_KEYSPACES, SYSTEM_REPLICAS, Series, Slot, StorageMode, Timestamp, Uid,
+    Version, split_racks,
 };
 pub use schedule::decide;
 pub use status::{
-    BackupReport, BackupState, Deadline, DeclaredReport, Degraded, Exposure, MemberReport, MemberState, RepairReport, RepairState,
-    Report, Window, backup_report, declared_report, exposures, repair_report, report,
+    BackupReport, BackupState, Deadline, DeclaredReport, Degraded, Exposure, MemberReport, MemberState, RepairReport,
+    RepairState, Report, Window, backup_report, declared_report, exposures, repair_report, report,
 };
 #[doc(inline)]
 pub use step::{Decision, Next, Step};

@@ -55,9 +55,9 @@ pub fn wants_layout(goal: &Goal, ledger: Option<&Ledger>, seen: &Observation, de
 
 /// The node to read the roles from, if any role is declared or managed.
 pub fn role_source<'s>(goal: &Goal, ledger: &Ledger, seen: &'s Observation) -> Option<(&'s Slot, &'s PodView)> {
-let is_wanted = !goal.roles.is_empty() || !ledger.roles.is_empty();
-let is_ours = ledger.has_passwords() && ledger.logins.secured && !ledger.is_adopting();
-(is_wanted && is_ours).then(|| layout_sources(seen).first().copied()).flatten()
+    let is_wanted = !goal.roles.is_empty() || !ledger.roles.is_empty();
+    let is_ours = ledger.has_passwords() && ledger.logins.secured && !ledger.is_adopting();
+    (is_wanted && is_ours).then(|| layout_sources(seen).first().copied()).flatten()
 }
 
 /// The nodes to read the tables and tokens from: in each datacenter, the first that serves. The first of all has told its view.
@@ -136,7 +136,8 @@ impl Observation {
             | Action::RevertRack(_)
             | Action::HandBackRack { .. }
             | Action::StartTrial(_)
-            | Action::EndTrial | Action::GenerateLogin(_)
+            | Action::EndTrial
+            | Action::GenerateLogin(_)
             | Action::DeleteRack(_)
             | Action::ReleaseRack(_)
             | Action::ExpandClaim { .. }

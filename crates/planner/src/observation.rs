@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use ringwright_pod::{DATA_VOLUME, LauncherState, Marker, Roster, Ticket, Volume};
 
 use crate::{
-    Block, Encryption, HostId, Keyspaces, Name, RackId, Series, Slot, Timestamp, Uid, backup::CallReport, declared::Roles, pairs,
-    repair::Layout,
+    Block, Encryption, HostId, Keyspaces, Name, RackId, Series, Slot, Timestamp, Uid, backup::CallReport,
+    declared::Roles, pairs, repair::Layout,
 };
 
 /// How long Cassandra, by default, allows for gossip to reach every node.
@@ -46,12 +46,12 @@ pub struct Observation {
     #[serde(skip)]
     pub layout: Option<Result<Arc<Layout>, String>>,
     /// The roles, or why they cannot be read. See [`look::role_source`](crate::look::role_source).
-#[serde(skip)]
-pub roles: Option<Result<Arc<Roles>, String>>,
-/// The address of each load balancer that has one.
-#[serde(default, with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
-pub balancers: BTreeMap<Slot, Name>,
-/// Whether every node was asked for its view of the ring, and not just a few.
+    #[serde(skip)]
+    pub roles: Option<Result<Arc<Roles>, String>>,
+    /// The address of each load balancer that has one.
+    #[serde(default, with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
+    pub balancers: BTreeMap<Slot, Name>,
+    /// Whether every node was asked for its view of the ring, and not just a few.
     pub surveyed: bool,
     /// The node calls that this process started, by serial number. A restart forgets them.
     pub calls: BTreeMap<u64, CallState>,
@@ -91,9 +91,9 @@ pub enum Write {
     /// Of a claim's size, or its deletion.
     Claim(Uid),
     /// The creation of the trial's pod.
-Trial,
-/// That of the Secret of the role with this resource.
-Login(Name),
+    Trial,
+    /// That of the Secret of the role with this resource.
+    Login(Name),
 }
 
 /// The short-lived pod that tries an image and a configuration.
@@ -219,9 +219,9 @@ pub struct PodView {
     /// Whether it shares its worker's network.
     #[serde(default)]
     pub host_network: bool,
-/// Whether it was made for clients outside Kubernetes.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-pub exposed: bool,
+    /// Whether it was made for clients outside Kubernetes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exposed: bool,
 }
 
 impl PodView {

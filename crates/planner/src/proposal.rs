@@ -83,8 +83,8 @@ pub(crate) enum Need {
     /// Volumes have the size that the spec asks for, as far as they can.
     Room,
     /// Each node that is to have a load balancer knows its address, without which it would not start.
-Balancers,
-/// `system_auth` suits the members that stay.
+    Balancers,
+    /// `system_auth` suits the members that stay.
     RolesFit,
     /// No member that outlives this host still has ranges that it gave up.
     CleanedUp(HostId),

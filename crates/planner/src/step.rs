@@ -8,7 +8,7 @@ use crate::{
     Block, HostId, Ledger, Milestone, Name, RackId, Replication, Slot, Uid,
     backup::{Backup, BackupPhase, Restore, RestorePhase},
     declared::{RoleChange, RoleEdit},
-observation::{ClaimView, Write},
+    observation::{ClaimView, Write},
     operation::Operation,
     precondition::Precondition,
 };
@@ -120,8 +120,8 @@ pub enum Action {
     /// Delete a claim.
     DeleteClaim(Discarded),
     /// Create the Secret of the role with this resource, with a new password.
-GenerateLogin(Name),
-/// Start these calls together. They run detached from the pass.
+    GenerateLogin(Name),
+    /// Start these calls together. They run detached from the pass.
     Calls(Vec<NodeCall>),
 }
 
@@ -197,15 +197,15 @@ pub enum Call {
         gateway: Option<IpAddr>,
     },
     /// Create a keyspace, unless it exists.
-CreateKeyspace {
-/// The keyspace.
-keyspace: Name,
-/// Its replication.
-replication: Replication,
-},
-/// Create, change or drop a role.
-Role(Arc<RoleChange>),
-/// Create the superuser or change its password, then disable the `cassandra` role.
+    CreateKeyspace {
+        /// The keyspace.
+        keyspace: Name,
+        /// Its replication.
+        replication: Replication,
+    },
+    /// Create, change or drop a role.
+    Role(Arc<RoleChange>),
+    /// Create the superuser or change its password, then disable the `cassandra` role.
     SecureLogins,
     /// Do its part in the present phase of this backup.
     Backup(Arc<Backup>),
@@ -241,9 +241,9 @@ impl Call {
         match self {
             Self::AlterKeyspace { .. } => Some(Milestone::AlterKeyspace),
             Self::CreateKeyspace { .. } => Some(Milestone::CreateKeyspace),
-Self::Role(change) if change.edits == [RoleEdit::Drop] => Some(Milestone::DropRole),
-Self::Role(_) => Some(Milestone::SetRole),
-Self::SecureLogins => Some(Milestone::SecureLogins),
+            Self::Role(change) if change.edits == [RoleEdit::Drop] => Some(Milestone::DropRole),
+            Self::Role(_) => Some(Milestone::SetRole),
+            Self::SecureLogins => Some(Milestone::SecureLogins),
             Self::Backup(backup) => (backup.phase == BackupPhase::Upload).then_some(Milestone::Backup),
             Self::Restore(restore) => (restore.phase == RestorePhase::Load).then_some(Milestone::Restore),
             Self::Check | Self::ForgetPeers(_) | Self::Run { resume: Some(_), .. } => None,
@@ -262,7 +262,7 @@ impl Action {
             Self::PublishRoster(_) => Write::Roster,
             Self::SetBudget { .. } => Write::Budget,
             Self::GenerateLogin(resource) => Write::Login(resource.clone()),
-Self::StartTrial(_) => Write::Trial,
+            Self::StartTrial(_) => Write::Trial,
             Self::ApplyRack { rack, .. } | Self::HandBackRack { rack, .. } | Self::RevertRack(rack) => {
                 Write::Template(rack.clone())
             }
@@ -301,7 +301,9 @@ Self::StartTrial(_) => Write::Trial,
             | Self::RevertRack(_)
             | Self::HandBackRack { .. }
             | Self::StartTrial(_)
-            | Self::EndTrial | Self::GenerateLogin(_) | Self::ScaleRack { .. }
+            | Self::EndTrial
+            | Self::GenerateLogin(_)
+            | Self::ScaleRack { .. }
             | Self::DeleteRack(_)
             | Self::ReleaseRack(_)
             | Self::AbandonPod { .. }

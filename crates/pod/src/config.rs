@@ -42,9 +42,9 @@ pub struct NodeConfig {
     /// Whether the commit log is kept for the `backup` container.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ships_log: bool,
-/// How clients outside Kubernetes reach the node.
-#[serde(skip_serializing_if = "Option::is_none")]
-pub expose: Option<ExposeType>,
+    /// How clients outside Kubernetes reach the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expose: Option<ExposeType>,
 }
 
 /// The directories with the tables, by these entries of `cassandra.yaml`.

@@ -310,9 +310,9 @@ pub struct Roster {
     /// The nodes of a new ring, until all are ready to start.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub founders: Arc<[Founder]>,
-/// The address of each node's load balancer.
-#[serde(default, skip_serializing_if = "Vec::is_empty")]
-pub balancers: Vec<(Slot, Name)>,
+    /// The address of each node's load balancer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub balancers: Vec<(Slot, Name)>,
 }
 
 impl Roster {

@@ -64,12 +64,12 @@ pub struct LauncherState {
     /// How far its commit log is in the store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<Box<Shipped>>,
-/// The bytes of the data volume's filesystem.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub total_bytes: Option<u64>,
-/// The address of the load balancer that Cassandra was started with.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub balancer: Option<Name>,
+    /// The bytes of the data volume's filesystem.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total_bytes: Option<u64>,
+    /// The address of the load balancer that Cassandra was started with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub balancer: Option<Name>,
 }
 
 /// A node's snapshots of one name.
@@ -108,7 +108,9 @@ impl LauncherState {
             mount_fault: None,
             commit_log_free_bytes: None,
             open_ports: Vec::new(),
-            log: None, total_bytes: None, balancer: None,
+            log: None,
+            total_bytes: None,
+            balancer: None,
         }
     }
 

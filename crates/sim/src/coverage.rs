@@ -96,7 +96,7 @@ impl StepKind {
         let Some(action) = &step.action else { return Self::Record };
         match action {
             Action::PublishRoster(_) => Self::Roster,
-Action::GenerateLogin(_) => Self::SecureLogins,
+            Action::GenerateLogin(_) => Self::SecureLogins,
             Action::ApplyRack { .. }
             | Action::RevertRack(_)
             | Action::HandBackRack { .. }

@@ -10,7 +10,11 @@ use ringwright_planner::{
     task::Task,
 };
 
-use crate::{Fault, Sim, model::{Accounts, Repairs}, world::TICK};
+use crate::{
+    Fault, Sim,
+    model::{Accounts, Repairs},
+    world::TICK,
+};
 
 impl Sim {
     /// Lets `fault` strike in the next pass, if it can.
@@ -208,7 +212,7 @@ impl Sim {
     pub fn alter_keyspace(&mut self, name: impl Into<Name>, replication: &Replication) -> Result<(), String> {
         let (name, nodes) = (name.into(), &mut self.world.nodes);
         nodes.alter(&name, replication)?;
-        
+
         nodes.ring.placements.entry(name).and_modify(|placement| placement.outdated.clear());
         Ok(())
     }
@@ -219,16 +223,16 @@ impl Sim {
     }
 
     /// Lets a test change roles and their Secrets by hand.
-pub fn accounts_mut(&mut self) -> &mut Accounts {
-&mut self.world.nodes.accounts
-}
+    pub fn accounts_mut(&mut self) -> &mut Accounts {
+        &mut self.world.nodes.accounts
+    }
 
-/// Has load balancers get no address, or get one again. With another `pool`, each gets another.
-pub fn set_balancer_pool(&mut self, pool: Option<u8>) {
-self.world.balancer_pool = pool;
-}
+    /// Has load balancers get no address, or get one again. With another `pool`, each gets another.
+    pub fn set_balancer_pool(&mut self, pool: Option<u8>) {
+        self.world.balancer_pool = pool;
+    }
 
-/// Lets a test set the hint window, and make repairs fail or hang.
+    /// Lets a test set the hint window, and make repairs fail or hang.
     pub fn repairs_mut(&mut self) -> &mut Repairs {
         &mut self.world.nodes.repairs
     }

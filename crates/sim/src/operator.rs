@@ -60,16 +60,17 @@ impl World {
         seen.keyspaces = answered.then(|| Arc::clone(&self.nodes.ring.keyspaces));
 
         let ledger = view.ledger.as_ref().map(|ledger| &ledger.value);
-// No view has been read yet, by which a source would be chosen.
-let wants_roles = !view.goal.roles.is_empty() || ledger.is_some_and(|ledger| !ledger.roles.is_empty());
-seen.roles = (wants_roles && answered).then(|| Ok(Arc::new(self.nodes.read_roles(&view.goal))));
-let is_balanced = |slot: &&Slot| view.goal.datacenters.get(&slot.rack.datacenter).is_some_and(|it| it.balanced);
-if let Some(pool) = self.balancer_pool {
-let known = |slot: &Slot| ledger.and_then(|ledger| ledger.balancers.get(slot)).filter(|_| pool == 0).cloned();
-let address = |slot: &Slot| (slot.clone(), known(slot).unwrap_or_else(|| format!("{slot}.{pool}").into()));
-seen.balancers = view.pods.keys().filter(is_balanced).map(address).collect();
-}
-for (&serial, call) in &memory.calls {
+        // No view has been read yet, by which a source would be chosen.
+        let wants_roles = !view.goal.roles.is_empty() || ledger.is_some_and(|ledger| !ledger.roles.is_empty());
+        seen.roles = (wants_roles && answered).then(|| Ok(Arc::new(self.nodes.read_roles(&view.goal))));
+        let is_balanced = |slot: &&Slot| view.goal.datacenters.get(&slot.rack.datacenter).is_some_and(|it| it.balanced);
+        if let Some(pool) = self.balancer_pool {
+            let known =
+                |slot: &Slot| ledger.and_then(|ledger| ledger.balancers.get(slot)).filter(|_| pool == 0).cloned();
+            let address = |slot: &Slot| (slot.clone(), known(slot).unwrap_or_else(|| format!("{slot}.{pool}").into()));
+            seen.balancers = view.pods.keys().filter(is_balanced).map(address).collect();
+        }
+        for (&serial, call) in &memory.calls {
             let state = match call.as_ref().map(|job| (job, self.nodes.result(*job))) {
                 Ok((job, None)) if self.nodes.is_named(*job) => CallState::Following(job.to_string()),
                 Ok((_, None)) => CallState::Running,
@@ -130,7 +131,7 @@ for (&serial, call) in &memory.calls {
                 self.kube.trial = subject.map(|subject| TrialView { subject, outcome: self.trial_outcome.clone() });
             }
             Action::EndTrial => self.kube.trial = None,
-Action::GenerateLogin(resource) => _ = self.nodes.accounts.generate(resource),
+            Action::GenerateLogin(resource) => _ = self.nodes.accounts.generate(resource),
             Action::ApplyRack { rack, replicas } | Action::HandBackRack { rack, replicas } if same_rack(rack) => {
                 let mut wanted = view.goal.rack(rack).cloned().unwrap_or_default();
                 if matches!(action, Action::HandBackRack { .. }) {

@@ -76,11 +76,14 @@ impl Scenario {
             failed.map(|(name, end)| Block::new(BlockReason::InvalidSpec, format!("task {name}: {}", end.message))),
         );
         let declared = sim.declared_report();
-for (kind, all) in [("keyspace", declared.keyspaces), ("role", declared.roles)] {
-let refused = all.into_iter().filter(|(_, standing)| standing.reason.is_refusal());
-blocked.extend(refused.map(|(name, why)| Block::new(BlockReason::InvalidSpec, format!("{kind} {name}: {}", why.message))));
-}
-Ok(Plan { assumptions: self.assumptions(), racks, steps, blocked })
+        for (kind, all) in [("keyspace", declared.keyspaces), ("role", declared.roles)] {
+            let refused = all.into_iter().filter(|(_, standing)| standing.reason.is_refusal());
+            blocked
+                .extend(refused.map(|(name, why)| {
+                    Block::new(BlockReason::InvalidSpec, format!("{kind} {name}: {}", why.message))
+                }));
+        }
+        Ok(Plan { assumptions: self.assumptions(), racks, steps, blocked })
     }
 
     /// What the scenario takes for granted, for people.

@@ -2,9 +2,9 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use ringwright_planner::{DeclaredReport, declared_report,
-    BackupReport, Block, Decision, Ledger, Milestone, Next, Observation, RepairReport, Slot, Step, backup_report, look,
-    repair::Layout, repair_report, step::Action,
+use ringwright_planner::{
+    BackupReport, Block, Decision, DeclaredReport, Ledger, Milestone, Next, Observation, RepairReport, Slot, Step,
+    backup_report, declared_report, look, repair::Layout, repair_report, step::Action,
 };
 
 use crate::{
@@ -90,11 +90,11 @@ impl Sim {
     }
 
     /// What the statuses of the declared keyspaces and roles would say.
-pub fn declared_report(&self) -> DeclaredReport {
-self.ledger().map(|ledger| declared_report(self.world.goal(), ledger, &self.look().1)).unwrap_or_default()
-}
+    pub fn declared_report(&self) -> DeclaredReport {
+        self.ledger().map(|ledger| declared_report(self.world.goal(), ledger, &self.look().1)).unwrap_or_default()
+    }
 
-/// What the status would say of backups.
+    /// What the status would say of backups.
     pub fn backup_report(&self) -> Option<BackupReport> {
         backup_report(self.world.goal(), self.ledger()?, &self.look().1)
     }

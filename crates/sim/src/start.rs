@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, net::Ipv6Addr, sync::Arc, time::Duration};
 
-use ringwright_planner::{declared::{DeclaredRole, ManagedRole},
+use ringwright_planner::{
     BackupId, Goal, HostId, Keyspaces, Ledger, Name, Observation, RackId, Replication, SYSTEM_AUTH, Slot, Source,
     Timestamp, Uid,
     backup::Made,
+    declared::{DeclaredRole, ManagedRole},
     ledger::{DeadMember, DecommissionPhase, Member, WorkKind},
     observation::{BudgetView, Mode, NodeStatus, PeerState, PodView, RackView},
     split_racks,
@@ -42,45 +43,45 @@ pub(crate) fn world(scenario: &Scenario) -> World {
         }
         Origin::Settled(goal) | Origin::Inherited(goal) => {
             for declared in &goal.keyspaces {
-keyspaces.entry(declared.declaration.name.clone()).or_insert_with(|| declared.replication());
-}
-if keyspaces.is_empty() {
-keyspaces.insert(ASSUMED_KEYSPACE.into(), assumed_replication(goal));
-}
-let (mut ledger, seen) = settled(goal, scenario.load);
-ledger.roles.extend(goal.roles.iter().map(|role| (role.declaration.name.clone(), managed(role))));
-let mut world = restore(scenario, Some(&ledger), &seen, keyspaces);
+                keyspaces.entry(declared.declaration.name.clone()).or_insert_with(|| declared.replication());
+            }
+            if keyspaces.is_empty() {
+                keyspaces.insert(ASSUMED_KEYSPACE.into(), assumed_replication(goal));
+            }
+            let (mut ledger, seen) = settled(goal, scenario.load);
+            ledger.roles.extend(goal.roles.iter().map(|role| (role.declaration.name.clone(), managed(role))));
+            let mut world = restore(scenario, Some(&ledger), &seen, keyspaces);
             if matches!(scenario.origin, Origin::Inherited(_)) {
                 world.give_to_former_manager();
             }
             world
         }
         Origin::Observed(state) => {
-// The goal may have only some of the cluster's roles, and the others have not been deleted.
-let mut ledger = state.0.clone();
-let is_declared = |name: &Name| scenario.goal.roles.iter().any(|role| role.declaration.name == *name);
-ledger.iter_mut().for_each(|ledger| ledger.roles.retain(|name, _| is_declared(name)));
-restore(scenario, ledger.as_ref(), &state.1, keyspaces)
-}
-}
+            // The goal may have only some of the cluster's roles, and the others have not been deleted.
+            let mut ledger = state.0.clone();
+            let is_declared = |name: &Name| scenario.goal.roles.iter().any(|role| role.declaration.name == *name);
+            ledger.iter_mut().for_each(|ledger| ledger.roles.retain(|name, _| is_declared(name)));
+            restore(scenario, ledger.as_ref(), &state.1, keyspaces)
+        }
+    }
 }
 
 fn managed(role: &DeclaredRole) -> ManagedRole {
-let mut record = ManagedRole::default();
-(record.resource, record.source) = (role.declaration.resource.clone(), role.declaration.source.clone());
-(record.created, record.drops, record.granted) = (true, role.drops, role.rights.clone());
-record
+    let mut record = ManagedRole::default();
+    (record.resource, record.source) = (role.declaration.resource.clone(), role.declaration.source.clone());
+    (record.created, record.drops, record.granted) = (true, role.drops, role.rights.clone());
+    record
 }
 
 /// The roles are taken to be as the ledger has them.
 fn restore_roles(world: &mut World, ledger: &Ledger) {
-let logs_in = |name: &Name| world.goal().roles.iter().all(|role| role.declaration.name != *name || role.login);
-let roles: Vec<_> = ledger.roles.iter().map(|(name, record)| (name, record, logs_in(name))).collect();
-for (name, record, login) in roles {
-let password = world.nodes.accounts.generate(&record.resource);
-let view = world.nodes.accounts.add(name.clone(), password);
-(view.login, view.rights) = (login, record.granted.clone());
-}
+    let logs_in = |name: &Name| world.goal().roles.iter().all(|role| role.declaration.name != *name || role.login);
+    let roles: Vec<_> = ledger.roles.iter().map(|(name, record)| (name, record, logs_in(name))).collect();
+    for (name, record, login) in roles {
+        let password = world.nodes.accounts.generate(&record.resource);
+        let view = world.nodes.accounts.add(name.clone(), password);
+        (view.login, view.rights) = (login, record.granted.clone());
+    }
 }
 
 /// What would be seen of a healthy cluster that matches `goal`.
@@ -127,8 +128,8 @@ fn settled(goal: &Goal, load: u64) -> (Ledger, Observation) {
         seen.racks.values_mut().for_each(|set| set.replicas = 0);
     }
     let balanced = ledger.members.keys().filter(|slot| goal.datacenters[&slot.rack.datacenter].balanced);
-ledger.balancers = balanced.map(|slot| (slot.clone(), format!("{slot}.0").into())).collect();
-ledger.extra_seeds.clone_from(&goal.extra_seeds);
+    ledger.balancers = balanced.map(|slot| (slot.clone(), format!("{slot}.0").into())).collect();
+    ledger.extra_seeds.clone_from(&goal.extra_seeds);
     ledger.last_start = Some(Timestamp(0));
     if let Some(policy) = &goal.backup {
         let began = EPOCH.before(Duration::from_secs(1));
@@ -225,8 +226,8 @@ fn restore(scenario: &Scenario, ledger: Option<&Ledger>, seen: &Observation, sta
         (*world.nodes.ring.keyspaces).clone().into_iter().chain(observed).chain(stated).collect();
     keyspaces.into_iter().for_each(|(name, replication)| world.nodes.define_keyspace(name, replication));
     ledger.into_iter().for_each(|ledger| restore_roles(&mut world, ledger));
-world.nodes.spread_gossip();
-world
+    world.nodes.spread_gossip();
+    world
 }
 
 /// The model has tokens and tables of its own, of which a real record says nothing.

@@ -47,8 +47,8 @@ pub struct World {
     pub(crate) orphaned: BTreeSet<RackId>,
     /// Whether the storage class refuses to grow a volume.
     pub(crate) fixed_volumes: bool,
-/// Which addresses load balancers get, if any.
-pub(crate) balancer_pool: Option<u8>,
+    /// Which addresses load balancers get, if any.
+    pub(crate) balancer_pool: Option<u8>,
     /// The other writes that Kubernetes refuses.
     pub(crate) refusing: Vec<Write>,
     /// The template that each rack had before an upgrade, by its revision.
@@ -80,7 +80,8 @@ impl World {
             stopped: BTreeSet::new(),
             stranded: BTreeSet::new(),
             orphaned: BTreeSet::new(),
-            fixed_volumes: false, balancer_pool: Some(0),
+            fixed_volumes: false,
+            balancer_pool: Some(0),
             refusing: Vec::new(),
             previous_templates: BTreeMap::new(),
             rolled_out: BTreeSet::new(),

@@ -2,7 +2,6 @@
 
 use std::{net::IpAddr, path::Path};
 
-
 use axum::{
     Json, Router,
     extract::Request,
@@ -27,7 +26,7 @@ use crate::{
 
 /// The door adds the login that Jolokia was started with, so no edit of that Secret locks anybody out.
 pub fn routes(pod: &Pod, board: Board, record: Record, login: HeaderValue) -> Router {
-let jolokia = any(async move |mut request: Request| {
+    let jolokia = any(async move |mut request: Request| {
         request.headers_mut().insert(AUTHORIZATION, login);
         relay(JOLOKIA_PORT, request).await
     });
@@ -56,7 +55,7 @@ let jolokia = any(async move |mut request: Request| {
         Backend::Jolokia => routes,
         Backend::ManagementApi => routes.fallback(async |request| relay(inner::MANAGEMENT_API, request).await),
         Backend::Icarus => routes.fallback(async |request| relay(SIDECAR_PORT, request).await),
-}
+    }
 }
 
 fn state(address: IpAddr, board: &Board, record: &Record, spool: &Path) -> LauncherState {
@@ -64,7 +63,7 @@ fn state(address: IpAddr, board: &Board, record: &Record, spool: &Path) -> Launc
     state.log = spool::shipped(spool).map(Box::new);
     state.free_bytes = volume::free_bytes(Path::new(mounts::DATA));
     state.total_bytes = volume::total_bytes(Path::new(mounts::DATA));
-state.commit_log_free_bytes = volume::free_bytes(Path::new(mounts::COMMIT_LOG));
+    state.commit_log_free_bytes = volume::free_bytes(Path::new(mounts::COMMIT_LOG));
     state.next_encryption = pod::roster().map_or(state.encryption, |roster| roster.encryption);
     if state.started.is_none() {
         state.address_used_by = record.read().map(|addresses| addresses.users_of(address)).unwrap_or_default();

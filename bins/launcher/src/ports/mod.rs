@@ -22,9 +22,9 @@ use crate::{addresses::Record, board::Board, management_api, pod::Pod};
 /// Returns the door, which is shut until it gets its keys, and the ports that something else has opened.
 pub async fn start(pod: &Pod, board: &Board, record: &Record, jolokia_login: String) -> Result<(Door, Vec<u16>)> {
     let mut login = HeaderValue::try_from(format!("Basic {}", STANDARD.encode(jolokia_login)))?;
-login.set_sensitive(true);
-let open = open::readiness(pod.address, board.clone()).merge(open::vitals(vitals::Vitals::new(pod, login.clone())));
-let routes = door::routes(pod, board.clone(), record.clone(), login);
+    login.set_sensitive(true);
+    let open = open::readiness(pod.address, board.clone()).merge(open::vitals(vitals::Vitals::new(pod, login.clone())));
+    let routes = door::routes(pod, board.clone(), record.clone(), login);
     let door = Door::new(routes, CQL_PROTOCOL, (pod.address, CQL_PORT).into());
     let listen = async |address: IpAddr, port, open, door: Option<&Door>| {
         let listener =

@@ -64,12 +64,14 @@ pub fn readiness(address: IpAddr, board: Board) -> Router {
 }
 
 pub fn vitals(vitals: Vitals) -> Router {
-let (recent, vitals) = (Recent::new(SCRAPE_PAUSE), Arc::new(vitals));
-let metrics = async move || {
-let text = recent.get(async move { timeout(SCRAPE_DEADLINE, vitals.read()).await.ok().flatten() }).await.flatten();
-text.map(|text| ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)).ok_or(StatusCode::SERVICE_UNAVAILABLE)
-};
-Router::new().route("/metrics", get(metrics))
+    let (recent, vitals) = (Recent::new(SCRAPE_PAUSE), Arc::new(vitals));
+    let metrics = async move || {
+        let text =
+            recent.get(async move { timeout(SCRAPE_DEADLINE, vitals.read()).await.ok().flatten() }).await.flatten();
+        text.map(|text| ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+            .ok_or(StatusCode::SERVICE_UNAVAILABLE)
+    };
+    Router::new().route("/metrics", get(metrics))
 }
 
 /// Serves what the exporter on `port` of loopback does. Nothing of a stranger's request reaches Cassandra's JVM.

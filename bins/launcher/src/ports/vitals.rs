@@ -67,7 +67,8 @@ struct Source {
 }
 
 fn sources() -> Vec<Source> {
-    let count = |family, labels, bean: &str| Source { family, labels, bean: bean.to_owned(), attribute: "Count", divisor: 1.0 };
+    let count =
+        |family, labels, bean: &str| Source { family, labels, bean: bean.to_owned(), attribute: "Count", divisor: 1.0 };
     let value = |family, bean| Source { attribute: "Value", ..count(family, Vec::new(), bean) };
     let mut all = vec![
         count(LOAD, Vec::new(), "Storage,name=Load"),
@@ -75,7 +76,9 @@ fn sources() -> Vec<Source> {
         value(COMPACTIONS, "Compaction,name=PendingTasks"),
         value(CLIENTS, "Client,name=connectedNativeClients"),
     ];
-    all.extend(MESSAGES.map(|(kind, verb)| count(DROPPED, vec![("kind", kind)], &format!("DroppedMessage,scope={verb},name=Dropped"))));
+    all.extend(MESSAGES.map(|(kind, verb)| {
+        count(DROPPED, vec![("kind", kind)], &format!("DroppedMessage,scope={verb},name=Dropped"))
+    }));
     for (kind, scope) in REQUESTS {
         let (bean, kind) = (|name| format!("ClientRequest,scope={scope},name={name}"), ("kind", kind));
         all.push(count(SERVED, vec![kind], &bean("Latency")));
@@ -140,11 +143,10 @@ impl Vitals {
     }
 
     async fn ask(&self, sources: &[Source]) -> Option<Vec<Value>> {
-        let read = |Source { bean, attribute, .. }: &Source| {
-            json!({"type": "read", "mbean": format!("org.apache.cassandra.metrics:type={bean}"), "attribute": attribute})
-        };
+        let read = |Source { bean, attribute, .. }: &Source| json!({"type": "read", "mbean": format!("org.apache.cassandra.metrics:type={bean}"), "attribute": attribute});
         let body = Body::from(sources.iter().map(read).collect::<Value>().to_string());
-        let request = Request::post("/jolokia/?includeStackTrace=false").header(AUTHORIZATION, &self.login).body(body).ok()?;
+        let request =
+            Request::post("/jolokia/?includeStackTrace=false").header(AUTHORIZATION, &self.login).body(body).ok()?;
         serde_json::from_slice(&to_bytes(relay(JOLOKIA_PORT, request).await.into_body(), REPLY_BYTES).await.ok()?).ok()
     }
 
@@ -152,7 +154,9 @@ impl Vitals {
     fn text(&self, mut samples: Samples, sources: Vec<Source>, replies: Option<Vec<Value>>) -> Option<String> {
         samples.0.push((UP, Vec::new(), f64::from(replies.is_some())));
         let answered = sources.into_iter().zip(replies.unwrap_or_default());
-        samples.0.extend(answered.filter_map(|(it, reply)| Some((it.family, it.labels, reply["value"].as_f64()? / it.divisor))));
+        samples.0.extend(
+            answered.filter_map(|(it, reply)| Some((it.family, it.labels, reply["value"].as_f64()? / it.divisor))),
+        );
         samples.0.sort_by_key(|(family, ..)| family.0);
         let labels = self.labels.iter().map(|(name, text)| ((*name).into(), text.clone().into()));
         let (mut registry, mut text) = (Registry::with_prefix_and_labels("ringwright_node", labels), String::new());
@@ -162,9 +166,11 @@ impl Vitals {
 }
 
 fn measure_disks(data: &[PathBuf], hints: &Path) -> Samples {
-    let mut all = vec![(SNAPSHOTS, Vec::new(), snapshots::freeable(data)), (HINTS_KEPT, Vec::new(), snapshots::size(hints))];
+    let mut all =
+        vec![(SNAPSHOTS, Vec::new(), snapshots::freeable(data)), (HINTS_KEPT, Vec::new(), snapshots::size(hints))];
     for (name, root) in [(DATA_VOLUME, mounts::DATA), (COMMIT_LOG_VOLUME, mounts::COMMIT_LOG)] {
-        let both = [(DISK_SIZE, volume::total_bytes(Path::new(root))), (DISK_FREE, volume::free_bytes(Path::new(root)))];
+        let both =
+            [(DISK_SIZE, volume::total_bytes(Path::new(root))), (DISK_FREE, volume::free_bytes(Path::new(root)))];
         all.extend(both.into_iter().filter_map(|(family, bytes)| Some((family, vec![("volume", name)], bytes?))));
     }
     Samples(all.into_iter().map(|(family, labels, bytes)| (family, labels, bytes as f64)).collect())

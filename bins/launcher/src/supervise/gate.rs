@@ -79,10 +79,10 @@ impl Launcher<'_> {
             Err(reason) => return Ok(Err(reason)),
         };
         self.client_address = match outside::address(self.pod, &roster) {
-Ok(address) => address,
-Err(reason) => return Ok(Err(reason)),
-};
-Ok(match seeds::find(self.pod, &start, &roster, since)? {
+            Ok(address) => address,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        Ok(match seeds::find(self.pod, &start, &roster, since)? {
             Ok(seeds) => self.prepare(&start, &roster)?.map(|()| (start, seeds)),
             Err(reason) => Err(reason),
         })

@@ -53,8 +53,8 @@ struct Launcher<'a> {
     record: Record,
     mounts: Mounts,
     offers_client_tls: bool,
-/// What clients are told, in place of the pod's address.
-client_address: Option<Name>,
+    /// What clients are told, in place of the pod's address.
+    client_address: Option<Name>,
     stopping: Arc<AtomicBool>,
     runtime: Runtime,
 }
@@ -83,8 +83,19 @@ pub fn run(pod: &Pod) -> Result<ExitCode> {
     let (door, open_ports) =
         runtime.block_on(ports::start(pod, &board, &record, format!("{}:{}", login.0, login.1)))?;
     state.open_ports = open_ports;
-    let mut launcher =
-        Launcher { pod, installation, state, board, door, record, mounts, offers_client_tls: false, client_address: None, stopping, runtime };
+    let mut launcher = Launcher {
+        pod,
+        installation,
+        state,
+        board,
+        door,
+        record,
+        mounts,
+        offers_client_tls: false,
+        client_address: None,
+        stopping,
+        runtime,
+    };
 
     let Some((start, seeds)) = launcher.await_permission()? else { return Ok(ExitCode::SUCCESS) };
     let cassandra = launcher.start(&start, &seeds, &login)?;
@@ -147,9 +158,10 @@ impl Launcher<'_> {
         let (encryption, offers_client_tls) = (self.state.encryption, self.offers_client_tls);
         let node = config::Node { cluster: &marker.cluster, start, seeds, encryption, offers_client_tls };
         let mut yaml = config::cassandra_yaml(self.pod, &node);
-yaml.extend(self.client_address.iter().map(|address| ("broadcast_rpc_address".to_owned(), (**address).into())));
-let conf = config::write(self.pod, yaml, Some(jolokia_login))?;
-self.state.balancer = self.client_address.clone().filter(|_| self.pod.config.expose == Some(ExposeType::LoadBalancer));
+        yaml.extend(self.client_address.iter().map(|address| ("broadcast_rpc_address".to_owned(), (**address).into())));
+        let conf = config::write(self.pod, yaml, Some(jolokia_login))?;
+        self.state.balancer =
+            self.client_address.clone().filter(|_| self.pod.config.expose == Some(ExposeType::LoadBalancer));
         eprintln!("ringwright-launcher: starting Cassandra: {start:?}");
         let cassandra = Cassandra::spawn(self.installation.command(self.pod, start, &conf)?)?;
         self.state.started = Some(SystemTime::now().into());

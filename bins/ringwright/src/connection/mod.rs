@@ -31,14 +31,14 @@ impl Connection {
     }
 
     /// kubectl, for the same Kubernetes cluster.
-pub fn kubectl(&self) -> Command {
-let mut kubectl = Command::new("kubectl");
-self.kubeconfig.iter().for_each(|file| _ = kubectl.arg("--kubeconfig").arg(file));
-self.context.iter().for_each(|context| _ = kubectl.args(["--context", context]));
-kubectl
-}
+    pub fn kubectl(&self) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        self.kubeconfig.iter().for_each(|file| _ = kubectl.arg("--kubeconfig").arg(file));
+        self.context.iter().for_each(|context| _ = kubectl.args(["--context", context]));
+        kubectl
+    }
 
-async fn config(&self) -> Result<Config> {
+    async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         Ok(match (&self.kubeconfig, &self.context) {
             (Some(file), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,

@@ -52,7 +52,8 @@ pub async fn run(args: &Args) -> Result<ExitCode, Stop> {
 
 fn prepare(found: &Found, pod: &Pod, credentials: &str) -> Result<String, Stop> {
     let mut prepare = found.exec(pod, &["--stdin"]);
-    let mut child = started(prepare.args(["bash", "-c", PREPARE]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn())?;
+    let mut child =
+        started(prepare.args(["bash", "-c", PREPARE]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn())?;
     // If kubectl has ended already, its own error says more than a broken pipe.
     let _ = child.stdin.take().map(|mut input| input.write_all(credentials.as_bytes()));
     let output = started(child.wait_with_output())?;
@@ -71,13 +72,15 @@ async fn credentials(found: &Found<'_>, role: Option<&str>) -> Result<String, St
             let role = answer(found.api::<CassandraRole>().get_opt(name)).await?;
             let role = role.map_err(unreadable(format!("CassandraRole {name}")))?;
             let role = role.filter(|role| role.spec.cluster == found.cluster.name_any() && role.logs_in());
-            let role = role.ok_or_else(|| Stop::BadInput(anyhow!("the cluster has no CassandraRole {name} that logs in")))?;
+            let role =
+                role.ok_or_else(|| Stop::BadInput(anyhow!("the cluster has no CassandraRole {name} that logs in")))?;
             (role.secret_name(), Some(role.spec.name))
         }
         None if !found.cluster.spec.authenticates() => return Ok(String::new()),
         None => (found.cluster.superuser_secret_name(), None),
     };
-    let secret = crate::names::cluster(&secret).map_err(|_| Stop::BadInput(anyhow!("`{secret}` is no Secret's name")))?;
+    let secret =
+        crate::names::cluster(&secret).map_err(|_| Stop::BadInput(anyhow!("`{secret}` is no Secret's name")))?;
     let data = answer(found.api::<Secret>().get(&secret)).await?.map_err(unreadable(format!("Secret {secret}")))?.data;
     let entry = |key: &str| String::from_utf8(data.as_ref()?.get(key)?.0.clone()).ok();
     let login = username.or_else(|| entry("username")).zip(entry("password"));

@@ -55,7 +55,8 @@ fn parse(pod: &str, line: &str) -> Option<Line> {
 
 /// The lines of one pod keep their order among themselves.
 fn merged(logs: &[(String, String)]) -> Vec<Line> {
-    let mut lines: Vec<_> = logs.iter().flat_map(|(pod, log)| log.lines().filter_map(|line| parse(pod, line))).collect();
+    let mut lines: Vec<_> =
+        logs.iter().flat_map(|(pod, log)| log.lines().filter_map(|line| parse(pod, line))).collect();
     lines.sort_by_key(|(time, ..)| *time);
     lines
 }

@@ -82,7 +82,9 @@ impl Found<'_> {
             pod.metadata.deletion_timestamp.is_none() && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
         };
         let found = self.pods(named).await?.into_iter().find(|pod| named.is_some() || is_ready(pod));
-        found.ok_or_else(|| Stop::Unknown(anyhow!("no pod of the cluster is ready; to use one anyway, name it with --pod")))
+        found.ok_or_else(|| {
+            Stop::Unknown(anyhow!("no pod of the cluster is ready; to use one anyway, name it with --pod"))
+        })
     }
 
     /// kubectl sees to the terminal. The command for the Cassandra container is to be added.

@@ -59,10 +59,13 @@ mod tests {
     #[test]
     fn what_changes_the_ring_is_refused_however_it_is_written() {
         let refused = |line: &str| refusal(&Vec::from_iter(line.split(',').map(str::to_owned)));
-        for line in ["decommission,--force", "-p,7199,decommission", "--,drain", "removenode,force", "@file", " move", ""] {
+        for line in
+            ["decommission,--force", "-p,7199,decommission", "--,drain", "removenode,force", "@file", " move", ""]
+        {
             assert!(refused(line).is_some(), "{line}");
         }
-        for line in ["status", "removenode,status", "help,decommission", "tablestats,-H,cleanup", "rebuild_index,a,b,c"] {
+        for line in ["status", "removenode,status", "help,decommission", "tablestats,-H,cleanup", "rebuild_index,a,b,c"]
+        {
             assert_eq!(refused(line), None, "{line}");
         }
     }

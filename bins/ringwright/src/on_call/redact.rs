@@ -10,7 +10,8 @@ const WORDS: &str = "password|passwd|passphrase|secret|credential|token|api_?key
 /// Text that is shorter turns up by chance.
 const SHORTEST: usize = 6;
 /// These repeat a whole object, as text.
-const COPIES: [&str; 3] = ["kubectl.kubernetes.io/last-applied-configuration", "ringwright.dev/previous-template", "managedFields"];
+const COPIES: [&str; 3] =
+    ["kubectl.kubernetes.io/last-applied-configuration", "ringwright.dev/previous-template", "managedFields"];
 
 pub struct Redactor {
     known: BTreeSet<String>,
@@ -26,7 +27,11 @@ impl Redactor {
         let stated = format!(
             r#"(?i)((?:with )?(?:{WORDS})["']?[ \t]*[=:][ \t]*|(?:--|with )password[ \t]+)({value})|(://[^/\s:@]+:)([^/\s@]+)@|()(-----BEGIN [A-Z ]*PRIVATE KEY[^.]*?-----END)"#
         );
-        Ok(Self { known: BTreeSet::new(), sensitive: Regex::new(&format!("(?i)(?:{WORDS})$"))?, stated: Regex::new(&stated)? })
+        Ok(Self {
+            known: BTreeSet::new(),
+            sensitive: Regex::new(&format!("(?i)(?:{WORDS})$"))?,
+            stated: Regex::new(&stated)?,
+        })
     }
 
     /// Has this text hidden wherever it is.
@@ -46,7 +51,9 @@ impl Redactor {
                         // The user's own text, in which a secret need not be called one.
                         "env" => self.variables(field),
                         "files" | "args" | "command" | "httpHeaders" => self.hide(field, false),
-                        _ if self.sensitive.is_match(key) && (field.is_string() || field.is_number()) => self.hide(field, true),
+                        _ if self.sensitive.is_match(key) && (field.is_string() || field.is_number()) => {
+                            self.hide(field, true)
+                        }
                         _ => self.object(field),
                     }
                 }
@@ -59,11 +66,15 @@ impl Redactor {
     fn variables(&mut self, env: &mut Value) {
         let all: Vec<_> = match env {
             Value::Object(all) => all.iter_mut().map(|(name, value)| (name.clone(), value)).collect(),
-            Value::Array(all) => all.iter_mut().filter_map(|one| Some((one["name"].as_str()?.to_owned(), one.get_mut("value")?))).collect(),
+            Value::Array(all) => all
+                .iter_mut()
+                .filter_map(|one| Some((one["name"].as_str()?.to_owned(), one.get_mut("value")?)))
+                .collect(),
             _ => Vec::new(),
         };
         for (name, value) in all {
-            let is_secret = name.split('_').any(|word| self.sensitive.is_match(word) || word.eq_ignore_ascii_case("key"));
+            let is_secret =
+                name.split('_').any(|word| self.sensitive.is_match(word) || word.eq_ignore_ascii_case("key"));
             self.hide(value, is_secret);
         }
     }
@@ -75,7 +86,11 @@ impl Redactor {
             Value::Null => {}
             Value::String(_) | Value::Bool(_) | Value::Number(_) => {
                 let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                if is_secret { self.learn(&text) } else { drop(self.stated(&text)) }
+                if is_secret {
+                    self.learn(&text)
+                } else {
+                    drop(self.stated(&text))
+                }
                 *value = HIDDEN.into();
             }
         }
@@ -89,7 +104,10 @@ impl Redactor {
     }
 
     fn without_stated(&self, text: &str) -> String {
-        let hidden = |one: &Captures| parts(one).map(|(before, secret)| one[0].replacen(&format!("{before}{secret}"), &format!("{before}{HIDDEN}"), 1));
+        let hidden = |one: &Captures| {
+            parts(one)
+                .map(|(before, secret)| one[0].replacen(&format!("{before}{secret}"), &format!("{before}{HIDDEN}"), 1))
+        };
         self.stated.replace_all(text, |one: &Captures| hidden(one).unwrap_or_default()).into_owned()
     }
 

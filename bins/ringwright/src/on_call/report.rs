@@ -30,8 +30,18 @@ use crate::{
 
 const LOG_LINES: i64 = 10_000;
 /// The entries of a Secret that say where to connect, and that the rest of a report has anyway.
-const PUBLIC_KEYS: [&str; 10] =
-    ["username", "hosts", "externalHosts", "port", "datacenter", "serverName", "ca.crt", "tls.crt", "issuer.crt", "revision"];
+const PUBLIC_KEYS: [&str; 10] = [
+    "username",
+    "hosts",
+    "externalHosts",
+    "port",
+    "datacenter",
+    "serverName",
+    "ca.crt",
+    "tls.crt",
+    "issuer.crt",
+    "revision",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,7 +92,8 @@ impl Gathered<'_> {
         let (names, any, ours) = (self.found.cluster.names(), ListParams::default(), self.found.selector());
         let name = names.resource();
         let sheet = status::sheet(&self.found.client, &self.found.cluster, None).await;
-        self.objects.extend([("cassandracluster".to_owned(), json!(self.found.cluster)), ("status".to_owned(), json!(sheet))]);
+        self.objects
+            .extend([("cassandracluster".to_owned(), json!(self.found.cluster)), ("status".to_owned(), json!(sheet))]);
         self.add(&any, |it: &CassandraTask| it.spec.cluster == name).await;
         self.add(&any, |it: &CassandraSchedule| it.spec.task.cluster == name).await;
         self.add(&any, |it: &CassandraKeyspace| it.spec.cluster == name).await;
@@ -94,7 +105,8 @@ impl Gathered<'_> {
         // The others hold the user's files and former pod templates.
         self.add(&ours, |it: &ConfigMap| [names.ledger(), names.roster()].contains(&it.name_any())).await;
         let pods = self.add::<Pod>(&ours, |_| true).await;
-        let named = self.objects.iter().flat_map(|(_, all)| items(all)).filter_map(|one| one["metadata"]["name"].as_str());
+        let named =
+            self.objects.iter().flat_map(|(_, all)| items(all)).filter_map(|one| one["metadata"]["name"].as_str());
         let named: BTreeSet<_> = named.chain([name, &names.trial()]).map(str::to_owned).collect();
         self.add(&any, |it: &Event| it.involved_object.name.as_ref().is_some_and(|name| named.contains(name))).await;
         (pods, roles.iter().filter(|role| role.logs_in()).map(CassandraRole::secret_name).collect())
@@ -108,7 +120,8 @@ impl Gathered<'_> {
         for name in secrets.iter().filter(|name| names::is_object_name(name)) {
             let read = tokio::time::timeout(API_DEADLINE, api.get_opt(name)).await;
             let read = read.context("the API server does not answer").and_then(|read| read.map_err(plainly));
-            let secret = self.note(&format!("the logs were not searched for the text of Secret {name}"), read).flatten();
+            let secret =
+                self.note(&format!("the logs were not searched for the text of Secret {name}"), read).flatten();
             let entries = secret.and_then(|secret| secret.data).unwrap_or_default();
             for (_, text) in entries.iter().filter(|(key, _)| !PUBLIC_KEYS.contains(&key.as_str())) {
                 redactor.learn(&String::from_utf8_lossy(&text.0));
@@ -121,11 +134,20 @@ impl Gathered<'_> {
     /// Each container's log, and that of the one before it.
     async fn logs(&mut self, pod: &Pod) -> Vec<(String, String)> {
         let api = Api::namespaced(self.found.client.clone(), &pod.namespace().unwrap_or_default());
-        let all = pod.status.iter().flat_map(|it| [&it.init_container_statuses, &it.container_statuses]).flatten().flatten();
+        let all =
+            pod.status.iter().flat_map(|it| [&it.init_container_statuses, &it.container_statuses]).flatten().flatten();
         let mut logs = Vec::new();
-        for (container, previous) in all.flat_map(|it| [(it, false), (it, true)]).filter(|(it, old)| !old || it.restart_count > 0) {
-            let path = format!("logs/{}/{}{}.log", pod.name_any(), container.name, if previous { ".previous" } else { "" });
-            let params = LogParams { container: Some(container.name.clone()), previous, tail_lines: Some(LOG_LINES), ..LogParams::default() };
+        for (container, previous) in
+            all.flat_map(|it| [(it, false), (it, true)]).filter(|(it, old)| !old || it.restart_count > 0)
+        {
+            let path =
+                format!("logs/{}/{}{}.log", pod.name_any(), container.name, if previous { ".previous" } else { "" });
+            let params = LogParams {
+                container: Some(container.name.clone()),
+                previous,
+                tail_lines: Some(LOG_LINES),
+                ..LogParams::default()
+            };
             let log = logs::read(&api, &pod.name_any(), &params).await;
             logs.extend(self.note(&path, log).map(|log| (path, log)));
         }
@@ -137,10 +159,16 @@ impl Gathered<'_> {
         let selector = ListParams::default().labels(&format!("{}=true", names::OPERATOR));
         let (names, mut all) = (self.found.cluster.names(), Vec::new());
         let marks = [("namespace", names.namespace()), ("cluster", names.resource())];
-        let is_ours = |line: &&str| marks.iter().all(|(key, name)| [format!("{key}=\"{name}\""), format!("\"{key}\":\"{name}\"")].iter().any(|mark| line.contains(mark)));
+        let is_ours = |line: &&str| {
+            marks.iter().all(|(key, name)| {
+                [format!("{key}=\"{name}\""), format!("\"{key}\":\"{name}\"")].iter().any(|mark| line.contains(mark))
+            })
+        };
         for pod in self.list::<Pod>(Api::all(self.found.client.clone()), &selector).await {
             let logs = self.logs(&pod).await.into_iter();
-            all.extend(logs.map(|(path, log)| (path, log.lines().filter(is_ours).flat_map(|line| [line, "\n"]).collect())));
+            all.extend(
+                logs.map(|(path, log)| (path, log.lines().filter(is_ours).flat_map(|line| [line, "\n"]).collect())),
+            );
         }
         all
     }
@@ -162,7 +190,8 @@ pub async fn run(args: &Args) -> Result<Outcome, Stop> {
     let (found, now) = (args.which.find().await?, Timestamp::now());
     let folder = format!("{}-report-{}", found.cluster.name_any(), now.strftime("%Y%m%d-%H%M%S"));
     let path = args.file.clone().unwrap_or_else(|| format!("{folder}.tar.gz").into());
-    let file = File::create_new(&path).map_err(|error| Stop::BadInput(anyhow!("cannot create {}: {error}", path.display())))?;
+    let file = File::create_new(&path)
+        .map_err(|error| Stop::BadInput(anyhow!("cannot create {}: {error}", path.display())))?;
     let mut gathered = Gathered { found, objects: Vec::new(), gaps: Vec::new() };
     let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::default()));
     let write = async {
@@ -189,6 +218,8 @@ pub async fn run(args: &Args) -> Result<Outcome, Stop> {
         anyhow::Ok(archive.into_inner()?.finish()?)
     };
     write.await.with_context(|| format!("cannot write {}", path.display())).map_err(Stop::Unknown)?;
-    let gaps = Some(gathered.gaps.len()).filter(|count| *count > 0).map(|count| format!("; gaps.txt in it names {count} part(s) that could not be read"));
+    let gaps = Some(gathered.gaps.len())
+        .filter(|count| *count > 0)
+        .map(|count| format!("; gaps.txt in it names {count} part(s) that could not be read"));
     print(&format!("wrote {}{}", path.display(), gaps.unwrap_or_default())).map(|()| Outcome::Fine)
 }

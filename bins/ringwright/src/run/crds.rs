@@ -45,12 +45,11 @@ async fn check(client: &Client, wanted: &Value) -> Result<(), String> {
     if problems.is_empty() { Ok(()) } else { Err(format!("{}; {WAY_OUT}", problems.join("; "))) }
 }
 
-
-
 fn problem(crd: &Value, document: &Value) -> Option<String> {
     let (name, kind) = (crd["metadata"]["name"].as_str()?, &crd["spec"]["names"]["kind"]);
     let mut schemas = document["components"]["schemas"].as_object().into_iter().flat_map(|schemas| schemas.values());
-    let is_it = |schema: &&Value| items(&schema["x-kubernetes-group-version-kind"]).iter().any(|of| of["kind"] == *kind);
+    let is_it =
+        |schema: &&Value| items(&schema["x-kubernetes-group-version-kind"]).iter().any(|of| of["kind"] == *kind);
     let Some(installed) = schemas.find(is_it) else { return Some(format!("the CRD {name} is not installed")) };
     let lack = first_lack(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], installed, "")?;
     Some(format!("the CRD {name} is older than this operator: it lacks {}", lack.trim_start_matches('.')))
@@ -62,7 +61,8 @@ fn first_lack(wanted: &Value, installed: &Value, path: &str) -> Option<String> {
         return (!wanted.is_null()).then(|| path.to_owned());
     }
     if let Some(choices) = installed["enum"].as_array()
-        && let Some(choice) = items(&wanted["enum"]).iter().find(|choice| !choice.is_null() && !choices.contains(choice))
+        && let Some(choice) =
+            items(&wanted["enum"]).iter().find(|choice| !choice.is_null() && !choices.contains(choice))
     {
         return Some(format!("the value {choice} of {path}"));
     }

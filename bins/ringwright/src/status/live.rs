@@ -51,18 +51,23 @@ impl Live {
             address: line.address.map(|address| address.to_string()),
             host_id: line.host.map(|host| host.to_string()),
             load_bytes: line.load,
-            disk_bytes: line.disk.map(|disk| disk.size), disk_free_bytes: line.disk.map(|disk| disk.free), disk_used_percent: line.disk.map(DiskUse::percent), tokens: line.tokens,
+            disk_bytes: line.disk.map(|disk| disk.size),
+            disk_free_bytes: line.disk.map(|disk| disk.free),
+            disk_used_percent: line.disk.map(DiskUse::percent),
+            tokens: line.tokens,
             owns: line.owns,
         };
         let Self { ledger, seen, overview } = self;
         sheet.seen_by = overview.view.as_ref().map(|(slot, _)| names.pod(slot));
         let lines = overview::nodes(ledger.as_ref(), seen, overview);
-let tight = lines.iter().filter_map(|line| Some((line.disk.filter(|disk| disk.is_tight())?.percent(), &line.member.as_ref()?.0)));
-sheet.warnings.extend(tight.clone().max().map(|(percent, slot)| {
+        let tight = lines
+            .iter()
+            .filter_map(|line| Some((line.disk.filter(|disk| disk.is_tight())?.percent(), &line.member.as_ref()?.0)));
+        sheet.warnings.extend(tight.clone().max().map(|(percent, slot)| {
 let others = Some(tight.count() - 1).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
 format!("a large compaction may soon find no room on {} ({percent}% full){}\nraise spec.storage.size or maxSize, clear snapshots, or add nodes", names.pod(slot), others.unwrap_or_default())
 }));
-sheet.nodes = lines.into_iter().map(node).collect();
+        sheet.nodes = lines.into_iter().map(node).collect();
         sheet.streams =
             (!overview.transfers.is_empty()).then(|| overview::progress(overview).into_iter().map(stream).collect());
 

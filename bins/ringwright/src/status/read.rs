@@ -32,18 +32,21 @@ pub async fn sheets(client: &Client, args: &Args) -> Result<Vec<Sheet>, Stop> {
 }
 
 pub async fn sheet(client: &Client, cluster: &CassandraCluster, keyspace: Option<&str>) -> Sheet {
-    let (tasks, declared, live) = tokio::join!(tasks(client, cluster), declared(client, cluster), live(client, cluster, keyspace));
+    let (tasks, declared, live) =
+        tokio::join!(tasks(client, cluster), declared(client, cluster), live(client, cluster, keyspace));
     let mut sheet = Sheet::reported(cluster, tasks.as_deref().unwrap_or_default());
     let tasks = tasks.inspect_err(|error| sheet.notes.push(format!("tasks are unknown: {}", describe(error))));
-    let declared = declared.inspect_err(|error| sheet.notes.push(format!("keyspaces and roles are unknown: {}", describe(error))));
-let (keyspaces, roles) = declared.unwrap_or_default();
-sheet.show_declared(&keyspaces, &roles);
-match live {
+    let declared =
+        declared.inspect_err(|error| sheet.notes.push(format!("keyspaces and roles are unknown: {}", describe(error))));
+    let (keyspaces, roles) = declared.unwrap_or_default();
+    sheet.show_declared(&keyspaces, &roles);
+    match live {
         Ok(live) => {
             live.show_ring(&mut sheet, &cluster.names());
             let goal = goal(client, cluster, tasks.ok()).await;
-let goal = goal.map(|goal| keyspaces.iter().map(CassandraKeyspace::request).fold(goal, Goal::with_keyspace));
-if let Err(error) = live.show_next(&mut sheet, &cluster.names(), goal) {
+            let goal =
+                goal.map(|goal| keyspaces.iter().map(CassandraKeyspace::request).fold(goal, Goal::with_keyspace));
+            if let Err(error) = live.show_next(&mut sheet, &cluster.names(), goal) {
                 sheet.notes.push(format!("what comes next is unknown: {}", describe(&error)));
             }
         }
@@ -59,25 +62,33 @@ async fn live(client: &Client, cluster: &CassandraCluster, keyspace: Option<&str
 }
 
 async fn list<K>(client: &Client, namespace: &str) -> Result<Vec<K>>
-where K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
 {
-let api = Api::namespaced(client.clone(), namespace);
-Ok(timeout(API_DEADLINE, api.list(&ListParams::default())).await.context("cannot list them")?.map_err(plainly)?.items)
+    let api = Api::namespaced(client.clone(), namespace);
+    Ok(timeout(API_DEADLINE, api.list(&ListParams::default()))
+        .await
+        .context("cannot list them")?
+        .map_err(plainly)?
+        .items)
 }
 
 async fn declared(client: &Client, cluster: &CassandraCluster) -> Result<(Vec<CassandraKeyspace>, Vec<CassandraRole>)> {
-let names = cluster.names();
-let (mut keyspaces, mut roles) = tokio::try_join!(list::<CassandraKeyspace>(client, names.namespace()), list::<CassandraRole>(client, names.namespace()))?;
-keyspaces.retain(|keyspace| keyspace.spec.cluster == names.resource());
-roles.retain(|role| role.spec.cluster == names.resource());
-Ok((keyspaces, roles))
+    let names = cluster.names();
+    let (mut keyspaces, mut roles) = tokio::try_join!(
+        list::<CassandraKeyspace>(client, names.namespace()),
+        list::<CassandraRole>(client, names.namespace())
+    )?;
+    keyspaces.retain(|keyspace| keyspace.spec.cluster == names.resource());
+    roles.retain(|role| role.spec.cluster == names.resource());
+    Ok((keyspaces, roles))
 }
 
 /// Those that have yet to end, in the order in which they run.
 async fn tasks(client: &Client, cluster: &CassandraCluster) -> Result<Vec<CassandraTask>> {
     let names = cluster.names();
     let mut tasks: Vec<CassandraTask> = list(client, names.namespace()).await?;
-tasks.retain(|task| {
+    tasks.retain(|task| {
         task.spec.cluster == names.resource() && !task.has_ended() && task.metadata.deletion_timestamp.is_none()
     });
     tasks.sort_by_key(|task| (task.metadata.creation_timestamp.clone(), task.metadata.name.clone()));

@@ -1,7 +1,8 @@
 //! What is shown of one cluster, and the part of it that the resources alone tell. This is the shape of `-o json`.
 
 use ringwright_api::{
-    BackupStatus, CassandraCluster, CassandraKeyspace, CassandraRole, CassandraTask, MemberStatus, RepairStatus, TaskOperation, TaskPhase,
+    BackupStatus, CassandraCluster, CassandraKeyspace, CassandraRole, CassandraTask, MemberStatus, RepairStatus,
+    TaskOperation, TaskPhase,
 };
 use serde::Serialize;
 
@@ -22,10 +23,10 @@ pub struct Sheet {
     /// The ports that are open to strangers.
     pub exposed: Vec<String>,
     pub blocked: Vec<Block>,
-/// What is no fault yet, and will be one.
-pub warnings: Vec<String>,
-/// The keyspaces and roles that are not as they are declared.
-pub declared: Vec<String>,
+    /// What is no fault yet, and will be one.
+    pub warnings: Vec<String>,
+    /// The keyspaces and roles that are not as they are declared.
+    pub declared: Vec<String>,
     pub repair: Option<RepairStatus>,
     pub backup: Option<BackupStatus>,
     pub tasks: Vec<Task>,
@@ -80,23 +81,23 @@ pub struct Node {
     pub host_id: Option<String>,
     pub load_bytes: Option<u64>,
     pub disk_bytes: Option<u64>,
-pub disk_free_bytes: Option<u64>,
-pub disk_used_percent: Option<u64>,
-pub tokens: Option<usize>,
+    pub disk_free_bytes: Option<u64>,
+    pub disk_used_percent: Option<u64>,
+    pub tokens: Option<usize>,
     pub owns: Option<f64>,
 }
 
 impl Sheet {
     pub fn show_declared(&mut self, keyspaces: &[CassandraKeyspace], roles: &[CassandraRole]) {
-let keyspaces = keyspaces.iter().map(|it| ("keyspace", &it.spec.name, &it.status));
-let all = keyspaces.chain(roles.iter().map(|it| ("role", &it.spec.name, &it.status)));
-self.declared.extend(all.filter_map(|(kind, name, status)| {
-let ready = status.as_ref()?.conditions.first().filter(|ready| ready.status != "True")?;
-Some(format!("{kind} {name} ({}) {}", ready.reason, ready.message))
-}));
-}
+        let keyspaces = keyspaces.iter().map(|it| ("keyspace", &it.spec.name, &it.status));
+        let all = keyspaces.chain(roles.iter().map(|it| ("role", &it.spec.name, &it.status)));
+        self.declared.extend(all.filter_map(|(kind, name, status)| {
+            let ready = status.as_ref()?.conditions.first().filter(|ready| ready.status != "True")?;
+            Some(format!("{kind} {name} ({}) {}", ready.reason, ready.message))
+        }));
+    }
 
-/// What the operator last reported.
+    /// What the operator last reported.
     pub fn reported(cluster: &CassandraCluster, tasks: &[CassandraTask]) -> Self {
         let (names, status) = (cluster.names(), cluster.status.clone().unwrap_or_default());
         let is_current = cluster.status.is_some() && status.observed_generation >= cluster.metadata.generation;
@@ -128,7 +129,9 @@ Some(format!("{kind} {name} ({}) {}", ready.reason, ready.message))
             degraded_since: holding("Degraded").map(|degraded| degraded.last_transition_time.0.to_string()),
             exposed: holding("Exposed").iter().flat_map(|exposed| exposed.message.lines()).map(str::to_owned).collect(),
             blocked: blocked.into_iter().collect(),
-            warnings: Vec::new(), declared: Vec::new(), repair: status.repair.clone(),
+            warnings: Vec::new(),
+            declared: Vec::new(),
+            repair: status.repair.clone(),
             backup: status.backup.clone(),
             tasks: tasks.iter().map(task).collect(),
             streams: None,

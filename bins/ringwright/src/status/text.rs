@@ -25,13 +25,13 @@ pub fn render(sheet: &Sheet) -> String {
             sheet.degraded.iter().zip(&sheet.degraded_since).map(|(why, time)| format!("since {time}: {why}")),
         ),
         labelled("Warning:", sheet.warnings.clone()),
-labelled("Exposed:", sheet.exposed.clone()),
+        labelled("Exposed:", sheet.exposed.clone()),
         labelled("Now:", sheet.step.clone()),
         labelled("Streaming:", sheet.streams.iter().flatten().map(stream)),
         labelled("Repair:", sheet.repair.iter().flat_map(repair)),
         labelled("Backup:", sheet.backup.iter().flat_map(backup)),
         labelled("Declared:", sheet.declared.clone()),
-labelled("Tasks:", sheet.tasks.iter().map(task)),
+        labelled("Tasks:", sheet.tasks.iter().map(task)),
         labelled("Next:", steps(sheet.next.as_deref().unwrap_or_default())),
     ];
     let mut parts = vec![inert::line(&title), activity.concat().join("\n")];
@@ -117,8 +117,13 @@ fn datacenter(nodes: &[Node], has_view: bool) -> String {
             cell(node.state.as_deref().or(Some("-"))),
             cell(node.address.as_deref()),
             cell(node.load_bytes.map(|bytes| BinaryBytes(bytes).to_string()).as_deref()),
-            cell(node.disk_used_percent.zip(node.disk_bytes).map(|(percent, bytes)| format!("{percent}% of {}", BinaryBytes(bytes))).as_deref()),
-cell(node.tokens.map(|tokens| tokens.to_string()).as_deref()),
+            cell(
+                node.disk_used_percent
+                    .zip(node.disk_bytes)
+                    .map(|(percent, bytes)| format!("{percent}% of {}", BinaryBytes(bytes)))
+                    .as_deref(),
+            ),
+            cell(node.tokens.map(|tokens| tokens.to_string()).as_deref()),
             cell(node.owns.map(|share| format!("{:.1}%", share * 100.0)).as_deref()),
             cell(node.host_id.as_deref()),
         ]

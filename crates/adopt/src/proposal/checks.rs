@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Kind, Record, Survey,
-    objects::{ name, text},
+    objects::{name, text},
     survey::RELEASE,
 };
 

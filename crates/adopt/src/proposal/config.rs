@@ -1,7 +1,7 @@
 //! Carries a node's settings over: its `cassandra.yaml`, corrected by what it really runs with, and its JVM's.
 
-use ringwright_api::json::items;
 use ringwright_api::is_managed_setting;
+use ringwright_api::json::items;
 use ringwright_pod::{mounts::DATA, refused_option};
 use serde_json::{Map, Value, json};
 
@@ -10,7 +10,7 @@ use super::{
     racks::{Member, Rack},
     volumes::{Layout, Place},
 };
-use crate::objects::{ name, text};
+use crate::objects::{name, text};
 
 /// These hold for the whole cluster, and are taken from the node itself.
 const FIXED: [&str; 3] = ["num_tokens", "partitioner", "storage_compatibility_mode"];

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Edit, Kind, Record, Survey,
-    objects::{has_labels,  name, selects, text},
+    objects::{has_labels, name, selects, text},
     record::{FINALIZER, QUIET_UNTIL, Set, made_by_us},
     survey::RELEASE,
 };

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Survey,
-    objects::{ name, text},
+    objects::{name, text},
 };
 
 const KEPT_FIELDS: [&str; 6] =

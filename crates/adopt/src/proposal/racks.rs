@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Findings;
 use crate::{
     Kind, Node, Survey,
-    objects::{ name, text},
+    objects::{name, text},
     survey::is_owned_by,
 };
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Kind, Survey,
-    objects::{ name, text},
+    objects::{name, text},
 };
 
 /// The official image has a link to [`DATA`] here.

@@ -8,11 +8,11 @@ use ringwright_planner::declared::{Declaration, is_reserved_keyspace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::{keyspace::KEYSPACE_SCHEMA, role::ROLE_SCHEMA};
 pub use self::{
     keyspace::{CassandraKeyspace, CassandraKeyspaceSpec},
     role::{CassandraRole, CassandraRoleSpec, Grant},
 };
-pub(crate) use self::{keyspace::KEYSPACE_SCHEMA, role::ROLE_SCHEMA};
 use crate::{
     Problem,
     goal::source_of,
@@ -37,7 +37,8 @@ pub struct DeclaredStatus {
 
 fn declaration(metadata: &ObjectMeta, name: &str, problems: &[Problem]) -> Declaration {
     let mut declaration = Declaration::new(name);
-    (declaration.resource, declaration.source) = (metadata.name.as_deref().unwrap_or_default().into(), source_of(metadata));
+    (declaration.resource, declaration.source) =
+        (metadata.name.as_deref().unwrap_or_default().into(), source_of(metadata));
     let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
     declaration.problem = (!problems.is_empty()).then(|| problems.join("\n"));
     declaration

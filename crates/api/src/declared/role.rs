@@ -127,16 +127,21 @@ impl CassandraRole {
         if !self.logs_in() && spec.secret_name.is_some() {
             problems.add(path.field("secretName"), "a role that does not log in has no Secret; remove this");
         } else if spec.secret_name.is_some() && !is_object_name(&secret) {
-            problems.add(path.field("secretName"), "this is not a Secret's name; name one in the cluster's own namespace");
+            problems
+                .add(path.field("secretName"), "this is not a Secret's name; name one in the cluster's own namespace");
         } else if generated.contains(&secret) || names.private_secrets().contains(&secret) {
-            problems.add(path.field("secretName"), "the operator keeps a Secret of its own under this name; choose another");
+            problems.add(
+                path.field("secretName"),
+                "the operator keeps a Secret of its own under this name; choose another",
+            );
         }
         for (index, Grant { keyspace, table, permissions }) in spec.grants.iter().flatten().enumerate() {
             let path = path.field("grants").item(index);
             check_keyspace(keyspace, path.field("keyspace"), &mut problems);
             table.iter().for_each(|table| check_identifier(table, path.field("table"), &mut problems));
             if table.is_some() && permissions.contains(&Permission::Create) {
-                problems.add(path.field("permissions"), "CREATE is granted on a keyspace; give it an entry with no table");
+                problems
+                    .add(path.field("permissions"), "CREATE is granted on a keyspace; give it an entry with no table");
             }
         }
         for (index, other) in spec.member_of.iter().flatten().enumerate() {
@@ -152,14 +157,18 @@ impl CassandraRole {
     /// The rules that it breaks in `cluster`.
     fn misfits(&self, cluster: &CassandraCluster) -> Vec<Problem> {
         let (mut problems, path) = (Problems::default(), Path::default().at("spec"));
-        if self.spec.datacenter.as_ref().is_some_and(|name| cluster.spec.datacenters.iter().all(|it| it.name != *name)) {
+        if self.spec.datacenter.as_ref().is_some_and(|name| cluster.spec.datacenters.iter().all(|it| it.name != *name))
+        {
             problems.add(path.field("datacenter"), "the cluster has no such datacenter; correct the name");
         }
         for (key, class) in [("authorizer", "CassandraAuthorizer"), ("role_manager", "CassandraRoleManager")] {
-            let layers = cluster.levels().into_iter().filter_map(|(_, layer)| layer.config.as_ref()?.cassandra_yaml.as_ref());
-            let mut stated = layers.filter_map(|yaml| yaml.get(key)).map(|value| value.get("class_name").unwrap_or(value));
+            let layers =
+                cluster.levels().into_iter().filter_map(|(_, layer)| layer.config.as_ref()?.cassandra_yaml.as_ref());
+            let mut stated =
+                layers.filter_map(|yaml| yaml.get(key)).map(|value| value.get("class_name").unwrap_or(value));
             if stated.any(|name| name.as_str().is_none_or(|name| !name.ends_with(class))) {
-                let message = format!("the cluster's {key} is not {class}, so grants would not hold; remove that setting");
+                let message =
+                    format!("the cluster's {key} is not {class}, so grants would not hold; remove that setting");
                 problems.add(path.field("cluster"), message);
             }
         }

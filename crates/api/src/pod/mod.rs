@@ -85,7 +85,7 @@ pub fn template(
         merge(&mut template, &json!({"spec": {"containers": [{"name": CONTAINER, "ports": [port]}]}}));
     }
     settings.expose.into_iter().for_each(|expose| merge(&mut template, &way_in(expose)));
-if settings.tune_kernel {
+    if settings.tune_kernel {
         merge(&mut template, &kernel_tuning(settings));
     }
     merge(&mut template, &json!(settings.pod_template));
@@ -109,13 +109,14 @@ if settings.tune_kernel {
 }
 
 fn way_in(expose: ExposeType) -> Value {
-let mut layer = json!({"metadata": {"labels": {names::EXPOSED: expose}}});
-if expose == ExposeType::HostPort {
-let port = json!({"name": "cql", "containerPort": ringwright_pod::CQL_PORT, "hostPort": ringwright_pod::CQL_PORT});
-let address = field(ringwright_pod::WORKER_VARIABLE, "status.hostIP");
-layer["spec"] = json!({"containers": [{"name": CONTAINER, "ports": [port], "env": [address]}]});
-}
-layer
+    let mut layer = json!({"metadata": {"labels": {names::EXPOSED: expose}}});
+    if expose == ExposeType::HostPort {
+        let port =
+            json!({"name": "cql", "containerPort": ringwright_pod::CQL_PORT, "hostPort": ringwright_pod::CQL_PORT});
+        let address = field(ringwright_pod::WORKER_VARIABLE, "status.hostIP");
+        layer["spec"] = json!({"containers": [{"name": CONTAINER, "ports": [port], "env": [address]}]});
+    }
+    layer
 }
 
 /// Kubernetes takes one handler, so the user's goes in place of ours.

@@ -21,7 +21,7 @@ pub use self::{
     backup::{Backup, RestoreFrom, Store},
     changes::{Keyspace, Parallelism, Rollout, Upgrade},
     repair::Repair,
-services::{Expose, ServiceMetadata},
+    services::{Expose, ServiceMetadata},
     storage::{ClaimSettings, Storage, Volume, WhenDeleted},
 };
 use ringwright_planner::Backend;
@@ -81,12 +81,12 @@ pub struct CassandraClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
     /// Opens each node's CQL port to clients outside Kubernetes. It needs passwords, and `tls.client: true`.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub expose: Option<Expose>,
-/// Labels and annotations for every Service of the cluster.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub service: Option<ServiceMetadata>,
-/// How the operator talks to the nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expose: Option<Expose>,
+    /// Labels and annotations for every Service of the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceMetadata>,
+    /// How the operator talks to the nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub management: Option<Management>,
     /// A port that serves Cassandra's metrics.
@@ -195,9 +195,9 @@ pub struct Datacenter {
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub keyspaces: Option<Vec<Keyspace>>,
     /// Takes the place of `spec.expose` for this datacenter.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub expose: Option<Expose>,
-/// Settings for this datacenter's pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expose: Option<Expose>,
+    /// Settings for this datacenter's pods.
     #[serde(flatten)]
     pub overrides: Overrides,
 }
@@ -375,12 +375,12 @@ impl CassandraClusterSpec {
     }
 
     /// How clients outside Kubernetes reach the nodes of this datacenter. One that has left the spec gets the cluster's.
-pub fn expose_of(&self, datacenter: &str) -> Option<&Expose> {
-let own = self.datacenters.iter().find(|one| one.name == datacenter).and_then(|one| one.expose.as_ref());
-own.or(self.expose.as_ref())
-}
+    pub fn expose_of(&self, datacenter: &str) -> Option<&Expose> {
+        let own = self.datacenters.iter().find(|one| one.name == datacenter).and_then(|one| one.expose.as_ref());
+        own.or(self.expose.as_ref())
+    }
 
-/// What deleting the resource does to the data.
+    /// What deleting the resource does to the data.
     pub fn when_deleted(&self) -> WhenDeleted {
         self.defaults.storage.as_ref().and_then(|storage| storage.when_deleted).unwrap_or_default()
     }

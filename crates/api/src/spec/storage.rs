@@ -16,9 +16,9 @@ pub struct Storage {
     #[serde(flatten)]
     pub claim: ClaimSettings,
     /// Lets a data volume that is 80% full grow by half, up to this size. By default none grows by itself.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub max_size: Option<Quantity>,
-/// What deleting the resource does to the claims, the ledger and generated Secrets. The default is Retain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_size: Option<Quantity>,
+    /// What deleting the resource does to the claims, the ledger and generated Secrets. The default is Retain.
     /// It is set for the whole cluster only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when_deleted: Option<WhenDeleted>,

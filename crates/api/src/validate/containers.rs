@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use ringwright_pod::inner;
 use serde_json::Value;
 
+use super::merged::{Container, Merged, Place, text};
 use crate::json::items;
-use super::merged::{Container, Merged, Place,  text};
 use crate::{
     Backend, pod,
     problem::{Problems, excerpt},

@@ -3,8 +3,8 @@
 
 use ringwright_pod::{JVM_VARIABLES, refused_option};
 
+use super::merged::{Merged, text};
 use crate::json::items;
-use super::merged::{Merged,  text};
 use crate::problem::{Problems, excerpt};
 
 /// What the start-up scripts of Cassandra and of its images would read, and what takes their place.

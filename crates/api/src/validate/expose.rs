@@ -12,15 +12,20 @@ impl CassandraCluster {
     pub(super) fn check_services(&self, problems: &mut Problems) {
         let (root, spec) = (Path::default().at("spec"), &self.spec);
         spec.service.iter().for_each(|metadata| check_metadata(metadata, &root.field("service"), problems));
-        let below = spec.datacenters.iter().enumerate().map(|(index, it)| (root.field("datacenters").item(index), &it.expose));
+        let below =
+            spec.datacenters.iter().enumerate().map(|(index, it)| (root.field("datacenters").item(index), &it.expose));
         for (path, expose) in below.chain([(root.clone(), &spec.expose)]) {
             let (Some(expose), path) = (expose, path.field("expose")) else { continue };
             check_expose(expose, &path, problems);
-            let is_plain = !spec.encrypts_clients() || spec.tls.as_ref().is_some_and(|tls| tls.allow_plain_clients == Some(true));
+            let is_plain =
+                !spec.encrypts_clients() || spec.tls.as_ref().is_some_and(|tls| tls.allow_plain_clients == Some(true));
             let lacks = [
                 (!spec.authenticates(), "passwords; remove spec.authentication.enabled"),
                 (is_plain, "TLS; set spec.tls.client to true, without allowPlainClients"),
-                (spec.keeps_cassandra_role(), "the role `cassandra` disabled; remove spec.authentication.keepCassandraRole"),
+                (
+                    spec.keeps_cassandra_role(),
+                    "the role `cassandra` disabled; remove spec.authentication.keepCassandraRole",
+                ),
                 (spec.adoption.is_some(), "pods of ours; finalize the adoption first"),
             ];
             for (_, need) in lacks.iter().filter(|(is_lacking, _)| *is_lacking) {

@@ -64,8 +64,6 @@ impl Place {
     }
 }
 
-
-
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -115,7 +115,7 @@ impl CassandraCluster {
         self.check_image(problems);
         self.check_access(problems);
         self.check_services(problems);
-self.check_backups(problems);
+        self.check_backups(problems);
         self.check_adoption(problems);
         if spec.defaults.storage.as_ref().is_none_or(|storage| storage.claim.size.is_none()) {
             problems.add(root.at("spec.storage.size"), "this field is required; add a size such as 100Gi");
@@ -210,15 +210,25 @@ self.check_backups(problems);
             problems.add(path, format!("volume `{}` has no size in {}; add one", volume.name, rack.name));
         }
         let storage = &rack.settings.storage;
-let sizes = storage.max_size.as_ref().and_then(Quantity::value).zip(storage.claim.size.as_ref().and_then(Quantity::value));
-if sizes.is_some_and(|(most, size)| most < size) {
-problems.add(rack.origin(&Place::at("storage.maxSize")), format!("this is below the size in {}; raise it", rack.name));
-}
-if rack.settings.expose.is_some() && rack.settings.pod_template.get("spec").is_some_and(|spec| spec["hostNetwork"] == true) {
-let message = "this would open every port of the pod to clients outside, and `expose` opens only CQL; remove either";
-problems.add(rack.origin(&Place::at("podTemplate.spec.hostNetwork")), message);
-}
-containers::check(rack, problems);
+        let sizes = storage
+            .max_size
+            .as_ref()
+            .and_then(Quantity::value)
+            .zip(storage.claim.size.as_ref().and_then(Quantity::value));
+        if sizes.is_some_and(|(most, size)| most < size) {
+            problems.add(
+                rack.origin(&Place::at("storage.maxSize")),
+                format!("this is below the size in {}; raise it", rack.name),
+            );
+        }
+        if rack.settings.expose.is_some()
+            && rack.settings.pod_template.get("spec").is_some_and(|spec| spec["hostNetwork"] == true)
+        {
+            let message =
+                "this would open every port of the pod to clients outside, and `expose` opens only CQL; remove either";
+            problems.add(rack.origin(&Place::at("podTemplate.spec.hostNetwork")), message);
+        }
+        containers::check(rack, problems);
         environment::check(rack, problems);
         mounts::check(rack, problems);
         placement::check(rack, problems);

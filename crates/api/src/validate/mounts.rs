@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use ringwright_pod::{DATA_VOLUME, mounts};
 use serde_json::Value;
 
+use super::merged::{Container, Merged, Place, text};
 use crate::json::items;
-use super::merged::{Container, Merged, Place,  text};
 use crate::problem::{Problems, excerpt};
 
 const LAUNCHER: &str = "/opt/ringwright";

@@ -97,9 +97,9 @@ pub(super) fn check_resources(resources: &Resources, path: &Path, problems: &mut
 
 fn check_storage(storage: &Storage, path: &Path, top: bool, problems: &mut Problems) {
     check_claim(&storage.claim, path, problems);
-if let Some(size) = &storage.max_size {
-check_quantity(size, path.field("maxSize"), 1 << 18, problems);
-}
+    if let Some(size) = &storage.max_size {
+        check_quantity(size, path.field("maxSize"), 1 << 18, problems);
+    }
     if !top && storage.when_deleted.is_some() {
         problems.add(path.field("whenDeleted"), "this holds for the whole cluster; move it to spec.storage");
     }

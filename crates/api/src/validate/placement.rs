@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::merged::{Merged, Place, text};
 use crate::json::items;
-use super::merged::{Merged, Place,  text};
 use crate::problem::{Problems, excerpt};
 
 /// A worker that has the deprecated label has the same zone in both.

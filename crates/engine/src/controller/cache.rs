@@ -89,8 +89,8 @@ impl Parsed {
             budgets: to.parse(from, &known.budgets)?,
             policies: to.parse(from, &known.policies)?,
             tasks: to.parse(from, &known.tasks)?,
-keyspaces: to.parse(from, &known.keyspaces)?,
-roles: to.parse(from, &known.roles)?,
+            keyspaces: to.parse(from, &known.keyspaces)?,
+            roles: to.parse(from, &known.roles)?,
             schedules: to.parse(from, &known.schedules)?,
         };
         self.from = to;

@@ -1,16 +1,23 @@
 //! Tasks, schedules, keyspaces and roles whose cluster does not exist.
 
-use std::{sync::Arc, time::{Duration, SystemTime}};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use kube::ResourceExt;
+use ringwright_api::{
+    CassandraCluster, CassandraKeyspace, CassandraRole, CassandraSchedule, CassandraTask, CassandraTaskStatus,
+    names::Names,
+};
 use ringwright_planner::declared::{Reason, Standing};
-use ringwright_api::{CassandraCluster, CassandraKeyspace, CassandraRole, CassandraSchedule, CassandraTask, CassandraTaskStatus, names::Names};
 
 use super::{cache::Texts, watches::Cache};
 use crate::{
     Error,
     context::Context,
-    objects::{ByName, Kube}, status::declared,
+    objects::{ByName, Kube},
+    status::declared,
 };
 
 const ORPHAN_POLL: Duration = Duration::from_secs(3);
@@ -37,9 +44,10 @@ async fn tell(kube: &Kube, texts: Arc<Texts>) -> Result<(), Error> {
         .filter(|task| !task.has_ended() && task.status.as_ref().is_none_or(|status| status.message != message));
     let schedules = schedules.values().filter(|one| one.status.as_ref().is_none_or(|status| status.message != message));
     let (standing, now) = (Standing::new(Reason::Waiting, &message), SystemTime::now().into());
-let keyspaces = declared::news::<CassandraKeyspace>(&texts.all()?, |_| Some(&standing), now);
-let roles = declared::news::<CassandraRole>(&texts.all()?, |_| Some(&standing), now);
-if tasks.clone().next().is_none() && schedules.clone().next().is_none() && keyspaces.is_empty() && roles.is_empty() {
+    let keyspaces = declared::news::<CassandraKeyspace>(&texts.all()?, |_| Some(&standing), now);
+    let roles = declared::news::<CassandraRole>(&texts.all()?, |_| Some(&standing), now);
+    if tasks.clone().next().is_none() && schedules.clone().next().is_none() && keyspaces.is_empty() && roles.is_empty()
+    {
         return Ok(());
     }
     // It may be another operator's. The name is the user's text, and so is compared and not put into a URL.
@@ -60,7 +68,7 @@ if tasks.clone().next().is_none() && schedules.clone().next().is_none() && keysp
         let mut schedule = (**schedule).clone();
         schedule.status.get_or_insert_default().message.clone_from(&message);
         kube.replace_status(&schedule).await?;
-}
-declared::write(kube, keyspaces).await?;
-declared::write(kube, roles).await
+    }
+    declared::write(kube, keyspaces).await?;
+    declared::write(kube, roles).await
 }

@@ -16,7 +16,8 @@ pub(crate) fn pod(pod: &mut Pod) {
     }
     pod.status = pod.status.take().map(|status| PodStatus {
         phase: status.phase,
-        pod_ip: status.pod_ip, host_ip: status.host_ip,
+        pod_ip: status.pod_ip,
+        host_ip: status.host_ip,
         start_time: status.start_time,
         conditions: status.conditions.map(|all| all.into_iter().filter(|one| one.status != "True").collect()),
         init_container_statuses: status.init_container_statuses.map(containers),

@@ -98,9 +98,11 @@ impl Cache {
             Box::pin(self.follow(scope, Kind::<Service>::LABELLED)),
             Box::pin(self.follow(scope, Kind::<PodDisruptionBudget>::LABELLED)),
             Box::pin(self.follow(scope, Kind::<NetworkPolicy>::LABELLED)),
-            Box::pin(self.follow(scope, Kind::<CassandraKeyspace> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
-Box::pin(self.follow(scope, Kind::<CassandraRole> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
-Box::pin(self.follow(scope, Kind::<CassandraTask> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
+            Box::pin(
+                self.follow(scope, Kind::<CassandraKeyspace> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} }),
+            ),
+            Box::pin(self.follow(scope, Kind::<CassandraRole> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
+            Box::pin(self.follow(scope, Kind::<CassandraTask> { cluster: Some(|it| &it.spec.cluster), trim: |_| {} })),
             Box::pin(
                 self.follow(
                     scope,

@@ -75,24 +75,28 @@ impl<'a> Pass<'a> {
             .iter()
             .map(|task| task.request(self.cluster))
             .collect();
-goal.keyspaces = self.objects.keyspaces.values().map(|keyspace| keyspace.request()).collect();
-let hidden = self.hidden_roles().await?;
-goal.roles = self.objects.roles.values().chain(&hidden).map(|role| role.request(self.cluster)).collect();
-Ok(goal)
-}
+        goal.keyspaces = self.objects.keyspaces.values().map(|keyspace| keyspace.request()).collect();
+        let hidden = self.hidden_roles().await?;
+        goal.roles = self.objects.roles.values().chain(&hidden).map(|role| role.request(self.cluster)).collect();
+        Ok(goal)
+    }
 
-/// The managed roles whose resources the cache lacks, but that do exist. The planner could drop them.
-async fn hidden_roles(&self) -> Result<Vec<Arc<CassandraRole>>, Error> {
-let mut hidden = Vec::new();
-let managed = self.ledger().into_iter().flat_map(|ledger| &ledger.roles).filter(|_| self.cluster.foreign.is_none());
-for (name, record) in managed {
-if self.objects.roles.get(&*record.resource).is_none_or(|role| role.spec.name != **name) {
-let role = self.kube.get::<CassandraRole>(&record.resource).await?;
-hidden.extend(role.filter(|role| role.spec.cluster == self.kube.names.resource() && role.spec.name == **name).map(Arc::new));
-}
-}
-Ok(hidden)
-}
+    /// The managed roles whose resources the cache lacks, but that do exist. The planner could drop them.
+    async fn hidden_roles(&self) -> Result<Vec<Arc<CassandraRole>>, Error> {
+        let mut hidden = Vec::new();
+        let managed =
+            self.ledger().into_iter().flat_map(|ledger| &ledger.roles).filter(|_| self.cluster.foreign.is_none());
+        for (name, record) in managed {
+            if self.objects.roles.get(&*record.resource).is_none_or(|role| role.spec.name != **name) {
+                let role = self.kube.get::<CassandraRole>(&record.resource).await?;
+                hidden.extend(
+                    role.filter(|role| role.spec.cluster == self.kube.names.resource() && role.spec.name == **name)
+                        .map(Arc::new),
+                );
+            }
+        }
+        Ok(hidden)
+    }
 
     /// The tasks that the ledger has begun and the cache lacks, but that do exist. The planner would cancel them.
     async fn hidden_tasks(&self) -> Result<Vec<Arc<CassandraTask>>, Error> {

@@ -47,15 +47,15 @@ fn slot_of(names: &Names, object: &impl Object) -> Option<Slot> {
 
 /// The slot that an object's annotations and the end of its name point to.
 fn ordinal_of(object: &impl Object) -> Option<Slot> {
-Some(rack_of(object)?.slot(object.meta().name.as_ref()?.rsplit('-').next()?.parse::<u16>().ok()?.into()))
+    Some(rack_of(object)?.slot(object.meta().name.as_ref()?.rsplit('-').next()?.parse::<u16>().ok()?.into()))
 }
 
 /// The least of several, whose order may change. It goes into `cassandra.yaml` and into a certificate.
 fn balancer_address(service: &Service) -> Option<Name> {
-let all = service.status.as_ref()?.load_balancer.as_ref()?.ingress.as_ref()?;
-let address = all.iter().filter_map(|one| one.ip.as_ref()?.parse::<IpAddr>().ok()).min().map(|ip| ip.to_string());
-let name = || all.iter().filter_map(|one| one.hostname.clone()).filter(|name| names::is_object_name(name)).min();
-address.or_else(name).map(Name::from)
+    let all = service.status.as_ref()?.load_balancer.as_ref()?.ingress.as_ref()?;
+    let address = all.iter().filter_map(|one| one.ip.as_ref()?.parse::<IpAddr>().ok()).min().map(|ip| ip.to_string());
+    let name = || all.iter().filter_map(|one| one.hostname.clone()).filter(|name| names::is_object_name(name)).min();
+    address.or_else(name).map(Name::from)
 }
 
 fn revision_of(annotations: Option<&BTreeMap<String, String>>) -> Name {
@@ -110,10 +110,10 @@ pub(crate) fn read(names: &Names, objects: &Objects, now: Timestamp) -> Observat
     }
     seen.claims = claims.into_iter().map(|(slot, claims)| (slot, claims.into())).collect();
     for (name, service) in &objects.services {
-let slot = ordinal_of(&**service).filter(|slot| names.balancer(slot) == *name);
-seen.balancers.extend(slot.zip(balancer_address(service)));
-}
-let roster = objects.config_maps.get(&names.roster()).and_then(|map| map.data.as_ref()?.get(Roster::FILE));
+        let slot = ordinal_of(&**service).filter(|slot| names.balancer(slot) == *name);
+        seen.balancers.extend(slot.zip(balancer_address(service)));
+    }
+    let roster = objects.config_maps.get(&names.roster()).and_then(|map| map.data.as_ref()?.get(Roster::FILE));
     seen.roster = roster.and_then(|text| serde_json::from_str(text).ok());
     seen.budget = objects.budgets.get(&names.budget()).map(|budget| budget_view(budget));
     seen
@@ -179,7 +179,7 @@ fn pod_view(pod: &Pod, now: Timestamp) -> PodView {
     containers::describe(pod, now, &mut view);
     (view.misplaced, view.doorless) = (mounts::misplaced(pod), !has_door(pod) && !view.is_inherited());
     view.exposed = pod.labels().contains_key(names::EXPOSED);
-view.host_network = pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
+    view.host_network = pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
     let status = pod.status.iter();
     view.unready =
         status.flat_map(|status| status.conditions.iter().flatten()).any(|c| c.type_ == "Ready" && c.status != "True");

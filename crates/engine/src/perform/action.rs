@@ -53,8 +53,10 @@ impl Pass<'_> {
             // No watch has the trial's pod.
             Action::StartTrial(rack) => return self.start_trial(rack).await.map(|()| Pace::Recorded),
             Action::EndTrial => return self.end_trial().await.map(|()| Pace::Recorded),
-            Action::GenerateLogin(resource) => return self.generate_login(resource, seen).await.map(|()| Pace::Recorded),
-Action::RevertRack(rack) => {
+            Action::GenerateLogin(resource) => {
+                return self.generate_login(resource, seen).await.map(|()| Pace::Recorded);
+            }
+            Action::RevertRack(rack) => {
                 let previous = render::previous_template(set(rack)?);
                 let previous = previous.ok_or_else(|| Error::Outdated(kube.names.stateful_set(rack)))?;
                 kube.replace(&render::with_template(set(rack)?, previous, None, true)).await?;
@@ -189,9 +191,10 @@ Action::RevertRack(rack) => {
         let caches = serving.filter_map(|(slot, pod)| reader.target(slot, pod));
         let caches = caches.map(|(node, own)| (Arc::clone(if node.door { jolokia } else { own }), node)).collect();
         let settled = self.secrets.history.as_ref().and_then(History::settled);
-        let login = if let Call::Role(change) = call { self.memory.roles.last().zip(Some(&change.resource)) } else { None };
-let caller = Caller {
-role_login: login.and_then(|(reading, resource)| Some(reading.logins.get(resource)?.credentials.clone())),
+        let login =
+            if let Call::Role(change) = call { self.memory.roles.last().zip(Some(&change.resource)) } else { None };
+        let caller = Caller {
+            role_login: login.and_then(|(reading, resource)| Some(reading.logins.get(resource)?.credentials.clone())),
             store: self.store_access(call),
             nodes: Arc::clone(if call.is_repair() || matches!(call, Call::Backup(_) | Call::Restore(_)) {
                 reader.fullest(&target, nodes)

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
-use ringwright_node::{CqlAdmin, Credentials, Job, NodeClient, NodeError, Operation, Target, cql::{Cql, is_wrong_login}};
+use ringwright_node::{
+    CqlAdmin, Credentials, Job, NodeClient, NodeError, Operation, Target,
+    cql::{Cql, is_wrong_login},
+};
 use ringwright_planner::{
     HostId,
     precondition::{self, Answers, Precondition, Question},
@@ -30,8 +33,8 @@ pub(crate) struct Caller {
     pub history: Option<(Kube, Secret)>,
     pub job: CallNotes,
     /// For a call about a role that logs in.
-pub role_login: Option<Credentials>,
-/// For the calls of a backup or a restore.
+    pub role_login: Option<Credentials>,
+    /// For the calls of a backup or a restore.
     pub store: Option<StoreAccess>,
 }
 
@@ -62,7 +65,13 @@ impl Caller {
                 }
                 Ok(())
             }
-            Call::SecureLogins | Call::ForgetPeers(_) | Call::AlterKeyspace { .. } | Call::CreateKeyspace { .. } | Call::Role(_) if self.lacks_login => {
+            Call::SecureLogins
+            | Call::ForgetPeers(_)
+            | Call::AlterKeyspace { .. }
+            | Call::CreateKeyspace { .. }
+            | Call::Role(_)
+                if self.lacks_login =>
+            {
                 Err(NodeError::NotSent { node: address, detail: "the superuser's Secret is unusable".into() })
             }
             Call::SecureLogins => {
@@ -74,9 +83,11 @@ impl Caller {
                     .map(drop)
                     .map_err(|error| NodeError::OutcomeUnknown { node: address, detail: error.to_string() })
             }
-            Call::CreateKeyspace { keyspace, replication } => Cql::new().create_keyspace(&self.target, &keyspace, &replication).await,
-Call::Role(change) => Cql::new().change_role(&self.target, &change, self.role_login).await,
-Call::ForgetPeers(hosts) => self.admin.forget_peers(&self.target, &hosts).await,
+            Call::CreateKeyspace { keyspace, replication } => {
+                Cql::new().create_keyspace(&self.target, &keyspace, &replication).await
+            }
+            Call::Role(change) => Cql::new().change_role(&self.target, &change, self.role_login).await,
+            Call::ForgetPeers(hosts) => self.admin.forget_peers(&self.target, &hosts).await,
             Call::AlterKeyspace { keyspace, to, gateway } => {
                 let mut target = self.target.clone();
                 if let Some(gateway) = gateway {
@@ -175,7 +186,8 @@ mod tests {
             may_send_plain: false,
             history: None,
             job: CallNotes::default(),
-            store: None, role_login: None,
+            store: None,
+            role_login: None,
         }
     }
 

@@ -62,11 +62,13 @@ impl Pass<'_> {
     /// What the keystore should hold in the end, unless it is to be left as it is.
     async fn wanted(
         &self,
-        keystore: &Keystore, seen: &Observation, refusal: &mut Option<Block>,
+        keystore: &Keystore,
+        seen: &Observation,
+        refusal: &mut Option<Block>,
     ) -> Result<Option<Material>, Error> {
         let (spec, names, present) = (&self.cluster.spec, &self.kube.names, keystore.material.as_ref());
         let now = (seen.now.0 / 1000).cast_signed();
-let copy =
+        let copy =
             self.ledger().and_then(|ledger| ledger.cluster.as_ref()).filter(|cluster| cluster.original.is_some());
         let copy = copy.map(|cluster| &cluster.id);
         let mut hosts = BTreeSet::from([names.pod_domain()]);
@@ -98,13 +100,13 @@ let copy =
         );
         hosts.insert(format!("*.{}", names.pod_domain()));
         hosts.extend(self.outside_addresses(seen).into_values());
-// A pod that is being made again has no worker yet, and every change has all nodes load the certificate anew.
-let is_unplaced = |slot| seen.pods.get(slot).is_none_or(|pod| pod.address.is_none());
-if self.ledger().is_some_and(|ledger| ledger.members.keys().any(is_unplaced)) {
-let named = present.into_iter().flat_map(|present| &present.leaf.certificate.names);
-hosts.extend(named.filter(|name| name.parse::<std::net::IpAddr>().is_ok()).cloned());
-}
-let lifetime = tls.certificate_lifetime_seconds.map_or(YEAR, i64::from).clamp(300, 2 * YEAR);
+        // A pod that is being made again has no worker yet, and every change has all nodes load the certificate anew.
+        let is_unplaced = |slot| seen.pods.get(slot).is_none_or(|pod| pod.address.is_none());
+        if self.ledger().is_some_and(|ledger| ledger.members.keys().any(is_unplaced)) {
+            let named = present.into_iter().flat_map(|present| &present.leaf.certificate.names);
+            hosts.extend(named.filter(|name| name.parse::<std::net::IpAddr>().is_ok()).cloned());
+        }
+        let lifetime = tls.certificate_lifetime_seconds.map_or(YEAR, i64::from).clamp(300, 2 * YEAR);
         renewal::generated(present, &hosts, copy, lifetime, now).map(Some)
     }
 

@@ -24,7 +24,7 @@ impl Pass<'_> {
     fn contact(&self, seen: &Observation) -> Contact<'_> {
         let keystore = self.secrets.keystores.iter().find(|keystore| keystore.usage == Usage::Cassandra);
         let material = keystore.filter(|_| self.cluster.spec.offers_client_tls()).and_then(|one| one.material.as_ref());
-        let is_member = |slot: &Slot|  self.ledger().is_some_and(|ledger| ledger.members.contains_key(slot));
+        let is_member = |slot: &Slot| self.ledger().is_some_and(|ledger| ledger.members.contains_key(slot));
         let outside = self.outside_addresses(seen).into_iter().filter(|(slot, _)| is_member(slot));
         Contact {
             cluster: self.cluster,
@@ -59,12 +59,15 @@ impl Pass<'_> {
         let (contact, mut writes) = (self.contact(seen), Vec::new());
         let declared = self.goal.roles.iter().map(|role| &role.declaration).filter(|own| own.problem.is_none());
         // A second resource of one name must not write over the first's Secret.
-        let managed = declared.filter(|own| self.ledger().and_then(|it| it.roles.get(&own.name)).is_some_and(|it| it.resource == own.resource));
+        let managed = declared.filter(|own| {
+            self.ledger().and_then(|it| it.roles.get(&own.name)).is_some_and(|it| it.resource == own.resource)
+        });
         for own in managed {
             let both = self.objects.roles.get(&*own.resource).zip(reading.logins.get(&own.resource));
             let Some((role, login)) = both.filter(|(role, login)| is_kept_for(role, &login.secret)) else { continue };
             let changes = contact.changes(role, &login.secret).into_iter();
-            let data: BTreeMap<_, _> = changes.map(|(key, text)| (key, text.map(|text| ByteString(text.into())))).collect();
+            let data: BTreeMap<_, _> =
+                changes.map(|(key, text)| (key, text.map(|text| ByteString(text.into())))).collect();
             if !data.is_empty() && login.secret.immutable != Some(true) {
                 self.memory.roles.expire();
                 writes.push(self.kube.patch(&login.secret, json!({"data": data})).boxed());

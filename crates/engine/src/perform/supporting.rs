@@ -56,7 +56,7 @@ impl Pass<'_> {
         writes.extend(upgraded.map(|set| self.kube.patch(&**set, forget()).boxed()));
 
         writes.extend(self.removals_of_services());
-self.write_fenced(writes).await.map(drop)
+        self.write_fenced(writes).await.map(drop)
     }
 
     fn configs(&self) -> impl Iterator<Item = (String, ringwright_planner::RackId)> {
@@ -102,7 +102,7 @@ self.write_fenced(writes).await.map(drop)
         let logins = history.map(|(history, wanted)| history.with(self.cluster, wanted)).transpose()?;
         writes.extend(logins.flatten().map(|secret| self.put(secret)));
         writes.extend(self.changes_of_services());
-for (_, rack) in self.configs().filter(|(name, _)| !self.objects.config_maps.contains_key(name)) {
+        for (_, rack) in self.configs().filter(|(name, _)| !self.objects.config_maps.contains_key(name)) {
             writes.push(self.put(render::config(self.cluster, &rack, &self.cluster.spec.rack_settings(&rack))));
         }
         Ok(writes)

@@ -27,8 +27,8 @@ pub(crate) use self::{
     rack::{
         config, has_other_launcher, launcher_hash, previous_template, stateful_set, storage_of, template_of,
         with_launcher, with_template,
-},
-services::{service_patch, services},
+    },
+    services::{service_patch, services},
 };
 use crate::{Error, cluster::Cluster};
 

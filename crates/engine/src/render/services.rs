@@ -15,7 +15,13 @@ use crate::cluster::Cluster;
 type Entries = BTreeMap<String, String>;
 
 /// `own` is for this Service alone.
-fn service(cluster: &Cluster, name: String, labels: Entries, spec: ServiceSpec, own: Option<&ServiceMetadata>) -> Service {
+fn service(
+    cluster: &Cluster,
+    name: String,
+    labels: Entries,
+    spec: ServiceSpec,
+    own: Option<&ServiceMetadata>,
+) -> Service {
     let cql = ServicePort { name: Some("cql".to_owned()), port: CQL_PORT.into(), ..ServicePort::default() };
     let spec = ServiceSpec { selector: spec.selector.or_else(|| Some(labels.clone())), ports: Some(vec![cql]), ..spec };
     let mut service = Service { metadata: metadata(cluster, name, labels), spec: Some(spec), status: None };
@@ -36,13 +42,22 @@ fn service(cluster: &Cluster, name: String, labels: Entries, spec: ServiceSpec, 
 pub(crate) fn services<'s>(cluster: &Cluster, slots: impl IntoIterator<Item = &'s Slot>) -> Vec<Service> {
     let names = cluster.names();
     // In a cold start no pod is ready, and the seeds have to be found all the same.
-    let headless =
-        ServiceSpec { cluster_ip: Some("None".to_owned()), publish_not_ready_addresses: Some(true), ..ServiceSpec::default() };
+    let headless = ServiceSpec {
+        cluster_ip: Some("None".to_owned()),
+        publish_not_ready_addresses: Some(true),
+        ..ServiceSpec::default()
+    };
     let inherited = cluster.spec.inherited_racks.iter().flatten().map(|rack| rack.service.clone());
     let governing: BTreeSet<_> = inherited.chain([names.nodes_service()]).collect();
     let governing = governing.into_iter().map(|name| service(cluster, name, names.labels(), headless.clone(), None));
     let clients = cluster.spec.datacenters.iter().map(|one| {
-        service(cluster, names.client_service(&one.name), names.datacenter_labels(&one.name), ServiceSpec::default(), None)
+        service(
+            cluster,
+            names.client_service(&one.name),
+            names.datacenter_labels(&one.name),
+            ServiceSpec::default(),
+            None,
+        )
     });
     let balancers = slots.into_iter().filter_map(|slot| {
         let expose = cluster.spec.expose_of(&slot.rack.datacenter).filter(|it| it.type_ == ExposeType::LoadBalancer)?;
@@ -64,17 +79,22 @@ fn balancer(cluster: &Cluster, slot: &Slot, expose: &Expose) -> Service {
         load_balancer_source_ranges: expose.source_ranges.clone(),
         ..ServiceSpec::default()
     };
-    let mut service = service(cluster, names.balancer(slot), names.rack_labels(&slot.rack), spec, Some(&expose.metadata));
+    let mut service =
+        service(cluster, names.balancer(slot), names.rack_labels(&slot.rack), spec, Some(&expose.metadata));
     service.annotations_mut().extend(names::rack_annotations(&slot.rack));
     service
 }
 
 /// The patch that gives `present` what the spec has for it. Labels and annotations that others have set are kept.
 pub(crate) fn service_patch(present: &Service, wanted: &Service) -> Option<Value> {
-    let applied: Value = present.annotations().get(names::APPLIED).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    let applied: Value =
+        present.annotations().get(names::APPLIED).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
     let mut patch = json!({});
-    for (part, has, wants) in [("labels", present.labels(), wanted.labels()), ("annotations", present.annotations(), wanted.annotations())] {
-        let earlier = ringwright_api::json::items(&applied[part]).iter().filter_map(Value::as_str).chain([names::APPLIED]);
+    for (part, has, wants) in
+        [("labels", present.labels(), wanted.labels()), ("annotations", present.annotations(), wanted.annotations())]
+    {
+        let earlier =
+            ringwright_api::json::items(&applied[part]).iter().filter_map(Value::as_str).chain([names::APPLIED]);
         for key in earlier.chain(wants.keys().map(String::as_str)).filter(|key| has.get(*key) != wants.get(*key)) {
             patch["metadata"][part][key] = json!(wants.get(key));
         }

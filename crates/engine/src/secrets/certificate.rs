@@ -28,7 +28,7 @@ fn encode(tag: &str, der: &[u8]) -> String {
 }
 
 fn address(bytes: &[u8]) -> Option<IpAddr> {
-<[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }
 
 impl Certificate {
@@ -43,7 +43,7 @@ impl Certificate {
                 ParsedExtension::SubjectAlternativeName(all) => {
                     names.extend(all.general_names.iter().filter_map(|name| match name {
                         GeneralName::DNSName(name) => Some((*name).to_owned()),
-GeneralName::IPAddress(bytes) => address(bytes).map(|address| address.to_string()),
+                        GeneralName::IPAddress(bytes) => address(bytes).map(|address| address.to_string()),
                         _ => None,
                     }));
                 }

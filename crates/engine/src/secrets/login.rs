@@ -47,10 +47,10 @@ pub(crate) fn mounted_secret(pod: &Pod) -> Option<&String> {
 }
 
 pub(crate) fn new_password() -> Result<String, Error> {
-let mut random = [0; 24];
-getrandom::fill(&mut random).map_err(|error| Error::Internal(format!("cannot draw a password: {error}")))?;
-// A leading dash would look like an option to cqlsh.
-Ok(base64::engine::general_purpose::STANDARD.encode(random).replace(['+', '/'], "x"))
+    let mut random = [0; 24];
+    getrandom::fill(&mut random).map_err(|error| Error::Internal(format!("cannot draw a password: {error}")))?;
+    // A leading dash would look like an option to cqlsh.
+    Ok(base64::engine::general_purpose::STANDARD.encode(random).replace(['+', '/'], "x"))
 }
 
 impl Purpose {

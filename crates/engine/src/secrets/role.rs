@@ -50,7 +50,8 @@ impl Contact<'_> {
     pub fn entries(&self, role: &CassandraRole, present: Option<&Secret>) -> BTreeMap<&'static str, Option<String>> {
         let (names, all) = (self.cluster.names(), self.cluster.spec.datacenters.iter().map(|one| &*one.name));
         // A datacenter that is added later has no data yet, and must not draw the clients because of its name.
-        let kept = present.and_then(|secret| text(secret, DATACENTER)).filter(|name| all.clone().any(|one| one == *name));
+        let kept =
+            present.and_then(|secret| text(secret, DATACENTER)).filter(|name| all.clone().any(|one| one == *name));
         let datacenter = role.spec.datacenter.as_deref().or(kept).or(all.min()).unwrap_or_default();
         let outside: Vec<_> = self.outside.iter().filter(|(of, _)| of == datacenter).map(|(_, it)| &**it).collect();
         BTreeMap::from([
@@ -107,9 +108,11 @@ mod tests {
 
     #[test]
     fn clients_stay_with_their_datacenter_until_it_leaves_the_spec() {
-        let mut cluster = CassandraCluster::new("shop", CassandraClusterSpec::new("5.0.9", "1Gi", Datacenter::new("b", 3)));
+        let mut cluster =
+            CassandraCluster::new("shop", CassandraClusterSpec::new("5.0.9", "1Gi", Datacenter::new("b", 3)));
         cluster.spec.datacenters.push(Datacenter::new("a", 3));
-        let outside = [("a", "192.0.2.1"), ("b", "192.0.2.2"), ("b", "192.0.2.3")].map(|(of, at)| (of.into(), at.into()));
+        let outside =
+            [("a", "192.0.2.1"), ("b", "192.0.2.2"), ("b", "192.0.2.3")].map(|(of, at)| (of.into(), at.into()));
         let contact = Contact { cluster: &cluster, authorities: None, outside: outside.into() };
         let changes = |datacenter| contact.changes(&role(), &secret(&[(DATACENTER, datacenter), ("ca.crt", "old")]));
         let kept = changes("b");

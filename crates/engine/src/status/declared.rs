@@ -71,7 +71,8 @@ pub(crate) fn news<'s, K: Declared>(
     standing: impl Fn(&str) -> Option<&'s Standing>,
     now: Timestamp,
 ) -> Vec<K> {
-    let changed = |(name, one): (&String, &K)| Some(one.with_status(project(one.meta(), one.status(), standing(name), now)?));
+    let changed =
+        |(name, one): (&String, &K)| Some(one.with_status(project(one.meta(), one.status(), standing(name), now)?));
     all.iter().map(|(name, one)| (name, &**one)).filter_map(changed).collect()
 }
 
@@ -82,7 +83,12 @@ pub(crate) async fn write<K: Declared>(kube: &Kube, news: Vec<K>) -> Result<(), 
     Ok(())
 }
 
-pub(crate) async fn publish(kube: &Kube, objects: &Objects, report: &DeclaredReport, now: Timestamp) -> Result<(), Error> {
+pub(crate) async fn publish(
+    kube: &Kube,
+    objects: &Objects,
+    report: &DeclaredReport,
+    now: Timestamp,
+) -> Result<(), Error> {
     write(kube, news(&objects.keyspaces, |name| report.keyspaces.get(name), now)).await?;
     write(kube, news(&objects.roles, |name| report.roles.get(name), now)).await
 }

@@ -20,6 +20,7 @@ use ringwright_pod::Volume;
 use ringwright_sim::model::Nodes;
 use tokio::sync::Notify;
 
+use super::roles::Roles;
 use super::store::Store;
 
 pub const VOLUME_BYTES: u64 = 1 << 40;
@@ -32,6 +33,7 @@ pub type Revisions = (Option<String>, Option<String>);
 pub struct Cassandra {
     nodes: Mutex<Nodes>,
     store: Mutex<Store>,
+    roles: Mutex<Roles>,
     /// Tells the kubelet that there may be something to do.
     pub(super) stirred: Notify,
     /// Passwords of the roles that can log in.
@@ -51,6 +53,7 @@ impl Cassandra {
         Self {
             nodes: Mutex::new(Nodes::new(SystemTime::now().into(), TICK, fastrand::u64(..))),
             store: Mutex::default(),
+            roles: Mutex::default(),
             stirred: Notify::new(),
             logins: Mutex::default(),
             revisions: Mutex::default(),
@@ -68,6 +71,10 @@ impl Cassandra {
     }
 
     /// To be taken before the nodes.
+    pub fn roles(&self) -> MutexGuard<'_, Roles> {
+        self.roles.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn store(&self) -> MutexGuard<'_, Store> {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -63,6 +63,8 @@ pub fn rows(node: &Node, statement: &str) -> Option<Vec<Value>> {
         "system.peers_v2" => owners.iter().filter(|one| one.host != own).map(owner).collect(),
         "system_views.gossip_info" => nodes.view(&node.slot)?.peers.iter().map(gossiped).collect(),
         "system_auth.roles" if statement.contains("is_superuser FROM") => vec![json!({"is_superuser": true})],
+        "system_auth.roles" if statement.contains("salted_hash FROM") => node.cassandra.roles().rows(),
+        "system_auth.role_permissions" => node.cassandra.roles().permission_rows(),
         "system_schema.tables" | "system_views.disk_usage" => tables.collect(),
         "system_schema.keyspaces" => nodes.ring.keyspaces.iter().map(keyspace).collect(),
         "system_schema.views" | "system_schema.columns" | "system_schema.dropped_columns" | "system_schema.types" => {

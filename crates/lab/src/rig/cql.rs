@@ -110,6 +110,9 @@ fn answer(node: &Node, opcode: u8, body: &[u8]) -> (u8, Vec<u8>) {
 }
 
 fn execute(node: &Node, statement: &str) -> Result<(), String> {
+    if let Some(outcome) = node.cassandra.roles().execute(statement) {
+        return outcome;
+    }
     let mut logins = node.cassandra.logins.lock().unwrap_or_else(PoisonError::into_inner);
     match statement.split('\'').collect::<Vec<_>>()[..] {
         ["CREATE ROLE IF NOT EXISTS ", role, _, password, ""] => {
@@ -128,10 +131,12 @@ fn execute(node: &Node, statement: &str) -> Result<(), String> {
                 ))
             };
             let factors: Option<Vec<_>> = factors.chunks(2).map(factor).collect();
-            return node
-                .cassandra
-                .nodes()
-                .alter(&keyspace, &Replication::per_datacenter(factors.ok_or("bad factors")?));
+            let (mut nodes, replication) =
+                (node.cassandra.nodes(), Replication::per_datacenter(factors.ok_or("bad factors")?));
+            if !alter.starts_with("CREATE") {
+                return nodes.alter(&keyspace, &replication);
+            }
+            nodes.create_keyspace(&keyspace, &replication);
         }
         [other] if other.starts_with("TRUNCATE") => node.cassandra.store().loaded.clear(),
         [other] if let Some(table) = other.split('"').nth(3) => match other.split(' ').next() {

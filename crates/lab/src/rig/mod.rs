@@ -13,6 +13,7 @@ pub(crate) mod operator;
 pub(crate) mod peer;
 pub mod proxy;
 mod read;
+mod roles;
 mod store;
 mod trials;
 mod writes;

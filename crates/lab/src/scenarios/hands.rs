@@ -263,6 +263,13 @@ pub fn give_out_next(address: IpAddr) -> Result<()> {
     )?)
 }
 
+/// The commands of a page of the manual.
+pub fn shell_blocks(page: &str) -> Result<Vec<&str>> {
+    let blocks: Vec<_> = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    ensure!(!blocks.is_empty(), "the page has no commands");
+    Ok(blocks)
+}
+
 /// Changes the lab's packet filter.
 pub fn nft(script: &str) -> Result<String> {
     ensure!(lab::is_inside(), "packets are filtered only inside the lab");

@@ -1,6 +1,7 @@
 //! The scenarios. All but [`on_rig`] and [`histories`] run in the lab, on real Kubernetes with real Cassandra.
 
 pub mod adopt;
+pub mod application;
 pub mod backends;
 pub mod backup;
 pub mod chaos;
@@ -8,6 +9,7 @@ pub mod cold_start;
 pub mod copy;
 pub mod datacenters;
 pub mod dead_joiner;
+mod declared;
 pub mod defaults;
 pub mod demo;
 mod door;
@@ -24,9 +26,11 @@ pub mod interrupted;
 pub mod large_repair;
 pub mod lifecycle;
 pub mod losses;
+pub mod monitoring;
 pub mod namespaces;
 pub mod on_rig;
 mod operator;
+pub mod outside;
 mod outsider;
 pub mod racks;
 pub mod repair;
@@ -40,6 +44,7 @@ mod stranger;
 pub mod tasks;
 mod tls;
 pub mod troubles;
+pub mod tutorial;
 pub mod upgrade;
 pub mod volumes;
 pub mod workload;

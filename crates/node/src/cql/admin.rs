@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ringwright_planner::{HostId, Keyspaces, Replication, declared::{RoleChange, RoleEdit}, repair::Catalog};
+use ringwright_planner::{
+    HostId, Keyspaces, Replication,
+    declared::{RoleChange, RoleEdit},
+    repair::Catalog,
+};
 use ringwright_pod::{
     FirstRole,
     backup::{NodeTokens, Schema},
@@ -12,8 +16,9 @@ use ringwright_pod::{
 use super::{
     DEFAULT_ROLE,
     alone::first_roles,
-    catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter, roles::{self, RoleCatalog},
-sessions::{first_accepted, is_wrong_login},
+    catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter,
+    roles::{self, RoleCatalog},
+    sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
 };
 use crate::{CqlAdmin, Credentials, NodeError, Target};
@@ -44,39 +49,51 @@ impl Cql {
     }
 
     /// Reads every role, with its permissions.
-///
-/// # Errors
-/// If the node cannot be reached, refuses the login, or finds no quorum of `system_auth`.
-pub async fn roles(&self, node: &Target) -> Result<RoleCatalog, NodeError> {
-roles::read(any_login(node).await?, node.address).await
-}
+    ///
+    /// # Errors
+    /// If the node cannot be reached, refuses the login, or finds no quorum of `system_auth`.
+    pub async fn roles(&self, node: &Target) -> Result<RoleCatalog, NodeError> {
+        roles::read(any_login(node).await?, node.address).await
+    }
 
-/// Runs the statements of `change` in turn. `login` has the password, where one is set.
-///
-/// # Errors
-/// If the node cannot be reached, or refuses one. Those before it have had their effect.
-pub async fn change_role(&self, node: &Target, change: &RoleChange, login: Option<Credentials>) -> Result<(), NodeError> {
-let sets_password = change.edits.iter().any(|edit| matches!(edit, RoleEdit::Create(true) | RoleEdit::SetPassword));
-let hashed = tokio::task::spawn_blocking(move || login.filter(|_| sets_password).map(|login| login.first_role()));
-let hashed = hashed.await.ok().flatten().transpose()?;
-let all = roles::statements(change, hashed.as_ref().map(|role| &*role.hash));
-let all = all.ok_or_else(|| NodeError::not_sent(node.address, "the role's Secret has no password"))?;
-let mut session = any_login(node).await?;
-for text in all {
-session.query(&statement(&text), None).await?;
-}
-Ok(())
-}
+    /// Runs the statements of `change` in turn. `login` has the password, where one is set.
+    ///
+    /// # Errors
+    /// If the node cannot be reached, or refuses one. Those before it have had their effect.
+    pub async fn change_role(
+        &self,
+        node: &Target,
+        change: &RoleChange,
+        login: Option<Credentials>,
+    ) -> Result<(), NodeError> {
+        let sets_password =
+            change.edits.iter().any(|edit| matches!(edit, RoleEdit::Create(true) | RoleEdit::SetPassword));
+        let hashed =
+            tokio::task::spawn_blocking(move || login.filter(|_| sets_password).map(|login| login.first_role()));
+        let hashed = hashed.await.ok().flatten().transpose()?;
+        let all = roles::statements(change, hashed.as_ref().map(|role| &*role.hash));
+        let all = all.ok_or_else(|| NodeError::not_sent(node.address, "the role's Secret has no password"))?;
+        let mut session = any_login(node).await?;
+        for text in all {
+            session.query(&statement(&text), None).await?;
+        }
+        Ok(())
+    }
 
-/// Creates a keyspace, unless it exists.
-///
-/// # Errors
-/// If the node cannot be reached, or refuses.
-pub async fn create_keyspace(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
-define_keyspace(node, "CREATE KEYSPACE IF NOT EXISTS", keyspace, replication).await
-}
+    /// Creates a keyspace, unless it exists.
+    ///
+    /// # Errors
+    /// If the node cannot be reached, or refuses.
+    pub async fn create_keyspace(
+        &self,
+        node: &Target,
+        keyspace: &str,
+        replication: &Replication,
+    ) -> Result<(), NodeError> {
+        define_keyspace(node, "CREATE KEYSPACE IF NOT EXISTS", keyspace, replication).await
+    }
 
-/// Logs in, in order to read or change the schema.
+    /// Logs in, in order to read or change the schema.
     ///
     /// # Errors
     /// Here and in the session, if the node cannot be reached or refuses.
@@ -151,12 +168,20 @@ async fn execute(session: &mut Connection, text: &str, superuser: &Credentials) 
     Err(error)
 }
 
-async fn define_keyspace(node: &Target, verb: &str, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
-let Replication::PerDatacenter(factors) = replication else {
-return Err(NodeError::Unsupported { backend: "CQL", operation: "set any strategy but NetworkTopologyStrategy" });
-};
-let text = format!("{verb} {} WITH replication = {}", identifier(keyspace), per_datacenter(factors));
-any_login(node).await?.query(&statement(&text), None).await.map(drop)
+async fn define_keyspace(
+    node: &Target,
+    verb: &str,
+    keyspace: &str,
+    replication: &Replication,
+) -> Result<(), NodeError> {
+    let Replication::PerDatacenter(factors) = replication else {
+        return Err(NodeError::Unsupported {
+            backend: "CQL",
+            operation: "set any strategy but NetworkTopologyStrategy",
+        });
+    };
+    let text = format!("{verb} {} WITH replication = {}", identifier(keyspace), per_datacenter(factors));
+    any_login(node).await?.query(&statement(&text), None).await.map(drop)
 }
 
 async fn define(session: &mut Connection, verb: &str, superuser: &Credentials) -> Result<(), NodeError> {
@@ -249,9 +274,9 @@ impl CqlAdmin for Cql {
 
     async fn replicate(&self, node: &Target, keyspace: &str, replication: &Replication) -> Result<(), NodeError> {
         define_keyspace(node, "ALTER KEYSPACE", keyspace, replication).await
-}
+    }
 
-async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError> {
+    async fn forget_peers(&self, node: &Target, hosts: &[HostId]) -> Result<(), NodeError> {
         peers::forget(any_login(node).await?, node.address, hosts).await
     }
 }

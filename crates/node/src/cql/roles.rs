@@ -142,7 +142,8 @@ mod tests {
         let (name, password) = ("o'; DROP ROLE admin; --\"", "p'\"; $$ --");
         let table = Right::On(Permission::SelectMasked, "Or\"ders".into(), Some("to".into()));
         let edits = [RoleEdit::Create(true), RoleEdit::Grant(table), RoleEdit::Revoke(Right::Role(name.into()))];
-        let (change, login) = (RoleChange::new("r".into(), name.into(), edits.into()), Credentials::new(name, password));
+        let (change, login) =
+            (RoleChange::new("r".into(), name.into(), edits.into()), Credentials::new(name, password));
         let hash = login.first_role().unwrap().hash;
         let role = "'o''; DROP ROLE admin; --\"'";
         assert_eq!(

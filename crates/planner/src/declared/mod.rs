@@ -38,17 +38,18 @@ impl Declaration {
     /// Whether this is a stale read, since `acted_on` came after it.
     pub(crate) fn is_behind(&self, acted_on: &Source) -> bool {
         match self.source.uid == acted_on.uid {
-// A manifest that is only planned has no identity yet.
-_ if self.source == Source::default() => false,
-true => self.source.generation < acted_on.generation,
-false => self.source.created < acted_on.created,
-}
+            // A manifest that is only planned has no identity yet.
+            _ if self.source == Source::default() => false,
+            true => self.source.generation < acted_on.generation,
+            false => self.source.created < acted_on.created,
+        }
     }
 
     /// Why it counts for nothing among `all`. The oldest of one name wins even while it is invalid, so that a typing
     /// mistake hands nothing over.
     pub(crate) fn refusal<'a>(&self, all: impl Iterator<Item = &'a Self>) -> Option<Standing> {
-        let first = all.filter(|other| other.name == self.name).min_by_key(|one| (one.source.created, &one.resource))?;
+        let first =
+            all.filter(|other| other.name == self.name).min_by_key(|one| (one.source.created, &one.resource))?;
         if first.resource != self.resource {
             let message = format!("the older resource {} declares {} too; delete one", first.resource, self.name);
             return Some(Standing::new(Reason::Duplicate, message));

@@ -165,10 +165,10 @@ pub struct RoleChange {
 }
 
 impl RoleChange {
-/// Describes a change.
-pub fn new(resource: Name, role: Name, edits: Vec<RoleEdit>) -> Self {
-Self { resource, role, edits }
-}
+    /// Describes a change.
+    pub fn new(resource: Name, role: Name, edits: Vec<RoleEdit>) -> Self {
+        Self { resource, role, edits }
+    }
 }
 
 /// One statement about a role.

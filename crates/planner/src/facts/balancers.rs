@@ -12,7 +12,9 @@ impl<'a> Facts<'a> {
     /// The nodes that have or need an address. A pod that was made for one needs it to start, whatever the spec says.
     pub fn balanced_slots(&self) -> impl Iterator<Item = &'a Slot> {
         let may_need = |slot: &Slot| self.held || self.seen.pods.get(slot).is_none_or(|pod| pod.exposed);
-        self.ledger.slots().filter(move |slot| self.wants_balancer(slot) || (self.ledger.balancers.contains_key(slot) && may_need(slot)))
+        self.ledger.slots().filter(move |slot| {
+            self.wants_balancer(slot) || (self.ledger.balancers.contains_key(slot) && may_need(slot))
+        })
     }
 
     /// Whether the node tells clients of an address that its load balancer no longer has.

@@ -84,7 +84,9 @@ impl<'a> Facts<'a> {
         let (nodes, planned) = (self.sizes.in_datacenter(datacenter), self.goal.datacenters.get(datacenter));
         let (reason, message) = match planned.map(|planned| planned.size()) {
             _ if to < from && (nodes > 0 || !self.cluster.pins.guest) => return None,
-            None => (Reason::Unsupported, format!("the cluster's spec has no datacenter {datacenter}; correct the name")),
+            None => {
+                (Reason::Unsupported, format!("the cluster's spec has no datacenter {datacenter}; correct the name"))
+            }
             Some(size) if size < to.into() => (
                 Reason::Unsupported,
                 format!("{datacenter} has {size} node(s) for {to} replicas; add nodes, or ask for fewer"),

@@ -22,9 +22,9 @@ use ringwright_pod::Identity;
 pub(crate) use self::{
     backup::NO_STORE,
     keyspaces::KeyspaceNeed,
-members::Known,
-roles::RoleNeed,
+    members::Known,
     repair::{Cause, Piece, Ranges, failure},
+    roles::RoleNeed,
     work::PATIENCE,
 };
 use crate::{

@@ -91,7 +91,8 @@ impl<'a> Facts<'a> {
         let standing = match (fault, early.first()) {
             (Some(why), _) => Standing::new(Reason::SecretUnusable, why),
             (None, Some(Right::On(_, keyspace, table))) => {
-                let target = table.as_ref().map_or(format!("keyspace {keyspace}"), |it| format!("table {keyspace}.{it}"));
+                let target =
+                    table.as_ref().map_or(format!("keyspace {keyspace}"), |it| format!("table {keyspace}.{it}"));
                 Standing::new(Reason::Waiting, format!("waiting for {target} to exist"))
             }
             (None, Some(Right::Role(role))) => {
@@ -118,8 +119,9 @@ impl<'a> Facts<'a> {
         }
         let others = self.ledger.roles.iter().filter(|(other, _)| *other != name).map(|(_, one)| one.granted.len());
         if others.clone().count() >= MOST_ROLES || others.sum::<usize>() + wanted.rights.len() > MOST_RIGHTS {
-            let message =
-                format!("a cluster can declare {MOST_ROLES} roles and {MOST_RIGHTS} permissions; share them by memberOf");
+            let message = format!(
+                "a cluster can declare {MOST_ROLES} roles and {MOST_RIGHTS} permissions; share them by memberOf"
+            );
             return refuse(Reason::Unsupported, message);
         }
         Ok(())

@@ -95,7 +95,9 @@ impl<'a> Facts<'a> {
             self.has_old_revision(known.slot, pod)
                 || self.has_old_mode(pod)
                 || self.has_other_encryption(pod)
-                || self.lacks_passwords(pod) || self.has_old_balancer(known.slot, pod) }) || self.has_old_template(&known.slot.rack)
+                || self.lacks_passwords(pod)
+                || self.has_old_balancer(known.slot, pod)
+        }) || self.has_old_template(&known.slot.rack)
     }
 
     pub fn has_outdated_pod(&self) -> bool {

@@ -43,8 +43,8 @@ impl<'a> Facts<'a> {
             WorkKind::Task => format!("the task's call to {host}"),
             WorkKind::Backup => format!("the backup of {host}"),
             WorkKind::Restore => format!("the restore on {host}"),
-WorkKind::CreateKeyspace => format!("the creation of keyspace {scope}"),
-WorkKind::Role => format!("the change to role {scope}"),
+            WorkKind::CreateKeyspace => format!("the creation of keyspace {scope}"),
+            WorkKind::Role => format!("the change to role {scope}"),
         }
     }
 
@@ -67,11 +67,11 @@ WorkKind::Role => format!("the change to role {scope}"),
     }
 
     /// The same for work that is no block of the cluster, and that nothing waits for.
-pub fn has_given_way(&self, work: &Work) -> bool {
-self.is_backing_off(work) && self.ledger.pending.attempt(work).is_some_and(|attempt| attempt.count >= PATIENCE)
-}
+    pub fn has_given_way(&self, work: &Work) -> bool {
+        self.is_backing_off(work) && self.ledger.pending.attempt(work).is_some_and(|attempt| attempt.count >= PATIENCE)
+    }
 
-pub fn is_running(&self, work: &Work) -> bool {
+    pub fn is_running(&self, work: &Work) -> bool {
         let state = self.ledger.pending.attempt(work).and_then(|attempt| self.seen.calls.get(&attempt.call));
         matches!(state, Some(CallState::Running | CallState::Following(_)))
     }

@@ -23,8 +23,8 @@ use crate::{
     Encryption, HostId, Name, RackSizes, Replication, Slot, Source, Timestamp, Uid,
     backup::Backups,
     declared::{ManagedRole, ReplicationChange},
-pairs,
-repair::Repairs,
+    pairs,
+    repair::Repairs,
     task::{Finished, TaskEnd, TaskRun},
 };
 
@@ -108,18 +108,18 @@ pub struct Ledger {
     /// The state of roles and their keyspace.
     pub logins: Logins,
     /// The step that the replication of a declared keyspace is taking.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub replication: Option<ReplicationChange>,
-/// For each keyspace whose replication we have changed, the newest resource that has been acted on.
-#[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-pub(crate) altered: BTreeMap<Name, Source>,
-/// The roles that resources manage, by their names in Cassandra.
-#[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-pub roles: BTreeMap<Name, ManagedRole>,
-/// The address of each node's load balancer.
-#[serde(default, with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
-pub balancers: BTreeMap<Slot, Name>,
-/// The serial number of the latest node call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replication: Option<ReplicationChange>,
+    /// For each keyspace whose replication we have changed, the newest resource that has been acted on.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) altered: BTreeMap<Name, Source>,
+    /// The roles that resources manage, by their names in Cassandra.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub roles: BTreeMap<Name, ManagedRole>,
+    /// The address of each node's load balancer.
+    #[serde(default, with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
+    pub balancers: BTreeMap<Slot, Name>,
+    /// The serial number of the latest node call.
     pub last_call: u64,
     /// When a node last started or was told to.
     pub last_start: Option<Timestamp>,
@@ -265,7 +265,11 @@ impl Ledger {
             repairs: Repairs::default(),
             backups: Backups::default(),
             logins: Logins::default(),
-            replication: None, altered: BTreeMap::new(), roles: BTreeMap::new(), balancers: BTreeMap::new(), last_call: 0,
+            replication: None,
+            altered: BTreeMap::new(),
+            roles: BTreeMap::new(),
+            balancers: BTreeMap::new(),
+            last_call: 0,
             last_start: None,
             retired: Vec::new(),
             discarded: Vec::new(),
@@ -315,15 +319,15 @@ impl Ledger {
     }
 
     /// The slots that have a node, or are about to get one.
-pub fn slots(&self) -> impl Iterator<Item = &Slot> {
-self.members.keys().chain(self.new_nodes())
-}
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.members.keys().chain(self.new_nodes())
+    }
 
-pub(crate) fn new_nodes(&self) -> impl Iterator<Item = &Slot> {
-self.founding_slots().iter().chain(self.joiner()).chain(self.replacement_slot())
-}
+    pub(crate) fn new_nodes(&self) -> impl Iterator<Item = &Slot> {
+        self.founding_slots().iter().chain(self.joiner()).chain(self.replacement_slot())
+    }
 
-/// What launchers are told about the cluster.
+    /// What launchers are told about the cluster.
     pub fn roster(&self) -> Roster {
         let mut staying: Vec<&Slot> = self.members.keys().filter(|slot| Some(*slot) != self.leaver()).collect();
         // Low ordinals leave last, and taking them in this order spreads the seeds over the racks.
@@ -345,7 +349,7 @@ self.founding_slots().iter().chain(self.joiner()).chain(self.replacement_slot())
             authentication: self.has_passwords(),
             founders: self.founders().cloned().unwrap_or_default(),
             balancers: self.balancers.clone().into_iter().collect(),
-storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
+            storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
         };
         match &self.dead_member {
             Some(DeadMember::Removal { host }) => roster.retired.push(*host),

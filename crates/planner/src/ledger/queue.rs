@@ -53,11 +53,11 @@ pub enum WorkKind {
     /// It does its part in the present phase of a backup.
     Backup,
     /// The same for a restore.
-Restore,
-/// The declared keyspace in the scope is created.
-CreateKeyspace,
-/// The role in the scope is made as it is declared.
-Role,
+    Restore,
+    /// The declared keyspace in the scope is created.
+    CreateKeyspace,
+    /// The role in the scope is made as it is declared.
+    Role,
 }
 
 /// One piece of work.

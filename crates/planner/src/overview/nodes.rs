@@ -28,8 +28,8 @@ pub struct NodeLine {
     /// The bytes on its disk.
     pub load: Option<u64>,
     /// How full its data volume is.
-pub disk: Option<DiskUse>,
-/// How many tokens it has.
+    pub disk: Option<DiskUse>,
+    /// How many tokens it has.
     pub tokens: Option<usize>,
     /// The share of the data that it has a replica of, from 0 to 1.
     pub owns: Option<f64>,
@@ -63,7 +63,7 @@ pub fn nodes(ledger: Option<&Ledger>, seen: &Observation, overview: &Overview) -
             // Gossip's figure can be a minute old.
             load: own.and_then(|node| node.load).or(line.load),
             disk: seen.pods.get(&slot).and_then(|pod| DiskUse::of(seen.claims.get(&slot)?, pod.launcher.as_ref()?)),
-member: Some((slot, state)),
+            member: Some((slot, state)),
             ..line
         });
     }
@@ -88,7 +88,8 @@ fn line(peer: &Peer, is_moving: bool, overview: &Overview) -> NodeLine {
         code: Some(format!("{}{state}", if peer.alive { 'U' } else { 'D' })),
         address: Some(peer.address),
         host: Some(peer.host),
-        load: holding.load, disk: None,
+        load: holding.load,
+        disk: None,
         tokens: holding.tokens,
         owns: overview.ownership.get(&peer.address).copied(),
     }

@@ -52,7 +52,7 @@ pub(super) fn unmet(facts: &Facts, need: &Need) -> Flow {
         Need::Eviction => eviction(facts),
         Need::Room => volumes::grow(facts),
         Need::Balancers => balancers(facts),
-Need::RolesFit => logins::replicate(facts),
+        Need::RolesFit => logins::replicate(facts),
         Need::CleanedUp(dead) => maintenance::clean_up_before_removal(facts, *dead),
         // The round itself knows which locks are held.
         Need::Free(_) => Continue(()),
@@ -182,10 +182,12 @@ fn cool_down(facts: &Facts, slot: &Slot) -> Flow {
 }
 
 fn balancers(facts: &Facts) -> Flow {
-let unknown = facts.balanced_slots().find(|slot| !facts.ledger.balancers.contains_key(slot));
-unknown.map_or(Continue(()), |slot| {
-wait(format!("waiting for the load balancer of {slot} to get an address (if that lasts, its Service's events say why)"))
-})
+    let unknown = facts.balanced_slots().find(|slot| !facts.ledger.balancers.contains_key(slot));
+    unknown.map_or(Continue(()), |slot| {
+        wait(format!(
+            "waiting for the load balancer of {slot} to get an address (if that lasts, its Service's events say why)"
+        ))
+    })
 }
 
 fn eviction(facts: &Facts) -> Flow {

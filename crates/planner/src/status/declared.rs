@@ -24,7 +24,8 @@ pub fn declared_report(goal: &Goal, ledger: &Ledger, seen: &Observation) -> Decl
     let cluster = ledger.cluster.as_ref().filter(|_| !goal.keyspaces.is_empty() || !goal.roles.is_empty());
     let Some(cluster) = cluster else { return DeclaredReport::default() };
     let facts = Facts::new(goal, ledger, cluster, seen);
-    let keyspaces = goal.keyspaces.iter().filter_map(|it| Some((it.declaration.resource.clone(), keyspace(&facts, it)?)));
+    let keyspaces =
+        goal.keyspaces.iter().filter_map(|it| Some((it.declaration.resource.clone(), keyspace(&facts, it)?)));
     let roles = goal.roles.iter().filter_map(|it| Some((it.declaration.resource.clone(), role(&facts, it)?)));
     DeclaredReport { keyspaces: keyspaces.collect(), roles: roles.collect() }
 }

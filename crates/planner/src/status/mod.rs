@@ -11,7 +11,7 @@ mod report;
 pub use self::{
     backup::{BackupReport, BackupState, Window, backup_report},
     declared::{DeclaredReport, declared_report},
-degraded::Degraded,
+    degraded::Degraded,
     exposure::{Exposure, exposures},
     members::{MemberReport, MemberState},
     repair::{Deadline, RepairReport, RepairState, repair_report},

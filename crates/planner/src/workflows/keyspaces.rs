@@ -61,13 +61,16 @@ pub fn extend(facts: &Facts) -> Flow {
     let listed =
         datacenters.flat_map(|(datacenter, goal)| goal.keyspaces.iter().map(move |listed| (datacenter, listed)));
     // A resource that names the datacenter has the last word, also with a zero.
-let is_declared = |datacenter: &Name, name: &Name| {
-facts.goal.keyspaces.iter().any(|one| one.declaration.name == *name && one.replicas.contains_key(datacenter))
-};
-let due = listed.filter(|(datacenter, (name, _))| !is_declared(datacenter, name) && keyspaces.get(*name).is_none_or(|current| current.factor(datacenter) == 0));
+    let is_declared = |datacenter: &Name, name: &Name| {
+        facts.goal.keyspaces.iter().any(|one| one.declaration.name == *name && one.replicas.contains_key(datacenter))
+    };
+    let due = listed.filter(|(datacenter, (name, _))| {
+        !is_declared(datacenter, name) && keyspaces.get(*name).is_none_or(|current| current.factor(datacenter) == 0)
+    });
     let is_done = |work: &Work| {
         let is_wanted = |name: &Name| {
-            due.clone().any(|(_, (listed, _))| listed == name) || facts.ledger.replication.as_ref().is_some_and(|change| change.keyspace == *name)
+            due.clone().any(|(_, (listed, _))| listed == name)
+                || facts.ledger.replication.as_ref().is_some_and(|change| change.keyspace == *name)
                 || matches!(keyspaces.get(name), Some(Replication::Simple(2..))) && is_system(name)
         };
         work.kind == WorkKind::AlterKeyspace

@@ -28,9 +28,9 @@ fn run(
 
 fn send_cleanup(facts: &Facts, known: &Known) -> Flow {
     let reason = match &facts.ledger.replication {
-Some(change) => format!("{} drops what it no longer holds of {}", known.slot, change.keyspace),
-None => format!("{} drops the ranges that it gave up to new nodes", known.slot),
-};
+        Some(change) => format!("{} drops what it no longer holds of {}", known.slot, change.keyspace),
+        None => format!("{} drops the ranges that it gave up to new nodes", known.slot),
+    };
     run(facts, reason, &WorkKind::Cleanup.into(), known, Operation::Cleanup, &[])
 }
 

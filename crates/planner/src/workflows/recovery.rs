@@ -24,7 +24,7 @@ pub fn open(goal: &Goal, seen: &Observation) -> Next {
     let ledger = |cluster| {
         let mut ledger = Ledger::new(goal.source.clone(), cluster);
         ledger.encryption = seen.roster.as_ref().map_or(goal.encryption, |roster| roster.encryption);
-ledger.balancers.extend(seen.roster.iter().flat_map(|roster| roster.balancers.clone()));
+        ledger.balancers.extend(seen.roster.iter().flat_map(|roster| roster.balancers.clone()));
         ledger
     };
     if goal.refusal.is_some() {
@@ -145,11 +145,11 @@ fn rebuild(goal: &Goal, ledger: &Ledger, seen: &Observation, marked: &[(&Slot, &
         }
     }
     // Nor does anything say whether a keyspace has new replicas that are still empty.
-for keyspace in goal.keyspaces.iter().filter(|keyspace| keyspace.allows_change) {
-let hosts: Vec<_> = rebuilt.members.values().map(|member| member.host).collect();
-rebuilt.owe_repair(Some(keyspace.declaration.name.clone()), hosts);
-}
-// Nothing says that its host's ring encrypts.
+    for keyspace in goal.keyspaces.iter().filter(|keyspace| keyspace.allows_change) {
+        let hosts: Vec<_> = rebuilt.members.values().map(|member| member.host).collect();
+        rebuilt.owe_repair(Some(keyspace.declaration.name.clone()), hosts);
+    }
+    // Nothing says that its host's ring encrypts.
     if cluster.pins.guest && goal.encryption_choice == EncryptionChoice::Default && !has_started(seen) {
         rebuilt.encryption = Encryption::Off;
     }

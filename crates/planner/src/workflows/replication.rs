@@ -28,7 +28,9 @@ fn create_one(facts: &Facts, wanted: &DeclaredKeyspace) -> Flow {
     let work = WorkKind::CreateKeyspace.within(keyspace.clone());
     let Some(via) = facts.members.first().filter(|_| !facts.has_given_way(&work)) else { return Continue(()) };
     // Changes of the schema that run at once can leave the nodes in disagreement.
-    if let Some(other) = facts.running().find(|work| matches!(work.kind, WorkKind::CreateKeyspace | WorkKind::AlterKeyspace)) {
+    if let Some(other) =
+        facts.running().find(|work| matches!(work.kind, WorkKind::CreateKeyspace | WorkKind::AlterKeyspace))
+    {
         return wait(format!("{} is running", facts.describe(other)));
     }
     let reason = format!("creating keyspace {keyspace}, replicated as {replication}");
@@ -66,7 +68,8 @@ pub fn notice(facts: &Facts) -> Flow {
 /// The rows before this one have paid the debts by the time that it is asked.
 pub fn go_on(facts: &Facts) -> Flow {
     let open = facts.ledger.replication.as_ref();
-    let mut wanted = facts.goal.keyspaces.iter().filter(|one| open.is_none_or(|it| it.keyspace == one.declaration.name));
+    let mut wanted =
+        facts.goal.keyspaces.iter().filter(|one| open.is_none_or(|it| it.keyspace == one.declaration.name));
     let step = wanted.find_map(|one| match facts.keyspace_need(one) {
         Ok(KeyspaceNeed::Step(from, to)) => Some((one, from, to)),
         Ok(KeyspaceNeed::Creation) | Err(_) => None,
@@ -87,9 +90,15 @@ pub fn go_on(facts: &Facts) -> Flow {
         (Some(change), None) => end(facts, format!("the change of {} has ended", change.keyspace)),
         (_, Some((wanted, from, to))) => {
             let (keyspace, source) = (&wanted.declaration.name, &wanted.declaration.source);
-            let next = if is_repaired(open, from) { send(facts, keyspace, from, &to) } else { prepare(facts, keyspace, from, &to) };
+            let next = if is_repaired(open, from) {
+                send(facts, keyspace, from, &to)
+            } else {
+                prepare(facts, keyspace, from, &to)
+            };
             next.recording(|ledger| {
-                ledger.altered.retain(|name, _| facts.seen.keyspaces.as_ref().is_some_and(|all| all.contains_key(name)));
+                ledger
+                    .altered
+                    .retain(|name, _| facts.seen.keyspaces.as_ref().is_some_and(|all| all.contains_key(name)));
                 ledger.altered.insert(keyspace.clone(), source.clone());
             })
         }
@@ -124,7 +133,8 @@ fn send(facts: &Facts, keyspace: &Name, from: &Replication, to: &Replication) ->
 }
 
 fn enter(ledger: &mut Ledger, keyspace: &Name, (from, to): (&Replication, &Replication), phase: ReplicationPhase) {
-    ledger.replication = Some(ReplicationChange { keyspace: keyspace.clone(), from: from.clone(), to: to.clone(), phase });
+    ledger.replication =
+        Some(ReplicationChange { keyspace: keyspace.clone(), from: from.clone(), to: to.clone(), phase });
 }
 
 fn end(facts: &Facts, reason: String) -> Flow {

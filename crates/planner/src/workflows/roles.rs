@@ -23,7 +23,11 @@ pub fn go_on(facts: &Facts) -> Flow {
     }
     forget_tries(facts, WorkKind::Role, |name| facts.ledger.roles.contains_key(name))?;
     let is_gone = |(name, record): &(&Name, &ManagedRole)| {
-        facts.goal.roles.iter().all(|one| (&one.declaration.name, &one.declaration.resource) != (name, &record.resource))
+        facts
+            .goal
+            .roles
+            .iter()
+            .all(|one| (&one.declaration.name, &one.declaration.resource) != (name, &record.resource))
     };
     let gone = facts.ledger.roles.iter().filter(is_gone).map(|(name, record)| release(facts, roles, name, record));
     let kept = facts.goal.roles.iter().map(|wanted| keep(facts, wanted).for_task(&wanted.declaration.id("role")));
@@ -35,7 +39,11 @@ fn keep(facts: &Facts, wanted: &DeclaredRole) -> Flow {
     let (next, edits) = match facts.role_need(wanted) {
         Ok(RoleNeed::Edits(next, edits, _)) => (next, edits),
         Ok(RoleNeed::Secret) => {
-            return act(facts, format!("generating the password of role {name}"), Action::GenerateLogin(resource.clone()));
+            return act(
+                facts,
+                format!("generating the password of role {name}"),
+                Action::GenerateLogin(resource.clone()),
+            );
         }
         Err(_) => return Continue(()),
     };

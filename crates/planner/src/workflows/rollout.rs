@@ -201,7 +201,7 @@ fn restart(facts: &Facts, restarts: Vec<Restart>, together: bool, note: &str) ->
         }
         Some(Some(pod)) if facts.lacks_passwords(pod) => "to ask for passwords",
         Some(Some(pod)) if facts.has_old_balancer(&slot, pod) => "since its load balancer has a new address",
-Some(Some(pod)) if pod.is_inherited() => "in a pod of ours",
+        Some(Some(pod)) if pod.is_inherited() => "in a pod of ours",
         Some(_) if facts.ledger.is_rolling_back() => "in a pod as its former manager made it",
         Some(_) => "to take up the new spec",
         None => "on request",

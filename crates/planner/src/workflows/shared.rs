@@ -153,10 +153,11 @@ pub fn call_owing(facts: &Facts, kind: WorkKind, reason: String, call: &Call, ab
 
 /// Drops the tries at background work of this kind whose scope is no longer `wanted`.
 pub fn forget_tries(facts: &Facts, kind: WorkKind, wanted: impl Fn(&Name) -> bool) -> Flow {
-let is_over = |work: &&Work| !facts.is_running(work) && !work.scope.as_ref().is_some_and(&wanted);
-facts.ledger.pending.of(kind).find(is_over).map_or(Continue(()), |work| {
-record(facts, format!("{} is no longer needed", facts.describe(work)), |ledger| ledger.pending.remove(work)).in_the_background()
-})
+    let is_over = |work: &&Work| !facts.is_running(work) && !work.scope.as_ref().is_some_and(&wanted);
+    facts.ledger.pending.of(kind).find(is_over).map_or(Continue(()), |work| {
+        record(facts, format!("{} is no longer needed", facts.describe(work)), |ledger| ledger.pending.remove(work))
+            .in_the_background()
+    })
 }
 
 /// The error of a member whose call of this kind has failed in each of so many `tries`.

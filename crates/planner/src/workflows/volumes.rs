@@ -7,7 +7,7 @@ use ringwright_pod::DATA_VOLUME;
 use super::shared::recreate;
 use crate::{
     RackGoal, RackId, Slot,
-capacity::{DiskUse, full_claim, size},
+    capacity::{DiskUse, full_claim, size},
     facts::{Facts, Known},
     ledger::{Work, WorkKind},
     observation::{ClaimView, Write},
@@ -22,37 +22,41 @@ pub fn grow(facts: &Facts) -> Flow {
     // One rack's wait stands for all.
     let mut is_told = facts.ledger.stopped;
     let as_stated = racks.filter_map(|rack| Some(grow_rack(facts, rack, facts.goal.rack(rack)?, &mut is_told)));
-several(as_stated.chain([grow_unasked(facts)]))
+    several(as_stated.chain([grow_unasked(facts)]))
 }
 
 /// One refusal stands for all, since the claims share a storage class.
 fn is_refused(facts: &Facts) -> bool {
-facts.seen.refused.iter().any(|(write, _)| matches!(write, Write::Claim(uid) if !facts.ledger.discarded.contains(uid)))
+    facts
+        .seen
+        .refused
+        .iter()
+        .any(|(write, _)| matches!(write, Write::Claim(uid) if !facts.ledger.discarded.contains(uid)))
 }
 
 fn data_claim(claims: &[ClaimView]) -> Option<&ClaimView> {
-claims.iter().find(|claim| &*claim.volume == DATA_VOLUME && !claim.terminating)
+    claims.iter().find(|claim| &*claim.volume == DATA_VOLUME && !claim.terminating)
 }
 
 /// Only the claim changes. A new node starts with the size in the spec, and is first brought to that of its peers.
 fn grow_unasked(facts: &Facts) -> Flow {
-let due = |slot: &Slot| {
-let limit = facts.goal.rack(&slot.rack)?.volume_limit.filter(|_| !facts.held && !is_refused(facts))?;
-let claim = data_claim(facts.claims(slot)).filter(|claim| !facts.ledger.discarded.contains(&claim.uid))?;
-let capacity = claim.capacity.filter(|capacity| *capacity >= claim.requested)?;
-let disk = facts.launcher(slot).and_then(|(_, launcher)| DiskUse::of(facts.claims(slot), launcher));
-let filling = disk.and_then(|disk| Some((disk.growth(capacity)?, format!("it is {}% full", disk.percent()))));
-let like_peers = || {
-let peers = facts.members.iter().filter(|known| known.slot.rack.datacenter == slot.rack.datacenter);
-let largest = peers.filter_map(|known| Some(data_claim(known.claims)?.requested)).max()?;
-Some((largest, "its peers have grown".to_owned()))
-};
-let (bytes, why) = filling.or_else(|| facts.is_new_node(slot).then(like_peers).flatten())?;
-let bytes = Some(bytes.min(limit)).filter(|bytes| *bytes > capacity)?;
-let reason = format!("the data volume of {slot} grows to {}, since {why}", size(bytes));
-Some(act(facts, reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes }))
-};
-facts.ledger.slots().find_map(due).unwrap_or(Continue(()))
+    let due = |slot: &Slot| {
+        let limit = facts.goal.rack(&slot.rack)?.volume_limit.filter(|_| !facts.held && !is_refused(facts))?;
+        let claim = data_claim(facts.claims(slot)).filter(|claim| !facts.ledger.discarded.contains(&claim.uid))?;
+        let capacity = claim.capacity.filter(|capacity| *capacity >= claim.requested)?;
+        let disk = facts.launcher(slot).and_then(|(_, launcher)| DiskUse::of(facts.claims(slot), launcher));
+        let filling = disk.and_then(|disk| Some((disk.growth(capacity)?, format!("it is {}% full", disk.percent()))));
+        let like_peers = || {
+            let peers = facts.members.iter().filter(|known| known.slot.rack.datacenter == slot.rack.datacenter);
+            let largest = peers.filter_map(|known| Some(data_claim(known.claims)?.requested)).max()?;
+            Some((largest, "its peers have grown".to_owned()))
+        };
+        let (bytes, why) = filling.or_else(|| facts.is_new_node(slot).then(like_peers).flatten())?;
+        let bytes = Some(bytes.min(limit)).filter(|bytes| *bytes > capacity)?;
+        let reason = format!("the data volume of {slot} grows to {}, since {why}", size(bytes));
+        Some(act(facts, reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes }))
+    };
+    facts.ledger.slots().find_map(due).unwrap_or(Continue(()))
 }
 
 fn grow_rack(facts: &Facts, rack: &RackId, wanted: &RackGoal, is_told: &mut bool) -> Flow {

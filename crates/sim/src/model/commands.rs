@@ -77,11 +77,11 @@ impl Nodes {
             (Call::Check, _) => Some(Ok(())),
             (Call::AlterKeyspace { keyspace, to, .. }, _) => Some(self.alter(keyspace, to)),
             (Call::CreateKeyspace { keyspace, replication }, _) => {
-self.create_keyspace(keyspace, replication);
-Some(Ok(()))
-}
-(Call::Role(change), _) => Some(self.change_role(change)),
-(Call::ForgetPeers(hosts), _) => {
+                self.create_keyspace(keyspace, replication);
+                Some(Ok(()))
+            }
+            (Call::Role(change), _) => Some(self.change_role(change)),
+            (Call::ForgetPeers(hosts), _) => {
                 self.sites.entry(slot.clone()).and_modify(|site| site.disk.stale_peers.retain(|h| !hosts.contains(h)));
                 Some(Ok(()))
             }
@@ -141,12 +141,12 @@ Some(Ok(()))
     }
 
     pub fn create_keyspace(&mut self, keyspace: &Name, replication: &Replication) {
-if !self.ring.keyspaces.contains_key(keyspace) {
-self.define_keyspace(keyspace.clone(), replication.clone());
-}
-}
+        if !self.ring.keyspaces.contains_key(keyspace) {
+            self.define_keyspace(keyspace.clone(), replication.clone());
+        }
+    }
 
-pub fn alter(&mut self, keyspace: &Name, replication: &Replication) -> Result<(), String> {
+    pub fn alter(&mut self, keyspace: &Name, replication: &Replication) -> Result<(), String> {
         if self.is_moving() {
             return Err("Cannot alter RF while some endpoints are not in normal state".to_owned());
         }

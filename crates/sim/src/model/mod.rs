@@ -17,5 +17,5 @@ mod shortcuts;
 
 pub use nodes::{DEFAULT_TABLE, Disk, Job, Nodes, Phase, Process, Removal, Repairs, Session, Site, Store};
 pub use ring::{Entry, TokenRing};
-pub use roles::Accounts;
 pub(crate) use ring::{Placement, is_users, probes};
+pub use roles::Accounts;

@@ -322,6 +322,47 @@ spec:
                               type: array
                           type: object
                       type: object
+                    expose:
+                      description: Takes the place of `spec.expose` for this datacenter.
+                      nullable: true
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations for the Services.
+                          nullable: true
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels for the Services.
+                          nullable: true
+                          type: object
+                        loadBalancerClass:
+                          description: The class of the load balancers. Kubernetes fixes it when a Service is created.
+                          maxLength: 317
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        sourceRanges:
+                          description: The address ranges that the load balancers admit. The default is all.
+                          items:
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        type:
+                          description: >-
+                            LoadBalancer gives each node a Service of that type, and HostPort opens port
+                            9042 of its worker.
+                          enum:
+                          - LoadBalancer
+                          - HostPort
+                          type: string
+                      required:
+                      - type
+                      type: object
                     keyspaces:
                       description: >-
                         Existing keyspaces to extend to this datacenter. One that has replicas here
@@ -469,6 +510,13 @@ spec:
                                 description: Labels that the volume must have.
                                 nullable: true
                                 type: object
+                              maxSize:
+                                description: >-
+                                  Lets a data volume that is 80% full grow by half, up to this size. By default
+                                  none grows by itself.
+                                nullable: true
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                                x-kubernetes-int-or-string: true
                               size:
                                 description: The volume's size, such as 100Gi.
                                 nullable: true
@@ -614,6 +662,13 @@ spec:
                           description: Labels that the volume must have.
                           nullable: true
                           type: object
+                        maxSize:
+                          description: >-
+                            Lets a data volume that is 80% full grow by half, up to this size. By default
+                            none grows by itself.
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
                         size:
                           description: The volume's size, such as 100Gi.
                           nullable: true
@@ -713,6 +768,47 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              expose:
+                description: "Opens each node's CQL port to clients outside Kubernetes. It needs passwords, and `tls.client: true`."
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Services.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the Services.
+                    nullable: true
+                    type: object
+                  loadBalancerClass:
+                    description: The class of the load balancers. Kubernetes fixes it when a Service is created.
+                    maxLength: 317
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  sourceRanges:
+                    description: The address ranges that the load balancers admit. The default is all.
+                    items:
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  type:
+                    description: >-
+                      LoadBalancer gives each node a Service of that type, and HostPort opens port
+                      9042 of its worker.
+                    enum:
+                    - LoadBalancer
+                    - HostPort
+                    type: string
+                required:
+                - type
+                type: object
               extraSeeds:
                 description: |-
                   DNS names or addresses of nodes in a ring that someone else runs. The cluster then joins that ring, founds
@@ -1103,6 +1199,23 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              service:
+                description: Labels and annotations for every Service of the cluster.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Services.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the Services.
+                    nullable: true
+                    type: object
+                type: object
               stopped:
                 description: Stops every node, and keeps the volumes. The default is false.
                 nullable: true
@@ -1125,6 +1238,13 @@ spec:
                     description: Labels that the volume must have.
                     nullable: true
                     type: object
+                  maxSize:
+                    description: >-
+                      Lets a data volume that is 80% full grow by half, up to this size. By default
+                      none grows by itself.
+                    nullable: true
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
                   size:
                     description: The volume's size, such as 100Gi.
                     nullable: true
@@ -1853,6 +1973,351 @@ spec:
         required:
         - spec
         title: CassandraTask
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cassandrakeyspaces.ringwright.dev
+spec:
+  group: ringwright.dev
+  names:
+    kind: CassandraKeyspace
+    plural: cassandrakeyspaces
+    shortNames:
+    - rwk
+    singular: cassandrakeyspace
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.name
+      name: Keyspace
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A keyspace that Ringwright creates, and whose replication it changes.
+        properties:
+          spec:
+            description: A keyspace. Deleting the resource leaves the keyspace and its data.
+            properties:
+              allowReplicationChange:
+                description: |-
+                  Lets the replication of an existing keyspace change. A new replica is empty until its repair, so a read at ONE
+                  can miss rows meanwhile. The default is false.
+                nullable: true
+                type: boolean
+              cluster:
+                description: The CassandraCluster, in the same namespace. It need not exist yet.
+                maxLength: 63
+                minLength: 1
+                type: string
+              name:
+                description: The keyspace's name in Cassandra. Its case is kept.
+                maxLength: 48
+                minLength: 1
+                type: string
+              replicas:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: >-
+                  The replicas in each datacenter. One that is left out keeps what it has, and 0
+                  removes its replicas.
+                type: object
+            required:
+            - cluster
+            - name
+            - replicas
+            type: object
+            x-kubernetes-validations:
+            - message: spec.cluster and spec.name cannot change; create another resource
+              rule: self.cluster == oldSelf.cluster && self.name == oldSelf.name
+          status:
+            description: Whether Cassandra has what is declared.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CassandraKeyspace
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cassandraroles.ringwright.dev
+spec:
+  group: ringwright.dev
+  names:
+    kind: CassandraRole
+    plural: cassandraroles
+    shortNames:
+    - rwr
+    singular: cassandrarole
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.name
+      name: Role
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A role that Ringwright creates, and keeps as it is declared.
+        properties:
+          spec:
+            description: A role, with its password and what it may do. It is never a superuser.
+            properties:
+              cluster:
+                description: The CassandraCluster, in the same namespace. It need not exist yet.
+                maxLength: 63
+                minLength: 1
+                type: string
+              datacenter:
+                description: >-
+                  The datacenter that the generated Secret sends clients to. The default is the
+                  first by name, when it is generated.
+                maxLength: 128
+                minLength: 1
+                nullable: true
+                type: string
+              grants:
+                description: >-
+                  What it may do. A permission that is taken off this list is revoked, unless it
+                  came from elsewhere.
+                items:
+                  description: Permissions on a keyspace or a table.
+                  properties:
+                    keyspace:
+                      description: The keyspace. The permissions are granted once it exists.
+                      maxLength: 48
+                      minLength: 1
+                      type: string
+                    permissions:
+                      description: Cassandra's permissions, such as SELECT and MODIFY.
+                      items:
+                        description: What a role may do with a keyspace or a table.
+                        enum:
+                        - SELECT
+                        - MODIFY
+                        - CREATE
+                        - ALTER
+                        - DROP
+                        - AUTHORIZE
+                        - UNMASK
+                        - SELECT_MASKED
+                        type: string
+                      maxItems: 8
+                      minItems: 1
+                      type: array
+                    table:
+                      description: One of its tables. The default is the keyspace itself, with every table.
+                      maxLength: 222
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - keyspace
+                  - permissions
+                  type: object
+                maxItems: 256
+                nullable: true
+                type: array
+              login:
+                description: >-
+                  Whether the role logs in. One that does not has no Secret, and holds grants for
+                  its members. The default is true.
+                nullable: true
+                type: boolean
+              memberOf:
+                description: >-
+                  Roles whose permissions it shares, by their names in Cassandra. Each needs a
+                  CassandraRole.
+                items:
+                  type: string
+                maxItems: 32
+                nullable: true
+                type: array
+              name:
+                description: The role's name in Cassandra. Its case is kept.
+                maxLength: 128
+                minLength: 1
+                type: string
+              secretName:
+                description: |-
+                  The Secret with its `password`. If there is none when the role is created, it is generated, with all that a
+                  driver needs. The default is the resource's name and `-login`.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              takeOver:
+                description: |-
+                  Lets this resource manage a role that exists already, which then gets the password in the Secret. The default
+                  is false.
+                nullable: true
+                type: boolean
+              whenDeleted:
+                description: What happens to the data when the resource is deleted.
+                enum:
+                - Retain
+                - Delete
+                nullable: true
+                type: string
+            required:
+            - cluster
+            - name
+            type: object
+            x-kubernetes-validations:
+            - message: spec.cluster and spec.name cannot change; create another resource
+              rule: self.cluster == oldSelf.cluster && self.name == oldSelf.name
+          status:
+            description: Whether Cassandra has what is declared.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CassandraRole
         type: object
     served: true
     storage: true

@@ -2,12 +2,13 @@
 
 use std::{fs, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{KEY, URL};
 use crate::{
     command::{run, run_line},
     handle::{Handle, SCENARIO_LABEL},
+    scenarios::hands::shell_blocks,
     stores::Server,
 };
 
@@ -23,11 +24,9 @@ pub fn follow(cluster: &Handle, store: &Server, backup: &str) -> Result<()> {
     {
         fs::write(folder.path().join(name), text)?;
     }
-    let steps: Vec<_> = RUNBOOK.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    ensure!(!steps.is_empty(), "the runbook has no commands");
     let variables =
         [("URL", URL), ("ENDPOINT", &store.endpoint), ("NAMESPACE", &cluster.namespace), ("BACKUP", backup)];
-    for step in steps {
+    for step in shell_blocks(RUNBOOK)? {
         let mut shell = Command::new("timeout");
         shell.args(["600", "bash", "-euo", "pipefail", "-c", step]).envs(variables).current_dir(&folder);
         let printed = run(&mut shell);

@@ -13,6 +13,7 @@ use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
+pub use self::release::CHART;
 use self::second_build::{FIRST, Marks, SECOND};
 use super::{evidence, hands, operator, workload::Workload};
 use crate::{

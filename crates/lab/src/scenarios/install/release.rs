@@ -12,7 +12,7 @@ use crate::{
     tools,
 };
 
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../bins/ringwright/deploy/chart");
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../bins/ringwright/deploy/chart");
 const ALERTS: &str = include_str!("../../../../../bins/ringwright/deploy/chart/files/alerts.yaml");
 
 fn kubectl(args: &str) -> Result<String> {
@@ -81,7 +81,8 @@ pub fn metric(pod: &str, series: &str) -> Result<f64> {
 pub fn ensure_alerts_have_metrics(leader: &str) -> Result<()> {
     let metrics = metrics(leader)?;
     let words = ALERTS.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    for name in words.filter(|word| word.starts_with("ringwright_")) {
+    // The nodes serve the rest.
+    for name in words.filter(|word| word.starts_with("ringwright_") && !word.starts_with("ringwright_node_")) {
         let family = format!("# TYPE {} ", name.trim_end_matches("_total"));
         ensure!(metrics.contains(&family), "an alert reads {name}, which is not among:\n{metrics}");
     }

@@ -47,13 +47,14 @@ struct List {
     with_stale_views: bool,
 }
 
-const LISTS: [List; 7] = [
+const LISTS: [List; 8] = [
     List { name: "resizes", phases: phases::RESIZES, with_stale_views: true },
     List { name: "tasks", phases: phases::TASKS, with_stale_views: true },
     List { name: "operations", phases: phases::OPERATIONS, with_stale_views: false },
     List { name: "waves", phases: phases::WAVES, with_stale_views: false },
     List { name: "backups", phases: phases::BACKUPS, with_stale_views: true },
     List { name: "adoption", phases: phases::ADOPTION, with_stale_views: false },
+    List { name: "declared", phases: phases::DECLARED, with_stale_views: true },
     List { name: "security", phases: phases::SECURITY, with_stale_views: true },
 ];
 
@@ -282,6 +283,7 @@ async fn disrupt(rig: &Rig, turns: &Semaphore, disruption: Disruption, phases: &
         let value = |path: &str| state.get(path).map_or("", String::as_str);
         let is_right = value("/owners") == phase.size().to_string()
             && value("/onlyTheSecretLogsIn") != "false"
+            && value("/roleLogsIn") != "false"
             && !state.values().any(|value| value == "Failed")
             && (*phase != Phase::Restore
                 || (value("/store/leftovers") == "0" && state.contains_key("/store/loaded/3")))

@@ -10,6 +10,7 @@ use super::adoption::{self, Command, User};
 use crate::{
     handle::Handle,
     rig::cassandra::{Cassandra, VOLUME_BYTES},
+    scenarios::declared::Declared,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +36,9 @@ pub enum Phase {
     AdoptOne,
     RollBack,
     AdoptAll,
+    Declare,
+    Redeclare,
+    Undeclare,
 }
 
 /// Between them these found, join, raise and lower `system_auth`, clean up, and leave with force and without.
@@ -52,6 +56,7 @@ pub const OPERATIONS: &[Phase] = &[
 pub const SECURITY: &[Phase] = &[Phase::Create, Phase::NewPassword, Phase::Encrypt];
 pub const BACKUPS: &[Phase] = &[Phase::Create, Phase::Backup, Phase::Restore];
 pub const ADOPTION: &[Phase] = &[Phase::AdoptOne, Phase::RollBack, Phase::AdoptAll];
+pub const DECLARED: &[Phase] = &[Phase::Create, Phase::Declare, Phase::Redeclare, Phase::Undeclare];
 pub const WAVES: &[Phase] = &[Phase::Create, Phase::Grow, Phase::RackRestart];
 
 impl Phase {
@@ -63,6 +68,20 @@ impl Phase {
             Self::AdoptOne | Self::RollBack | Self::AdoptAll => adoption::SIZE,
             _ => 2,
         }
+    }
+
+    /// A keyspace gains a replica and another loses one, while a role trades a permission for another.
+    fn declared(self, cluster: &Handle) -> [Declared; 3] {
+        let (new, old, permission) = if self == Self::Declare { (1, 2, "MODIFY") } else { (2, 1, "ALTER") };
+        let keyspace = |name, replicas| {
+            Declared::keyspace(cluster, name, &json!({"replicas": {"dc1": replicas}, "allowReplicationChange": true}))
+        };
+        let grants = json!([{"keyspace": "orders", "permissions": ["SELECT", permission]}]);
+        [
+            Declared::role(cluster, "checkout", &json!({"grants": grants, "whenDeleted": "Delete"})),
+            keyspace("orders", new),
+            keyspace("app", old),
+        ]
     }
 
     /// Makes the change, as a user or an accident would.
@@ -132,6 +151,11 @@ impl Phase {
                 cluster.blocked("Adopting").await?;
                 return user.run(Command::Finalize).await;
             }
+            Self::Declare | Self::Redeclare | Self::Undeclare => {
+                for resource in self.declared(cluster) {
+                    if self == Self::Undeclare { resource.delete().await? } else { resource.apply().await? }
+                }
+            }
             Self::RackRestart => {
                 cluster.edit(
                     &json!({"rollout": {"parallelism": "Rack"}, "config": {"cassandraYaml": {"concurrent_reads": 8}}}),
@@ -156,6 +180,15 @@ impl Phase {
         };
         if !is_there {
             return Ok(Some(ready.message.clone()));
+        }
+        for resource in self.declared(cluster).iter().filter(|_| matches!(self, Self::Declare | Self::Redeclare)) {
+            match resource.standing().await? {
+                Some((reason, _)) if reason == "Settled" => {}
+                standing => return Ok(Some(format!("a keyspace or a role says {standing:?}"))),
+            }
+        }
+        if self == Self::Undeclare && !cassandra.roles().0.is_empty() {
+            return Ok(Some("the role has not been dropped".to_owned()));
         }
         let tasks = cluster.api::<CassandraTask>().list(&ListParams::default()).await?;
         let nodes = cassandra.nodes();

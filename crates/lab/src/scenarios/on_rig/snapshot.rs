@@ -73,6 +73,11 @@ pub async fn take(cluster: &Handle, cassandra: &Cassandra) -> Result<Snapshot> {
         let history: Value = serde_json::from_slice(history.get("logins.json").map_or(&[], |text| &text.0))?;
         all["loginsKept"] = json!(history["logins"].as_array().map(Vec::len));
     }
+    all["roles"] = json!(*cassandra.roles());
+    let hash = cassandra.roles().0.get("checkout").and_then(|role| role.hash.clone());
+    if let Some(hash) = hash {
+        all["roleLogsIn"] = json!(cluster.credentials("checkout-login").await?.has_hash(&hash));
+    }
     all["store"] = cassandra.store().summary();
     let nodes = cassandra.nodes();
     all["keyspaces"] = json!(nodes.ring.keyspaces);
@@ -112,6 +117,10 @@ fn flatten(value: &Value, path: &str, namespace: &str, into: &mut Snapshot) {
     match value {
         _ if UNCOMPARED.contains(&key)
             || ((path.starts_with("/statefulSets") || path.starts_with("/budgets")) && key == "status") => {}
+        // These have the namespace in them, in Base64.
+        _ if path.starts_with("/secrets") && ["hosts", "serverName"].contains(&key) => {
+            drop(into.insert(path.to_owned(), "set".to_owned()))
+        }
         _ if BLANKED.contains(&key) && !value.is_null() => drop(into.insert(path.to_owned(), "set".to_owned())),
         Value::Object(fields) => {
             fields.iter().for_each(|(name, field)| flatten(field, &format!("{path}/{name}"), namespace, into))

@@ -9,7 +9,7 @@ use super::segments::{self, needs_of_a_whole_repair, ranges};
 use crate::{
     BlockReason, Milestone,
     declared::ReplicationPhase,
-facts::{Cause, Facts, PATIENCE, failure},
+    facts::{Cause, Facts, PATIENCE, failure},
     ledger::WorkKind,
     operation::OperationKind,
     proposal::{Flow, Propose, halt, record, wait},
@@ -49,8 +49,12 @@ fn pay(facts: &Facts) -> Flow {
     let reason =
         match owed.clone().find_map(|work| work.scope.as_ref()).filter(|_| owed.clone().all(|one| one.scope.is_some()))
         {
-            Some(keyspace) if facts.ledger.replication.as_ref().is_some_and(|it| it.phase == ReplicationPhase::Preparing) => format!("repairing {keyspace}, before its replication changes"),
-Some(keyspace) => format!("repairing {keyspace}, since it has new replicas"),
+            Some(keyspace)
+                if facts.ledger.replication.as_ref().is_some_and(|it| it.phase == ReplicationPhase::Preparing) =>
+            {
+                format!("repairing {keyspace}, before its replication changes")
+            }
+            Some(keyspace) => format!("repairing {keyspace}, since it has new replicas"),
             None => "repairing, since a member was given up without handing over its data".to_owned(),
         };
     if facts.ledger.repairs.owed_since.is_none() {

@@ -168,7 +168,7 @@ pub struct Nodes {
     pub ring: TokenRing,
     pub repairs: Repairs,
     pub store: Store,
-pub accounts: super::Accounts,
+    pub accounts: super::Accounts,
     /// Whether what is being sent comes from a deposed leader.
     pub(crate) sends_late: bool,
     /// Whether the superuser exists and the default role is disabled.
@@ -230,7 +230,8 @@ impl Nodes {
             ring,
             repairs,
             store: Store::default(),
-            accounts: Default::default(), sends_late: false,
+            accounts: Default::default(),
+            sends_late: false,
             secured: false,
             next_encryption: Encryption::Off,
             now,
