@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{helm, output, refusal, ringwright};
 
 /// By `<kind>/<namespace>/<name>`.
-fn objects(command: &mut Command) -> Result<BTreeMap<String, Value>> {
+pub fn objects(command: &mut Command) -> Result<BTreeMap<String, Value>> {
     let key = |object: &Value| {
         let parts = [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]];
         parts.map(|part| part.as_str().unwrap_or_default()).join("/")
@@ -120,14 +120,11 @@ fn the_cloud_example_pulls_from_one_registry_and_is_monitored() -> Result<()> {
 }
 
 #[test]
-fn the_manual_has_every_value_and_alert() -> Result<()> {
+fn the_manual_has_every_value() -> Result<()> {
     let values: BTreeMap<String, Value> = serde_saphyr::from_str(include_str!("../../deploy/chart/values.yaml"))?;
     for name in values.keys() {
         assert!(include_str!("../../../../docs/install.md").contains(&format!("`{name}")), "{name}");
     }
-    for line in include_str!("../../deploy/chart/files/alerts.yaml").lines() {
-        let name = line.split_once("- alert: ").map_or("", |(_, name)| name);
-        assert!(include_str!("../../../../docs/monitoring.md").contains(name), "{name}");
-    }
+
     Ok(())
 }

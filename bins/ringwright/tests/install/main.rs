@@ -1,6 +1,7 @@
 //! Installing and starting the operator. Helm and a Kubernetes control plane are fetched on first use.
 
 mod chart;
+mod monitoring;
 mod plane;
 mod start;
 

@@ -1,8 +1,10 @@
 //! What validation refuses of the merged pod and settings, and what it has to let through.
 
 mod backup;
+mod declared;
 mod documents;
 mod pod;
+mod services;
 mod settings;
 
 use ringwright_api::{CassandraCluster, load_str};

@@ -254,3 +254,11 @@ fn scratch_space_may_be_mounted_beside_the_data() {
     let pod = format!("volumes: [{{name: scratch, emptyDir: {{}}}}], containers: [{{name: cassandra, {mounts}}}]");
     assert_eq!(valid(&in_pod(&pod)).warnings(), []);
 }
+
+#[test]
+fn a_limit_on_growth_restarts_nothing_and_cannot_be_below_the_size() {
+    let revision =
+        |fields| valid(fields).spec.rack_settings(&ringwright_planner::RackId::new("dc1", "default")).revision();
+    assert_eq!(revision("storage: {size: 100Gi, maxSize: 1Ti}"), revision(""));
+    assert_refused(in_spec, &[("storage: {size: 100Gi, maxSize: 99Gi}", "below the size")]);
+}

@@ -154,3 +154,53 @@ fn a_probe_of_another_type_takes_the_place_of_ours_and_a_host_network_pod_resolv
     assert!(probe["httpGet"].is_null() && probe["exec"]["command"] == json!(["x"]));
     assert_eq!(pod["dnsPolicy"], "ClusterFirstWithHostNet");
 }
+
+const EXPOSED: &str = "
+  storage: {size: 100Gi}
+  tls: {client: true}
+  service: {labels: {team: shop}, annotations: {scheme: public}}
+  expose: {type: LoadBalancer, annotations: {scheme: internal}, sourceRanges: [192.0.2.0/24]}
+  datacenters: [{name: dc1, size: 1, racks: [{name: a}]}]
+";
+
+fn balancer(spec: &str) -> k8s_openapi::api::core::v1::Service {
+    services(&cluster(spec), [&RackId::new("dc1", "a").slot(0)]).pop().unwrap()
+}
+
+#[test]
+fn a_load_balancer_has_only_cql_and_reaches_no_pod_that_was_made_before_it() {
+    let service = json!(balancer(EXPOSED));
+    assert_eq!(service["spec"]["ports"], json!([{"name": "cql", "port": 9042}]));
+    assert_eq!(
+        (&service["metadata"]["labels"]["team"], &service["metadata"]["annotations"]["scheme"]),
+        (&json!("shop"), &json!("internal"))
+    );
+    let selects = |spec: &str| {
+        let mut labels = set(&cluster(spec), "a", "r")["spec"]["template"]["metadata"]["labels"].clone();
+        labels["statefulset.kubernetes.io/pod-name"] = json!("shop-dc1-a-0");
+        service["spec"]["selector"].as_object().unwrap().iter().all(|(key, value)| labels[key] == *value)
+    };
+    assert!(selects(EXPOSED) && !selects(LAYERED));
+}
+
+#[test]
+fn a_host_port_is_only_that_of_cql() {
+    let spec = "  storage: {size: 100Gi}\n  tls: {client: true}\n  expose: {type: HostPort}\n  datacenters: [{name: dc1, size: 1, racks: [{name: a}]}]";
+    let ports = set(&cluster(spec), "a", "r")["spec"]["template"]["spec"]["containers"][0]["ports"].clone();
+    let open: Vec<_> = ports.as_array().unwrap().iter().filter_map(|port| port["hostPort"].as_u64()).collect();
+    assert_eq!((open, balancer(spec).spec.unwrap().type_), (vec![9042], None));
+}
+
+#[test]
+fn a_service_loses_the_annotations_that_left_the_spec_and_keeps_those_of_others() {
+    let mut present = balancer(EXPOSED);
+    kube::ResourceExt::annotations_mut(&mut present).insert("cloud".into(), "x".into());
+    assert_eq!(service_patch(&present, &balancer(EXPOSED)), None);
+    let bare = EXPOSED
+        .replace(", annotations: {scheme: public}", "")
+        .replace(", annotations: {scheme: internal}, sourceRanges: [192.0.2.0/24]", "");
+    let patch = service_patch(&present, &balancer(&bare)).unwrap();
+    let annotations = &patch["metadata"]["annotations"];
+    assert_eq!((annotations.get("scheme"), annotations.get("cloud")), (Some(&Value::Null), None));
+    assert_eq!(patch["spec"], json!({"loadBalancerSourceRanges": null}));
+}

@@ -61,7 +61,7 @@ impl<'a> Facts<'a> {
         // Whoever has its password already changes nothing for its clients. So a lost ledger takes no opt-in.
         if record.is_none() && view.is_some() && !wanted.takes_over && password != Some(&Password::InForce) {
             let message = format!(
-                "role {} exists, and would get another password; choose another name, or set spec.takeOver",
+                "role {} exists; choose another name, put its password in the Secret, or set spec.takeOver",
                 own.name
             );
             return refuse(Reason::RoleExists, message);

@@ -34,8 +34,8 @@ pub async fn raise(cluster: &Handle, keyspace: &mut Declared) -> Result<()> {
     keyspace.apply().await?;
     println!("   {}", keyspace.stands("Settled").await?);
     cluster.ready().await?;
-    let taken = evidence::steps_taken(&cluster.namespace, since)?;
-    ensure!(taken == planned && taken.len() == 7, "the plan was {planned:?}, and the steps were {taken:?}");
+    let taken = logged_since(cluster, since)?;
+    ensure!(taken == planned && taken.len() == 3, "the plan was {planned:?}, and Cassandra has logged {taken:?}");
     writer.end_phase().await?;
     writer.stop().await?.ensure_intact(cluster).await?;
     read_each_alone(cluster, &before).await
@@ -49,9 +49,21 @@ fn plan(keyspace: &Declared) -> Result<Vec<String>> {
     plan("table")?.lines().for_each(|line| println!("     {line}"));
     let plan: Value = serde_json::from_str(&plan("json")?)?;
     let steps = ringwright_api::json::items(&plan["clusters"][0]["steps"]).iter();
-    Ok(steps
-        .map(|step| [&step["action"], &step["pod"]].map(|word| word.as_str().unwrap_or_default()).join(" "))
-        .collect())
+    let mut actions: Vec<_> = steps.filter_map(|step| step["action"].as_str().map(str::to_owned)).collect();
+    actions.dedup();
+    Ok(actions)
+}
+
+/// The kinds of step in turn. A plan names a repair once for each node, and Cassandra once for each segment.
+fn logged_since(cluster: &Handle, since: Timestamp) -> Result<Vec<&'static str>> {
+    let signs = [("repairing keyspace orders ", "repair"), ("Creating replication strategy orders ", "alterKeyspace")];
+    let mut log = evidence::cassandra_log(&cluster.namespace)?;
+    log.sort();
+    let lines = log.iter().filter(|(time, ..)| *time >= since);
+    let mut steps: Vec<_> =
+        lines.filter_map(|(.., line)| Some(signs.iter().find(|(sign, _)| line.contains(sign))?.1)).collect();
+    steps.dedup();
+    Ok(steps)
 }
 
 /// With the gossip of the other two stopped, no other replica can answer or mend a read.
