@@ -82,6 +82,9 @@ pub(crate) enum Need {
     Eviction,
     /// Volumes have the size that the spec asks for, as far as they can.
     Room,
+    /// The volume of this new node has followed those of its peers.
+    Grown(Slot),
+
     /// Each node that is to have a load balancer knows its address, without which it would not start.
     Balancers,
     /// `system_auth` suits the members that stay.

@@ -69,7 +69,7 @@ pub(crate) fn world(scenario: &Scenario) -> World {
 fn managed(role: &DeclaredRole) -> ManagedRole {
     let mut record = ManagedRole::default();
     (record.resource, record.source) = (role.declaration.resource.clone(), role.declaration.source.clone());
-    (record.created, record.drops, record.granted) = (true, role.drops, role.rights.clone());
+    (record.created, record.seen, record.drops, record.granted) = (true, true, role.drops, role.rights.clone());
     record
 }
 

@@ -3,7 +3,10 @@
 mod common;
 
 use common::*;
-use ringwright_sim::{Sim, planner::Goal};
+use ringwright_sim::{
+    Sim,
+    planner::{BlockReason, Goal},
+};
 
 const GIB: u64 = 1 << 30;
 
@@ -61,4 +64,17 @@ fn a_storage_class_that_cannot_expand_holds_up_no_rollout() -> Test {
     sim.edit(growing(3, Some(200)).with_revision("new"));
     assert_eq!((count(&sim.settle()?, "restart"), sizes(&sim)), (3, vec![100; 3]));
     Ok(())
+}
+
+#[test]
+fn a_new_node_whose_volume_cannot_follow_does_not_join() -> Test {
+    let mut sim = running(growing(3, Some(200))).start();
+    sim.set_free_bytes(&pod(1), GIB);
+    settles_at(&mut sim, 3)?;
+    sim.forbid_expansion();
+    sim.edit(growing(4, Some(200)));
+    let outcome = sim.settle()?;
+    assert_eq!((reasons(&outcome), count(&outcome, "join")), (vec![BlockReason::WriteRefused], 0));
+    sim.edit(growing(4, None));
+    settles_at(&mut sim, 4).map(drop)
 }

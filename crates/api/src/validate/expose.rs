@@ -26,6 +26,10 @@ impl CassandraCluster {
                     spec.keeps_cassandra_role(),
                     "the role `cassandra` disabled; remove spec.authentication.keepCassandraRole",
                 ),
+                (
+                    spec.extra_seeds.iter().flatten().next().is_some(),
+                    "a ring whose roles are ours; remove spec.extraSeeds first",
+                ),
                 (spec.adoption.is_some(), "pods of ours; finalize the adoption first"),
             ];
             for (_, need) in lacks.iter().filter(|(is_lacking, _)| *is_lacking) {

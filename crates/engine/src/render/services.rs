@@ -59,7 +59,9 @@ pub(crate) fn services<'s>(cluster: &Cluster, slots: impl IntoIterator<Item = &'
             None,
         )
     });
-    let balancers = slots.into_iter().filter_map(|slot| {
+    // Those of a datacenter that is leaving stay as they are, since its own limits on them have left the spec too.
+    let stays = |slot: &&Slot| cluster.spec.datacenters.iter().any(|one| *one.name == *slot.rack.datacenter);
+    let balancers = slots.into_iter().filter(stays).filter_map(|slot| {
         let expose = cluster.spec.expose_of(&slot.rack.datacenter).filter(|it| it.type_ == ExposeType::LoadBalancer)?;
         Some(balancer(cluster, slot, expose))
     });

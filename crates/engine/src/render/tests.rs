@@ -204,3 +204,9 @@ fn a_service_loses_the_annotations_that_left_the_spec_and_keeps_those_of_others(
     assert_eq!((annotations.get("scheme"), annotations.get("cloud")), (Some(&Value::Null), None));
     assert_eq!(patch["spec"], json!({"loadBalancerSourceRanges": null}));
 }
+
+#[test]
+fn a_datacenter_that_leaves_does_not_get_the_clusters_load_balancers() {
+    let leaving = RackId::new("dc2", "a").slot(0);
+    assert_eq!(services(&cluster(EXPOSED), [&leaving]), services(&cluster(EXPOSED), []));
+}

@@ -31,9 +31,10 @@ pub(crate) fn credentials(role: &CassandraRole, secret: &Secret) -> Result<Crede
     Err(format!("Secret {} {problem}", secret.name_any()))
 }
 
-/// Whether the operator has made it, or was asked to fill it in. Any other may belong to a tool that would undo that.
+/// Whether it was made for this resource, or given to it to fill in. Any other may serve another cluster, or belong to a tool.
 pub(crate) fn is_kept_for(role: &CassandraRole, secret: &Secret) -> bool {
-    secret.annotations().contains_key(names::ROLE) && text(secret, "username").is_none_or(|name| name == role.spec.name)
+    secret.annotations().get(names::ROLE) == role.metadata.name.as_ref()
+        && text(secret, "username").is_none_or(|name| name == role.spec.name)
 }
 
 /// What a Secret says of the cluster.
@@ -103,7 +104,16 @@ mod tests {
             assert!(credentials(&role(), &secret(entries)).unwrap_err().contains(words), "{words}");
         }
         assert_eq!(credentials(&role(), &secret(&[("password", " p'")])), Ok(Credentials::new("app", " p'")));
-        assert!(!is_kept_for(&role(), &secret(&[("password", "p")])));
+    }
+
+    #[test]
+    fn only_the_resource_that_a_secret_names_writes_to_it() {
+        let kept = [None, Some("another".to_owned()), Some(role().name_any())].map(|name| {
+            let mut secret = secret(&[("password", "p")]);
+            secret.annotations_mut().extend(name.map(|name| (names::ROLE.to_owned(), name)));
+            is_kept_for(&role(), &secret)
+        });
+        assert_eq!(kept, [false, false, true]);
     }
 
     #[test]

@@ -30,31 +30,39 @@ use crate::{
 
 const SECRET: &str = "checkout-login";
 
-/// The network namespace `outside`, until this is dropped.
-struct Outside;
+/// A network namespace, which lasts as long as the process that holds it. `ip netns add` would mount over the pods' own.
+struct Outside(Child);
 
 impl Outside {
-    fn new() -> Result<Self> {
+    async fn new() -> Result<Self> {
         ensure!(lab::is_inside(), "networks are made only inside the lab");
-        let made = run_line("ip netns add outside").map(|_| Self)?;
+        let made = Self(Command::new("unshare").args(["--net", "cat"]).stdin(Stdio::piped()).spawn()?);
+        let (holder, own) = (made.0.id(), fs::read_link("/proc/self/ns/net")?);
+        let is_apart = async || Ok((fs::read_link(format!("/proc/{holder}/ns/net"))? != own).then_some(()));
+        until("the network namespace", Duration::from_secs(10), is_apart).await?;
+        run_line(&format!("ip link add outside0 up type veth peer name eth0 netns {holder}"))?;
+        run_line("ip address add 192.0.2.1/30 dev outside0")?;
         for line in [
-            "link add outside0 type veth peer name eth0 netns outside",
-            "address add 192.0.2.1/30 dev outside0",
-            "link set outside0 up",
-            "-n outside address add 192.0.2.2/30 dev eth0",
-            "-n outside link set eth0 up",
-            "-n outside link set lo up",
-            "-n outside route add 198.51.100.0/24 via 192.0.2.1",
+            "address add 192.0.2.2/30 dev eth0",
+            "link set eth0 up",
+            "link set lo up",
+            "route add 198.51.100.0/24 via 192.0.2.1",
         ] {
-            run_line(&format!("ip {line}"))?;
+            run_command(made.enter().arg("ip").args(line.split(' ')))?;
         }
         fs::write("/proc/sys/net/ipv4/ip_forward", "1")?;
         Ok(made)
     }
 
+    fn enter(&self) -> Command {
+        let mut command = Command::new("nsenter");
+        command.args(["--net", "--target", &self.0.id().to_string()]);
+        command
+    }
+
     fn python(&self) -> Result<Command> {
-        let mut python = Command::new("ip");
-        python.args(["netns", "exec", "outside"]).arg(tools::python_driver()?.join("bin/python"));
+        let mut python = self.enter();
+        python.arg(tools::python_driver()?.join("bin/python"));
         Ok(python)
     }
 
@@ -63,12 +71,6 @@ impl Outside {
         let script = "import socket, ssl, sys\nplain = socket.create_connection((sys.argv[1], int(sys.argv[2])), 2)\n\
             for ca in sys.argv[3:]: ssl.create_default_context(cadata=ca).wrap_socket(plain, server_hostname=sys.argv[1])";
         Ok(self.python()?.args(["-c", script, address, &port.to_string()]).args(authorities).output()?.status.success())
-    }
-}
-
-impl Drop for Outside {
-    fn drop(&mut self) {
-        let _ = run_line("ip netns delete outside");
     }
 }
 
@@ -169,7 +171,7 @@ pub async fn run() -> Result<()> {
 
 async fn serve_outsiders(cluster: &mut Handle) -> Result<()> {
     cluster.ready().await?;
-    let (outside, all) = (Outside::new()?, addresses(cluster).await?);
+    let (outside, all) = (Outside::new().await?, addresses(cluster).await?);
     let hosts =
         async || Ok(cluster.entry(SECRET, "externalHosts").await.ok().filter(|hosts| hosts.split(',').count() == 3));
     until("the Secret to have the addresses", Duration::from_secs(60), hosts).await?;

@@ -84,8 +84,10 @@ pub struct ManagedRole {
     pub resource: Name,
     /// The newest version of that which has been acted on.
     pub source: Source,
-    /// Whether we have created it.
+    /// Whether we have created it, or are about to.
     pub created: bool,
+    /// Whether it has been seen to exist. Until then, a role of that name may be someone else's.
+    pub seen: bool,
     /// Whether the resource asked for it to be dropped in the end.
     pub drops: bool,
     /// What we may have granted it. Nothing else is ever revoked.

@@ -6,6 +6,7 @@ use super::Facts;
 use crate::{
     Series,
     declared::{DeclaredRole, ManagedRole, Password, Permission, Reason, Right, RoleEdit, RoleView, Roles, Standing},
+    ledger::WorkKind,
 };
 
 /// The ledger has to fit into a ConfigMap.
@@ -58,13 +59,20 @@ impl<'a> Facts<'a> {
         self.check_role(wanted, roles)?;
         let view = roles.all.get(&own.name);
         let password = wanted.login.then(|| roles.passwords.get(&own.resource).ok_or(None)).transpose()?;
-        // Whoever has its password already changes nothing for its clients. So a lost ledger takes no opt-in.
-        if record.is_none() && view.is_some() && !wanted.takes_over && password != Some(&Password::InForce) {
-            let message = format!(
-                "role {} exists; choose another name, put its password in the Secret, or set spec.takeOver",
-                own.name
-            );
+        let has_our_login =
+            view.is_some_and(|view| password.map_or(!view.login, |password| *password == Password::InForce));
+        let record = record.filter(|record| record.seen || view.is_none() || has_our_login);
+        // Nothing changes for the clients or the members of such a role, so a lost ledger takes no opt-in.
+        let is_as_declared =
+            has_our_login && (wanted.login || view.is_some_and(|it| it.rights.is_superset(&wanted.rights)));
+        if record.is_none() && view.is_some() && !wanted.takes_over && !is_as_declared {
+            let hint = if wanted.login { ", put its password in the Secret," } else { "" };
+            let message = format!("role {} exists; choose another name{hint} or set spec.takeOver", own.name);
             return refuse(Reason::RoleExists, message);
+        }
+        // A new replica of the roles may not have heard of one that exists.
+        if view.is_none() && self.ledger.pending.has(WorkKind::RepairRoles) {
+            return refuse(Reason::Waiting, "waiting for system_auth to be repaired");
         }
         let fault = match password {
             Some(Password::Missing(_)) if view.is_none_or(|view| !view.has_password) => return Ok(RoleNeed::Secret),
@@ -81,7 +89,8 @@ impl<'a> Facts<'a> {
         let mut edits = login_edits(wanted, view, password);
         let none = BTreeSet::new();
         let has = view.map_or(&none, |view| &view.rights);
-        let mut granted = record.map_or(&wanted.rights, |record| &record.granted) & has;
+        let assumed = if is_as_declared { &wanted.rights } else { &none };
+        let mut granted = record.map_or(assumed, |record| &record.granted) & has;
         edits.extend(granted.difference(&wanted.rights).cloned().map(RoleEdit::Revoke));
         let (due, early): (Vec<_>, Vec<_>) = wanted.rights.difference(has).partition(|it| self.can_grant(it, roles));
         granted.extend(due.iter().copied().cloned());
@@ -100,9 +109,13 @@ impl<'a> Facts<'a> {
             }
             (None, None) => Standing::new(Reason::Settled, settled(others)),
         };
-        let created = view.is_none() || record.is_some_and(|record| record.created);
+        let (created, seen) = (record.map_or(view.is_none(), |record| record.created), view.is_some());
         let (resource, source) = (own.resource.clone(), own.source.clone());
-        Ok(RoleNeed::Edits(ManagedRole { resource, source, created, drops: wanted.drops, granted }, edits, standing))
+        Ok(RoleNeed::Edits(
+            ManagedRole { resource, source, created, seen, drops: wanted.drops, granted },
+            edits,
+            standing,
+        ))
     }
 
     fn check_role(&self, wanted: &DeclaredRole, roles: &Roles) -> Verdict<()> {
@@ -133,7 +146,9 @@ impl<'a> Facts<'a> {
             Right::On(_, keyspace, None) => self.seen.keyspaces.as_ref().is_some_and(|all| all.contains_key(keyspace)),
             Right::On(_, keyspace, Some(table)) => roles.tables.contains(&(keyspace.clone(), table.clone())),
             Right::Role(role) => {
-                self.ledger.roles.contains_key(role) && roles.all.contains_key(role) && !roles.is_superuser(role)
+                self.ledger.roles.get(role).is_some_and(|it| it.seen)
+                    && roles.all.contains_key(role)
+                    && !roles.is_superuser(role)
             }
         }
     }

@@ -51,6 +51,7 @@ pub(super) fn unmet(facts: &Facts, need: &Need) -> Flow {
         Need::ClosedBudget => budget::close(facts),
         Need::Eviction => eviction(facts),
         Need::Room => volumes::grow(facts),
+        Need::Grown(slot) => volumes::await_growth(facts, slot),
         Need::Balancers => balancers(facts),
         Need::RolesFit => logins::replicate(facts),
         Need::CleanedUp(dead) => maintenance::clean_up_before_removal(facts, *dead),

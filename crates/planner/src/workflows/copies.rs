@@ -49,6 +49,9 @@ fn await_word(facts: &Facts, slot: &Slot, marker: &Marker) -> Flow {
             ledger.cluster = Some(facts.cluster.separated(uid.clone()));
             ledger.members.values_mut().for_each(|member| *member = Member::new(member.host));
             ledger.extra_seeds.clear();
+            ledger.balancers.clear();
+            // Their resources may not have been copied, which is no deletion.
+            ledger.roles.values_mut().for_each(|role| role.created = false);
             if let Some(Change::Join(join)) = &mut ledger.change {
                 join.addresses.clear();
             }

@@ -155,7 +155,9 @@ fn prepare(facts: &Facts, Join { slot, phase, addresses, .. }: &Join) -> Flow {
         }
         give_ticket(facts, slot).needing([Need::ClosedBudget])
     };
-    admit().needing([Need::CoolDown(slot.clone()), Need::Balancers, Need::Idle, Need::Health(None), Need::ForeignersUp])
+    admit()
+        .needing([Need::CoolDown(slot.clone()), Need::Balancers, Need::Idle, Need::Health(None), Need::ForeignersUp])
+        .needing([Need::Grown(slot.clone())])
 }
 
 /// Goes on once `length` has passed since this was first asked.

@@ -5,7 +5,7 @@ use std::{ops::ControlFlow::Continue, sync::Arc};
 use super::shared::forget_tries;
 use crate::{
     Ledger, Name, Uid,
-    declared::{DeclaredRole, ManagedRole, RoleChange, RoleEdit, Roles},
+    declared::{Declaration, DeclaredRole, ManagedRole, RoleChange, RoleEdit, Roles},
     facts::{Facts, RoleNeed},
     ledger::WorkKind,
     proposal::{Flow, Need, Propose, act, call, record, several, wait},
@@ -16,6 +16,7 @@ use crate::{
 const EDITS_NAMED: usize = 4;
 
 pub fn go_on(facts: &Facts) -> Flow {
+    note_retention(facts)?;
     let Ok(roles) = facts.roles() else { return Continue(()) };
     // What was read says nothing about a role while a statement is on its way.
     if let Some(work) = facts.running().find(|work| work.kind == WorkKind::Role) {
@@ -32,6 +33,25 @@ pub fn go_on(facts: &Facts) -> Flow {
     let gone = facts.ledger.roles.iter().filter(is_gone).map(|(name, record)| release(facts, roles, name, record));
     let kept = facts.goal.roles.iter().map(|wanted| keep(facts, wanted).for_task(&wanted.declaration.id("role")));
     several(gone.chain(kept))
+}
+
+/// The wish to keep a role counts even while nothing else about it can be acted on.
+fn note_retention(facts: &Facts) -> Flow {
+    let is_to_be_dropped = |wanted: &&DeclaredRole| {
+        let own = &wanted.declaration;
+        facts
+            .ledger
+            .roles
+            .get(&own.name)
+            .is_some_and(|it| it.drops && it.resource == own.resource && !own.is_behind(&it.source))
+    };
+    let Some(kept) = facts.goal.roles.iter().filter(|wanted| !wanted.drops).find(is_to_be_dropped) else {
+        return Continue(());
+    };
+    let Declaration { name, source, .. } = &kept.declaration;
+    record(facts, format!("role {name} is to outlive its resource"), |ledger| {
+        ledger.roles.entry(name.clone()).and_modify(|it| (it.drops, it.source) = (false, source.clone()));
+    })
 }
 
 fn keep(facts: &Facts, wanted: &DeclaredRole) -> Flow {
@@ -60,7 +80,9 @@ fn keep(facts: &Facts, wanted: &DeclaredRole) -> Flow {
 }
 
 fn release(facts: &Facts, roles: &Roles, name: &Name, managed: &ManagedRole) -> Flow {
-    let flow = if managed.drops && managed.created && roles.all.contains_key(name) && !roles.is_superuser(name) {
+    let has_heir = facts.goal.roles.iter().any(|other| other.declaration.name == *name);
+    let is_ours = managed.created && managed.seen && !has_heir;
+    let flow = if managed.drops && is_ours && roles.all.contains_key(name) && !roles.is_superuser(name) {
         send(facts, RoleChange { resource: managed.resource.clone(), role: name.clone(), edits: vec![RoleEdit::Drop] })
     } else {
         record(facts, format!("role {name} is no longer declared"), |ledger| drop(ledger.roles.remove(name)))

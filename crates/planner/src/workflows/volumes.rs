@@ -38,6 +38,23 @@ fn data_claim(claims: &[ClaimView]) -> Option<&ClaimView> {
     claims.iter().find(|claim| &*claim.volume == DATA_VOLUME && !claim.terminating)
 }
 
+/// The largest data volume in the datacenter, as far as the volume in `slot` may grow by itself.
+fn size_of_peers(facts: &Facts, slot: &Slot) -> Option<u64> {
+    let limit = facts.goal.rack(&slot.rack)?.volume_limit?;
+    let peers = facts.members.iter().filter(|known| known.slot.rack.datacenter == slot.rack.datacenter);
+    Some(peers.filter_map(|known| Some(data_claim(known.claims)?.requested)).max()?.min(limit))
+}
+
+/// A new node streams nothing into a volume that is smaller than its peers have needed.
+pub fn await_growth(facts: &Facts, slot: &Slot) -> Flow {
+    let is_small = |claim: &&ClaimView| claim.capacity.is_some_and(|has| Some(has) < size_of_peers(facts, slot));
+    data_claim(facts.claims(slot)).filter(is_small).map_or(Continue(()), waiting_for)
+}
+
+fn waiting_for(claim: &ClaimView) -> Flow {
+    wait(format!("waiting for claim {} to grow (if that lasts, its events say why)", claim.name))
+}
+
 /// Only the claim changes. A new node starts with the size in the spec, and is first brought to that of its peers.
 fn grow_unasked(facts: &Facts) -> Flow {
     let due = |slot: &Slot| {
@@ -46,11 +63,7 @@ fn grow_unasked(facts: &Facts) -> Flow {
         let capacity = claim.capacity.filter(|capacity| *capacity >= claim.requested)?;
         let disk = facts.launcher(slot).and_then(|(_, launcher)| DiskUse::of(facts.claims(slot), launcher));
         let filling = disk.and_then(|disk| Some((disk.growth(capacity)?, format!("it is {}% full", disk.percent()))));
-        let like_peers = || {
-            let peers = facts.members.iter().filter(|known| known.slot.rack.datacenter == slot.rack.datacenter);
-            let largest = peers.filter_map(|known| Some(data_claim(known.claims)?.requested)).max()?;
-            Some((largest, "its peers have grown".to_owned()))
-        };
+        let like_peers = || Some((size_of_peers(facts, slot)?, "its peers have grown".to_owned()));
         let (bytes, why) = filling.or_else(|| facts.is_new_node(slot).then(like_peers).flatten())?;
         let bytes = Some(bytes.min(limit)).filter(|bytes| *bytes > capacity)?;
         let reason = format!("the data volume of {slot} grows to {}, since {why}", size(bytes));
@@ -75,9 +88,7 @@ fn grow_rack(facts: &Facts, rack: &RackId, wanted: &RackGoal, is_told: &mut bool
             act(facts, reason, Action::ExpandClaim { slot: slot.clone(), claim: claim.clone(), bytes })
         }
         (None, Some(_)) if std::mem::replace(is_told, true) => Continue(()),
-        (None, Some((_, claim, _))) => {
-            wait(format!("waiting for claim {} to grow (if that lasts, its events say why)", claim.name))
-        }
+        (None, Some((_, claim, _))) => waiting_for(claim),
         // Until then, a size that the driver cannot deliver can still be taken back.
         (None, None) => renew_claim_templates(facts, rack, wanted),
     }

@@ -97,9 +97,7 @@ fn a_role_goes_with_its_resource_only_if_that_asked_for_it_and_has_created_it() 
 
 #[test]
 fn the_ledger_finishes_a_deletion_that_the_operator_did_not_see() -> Test {
-    let mut role = app();
-    role.drops = true;
-    let scenario = Scenario::new(with([])).starting_from(with([role]));
+    let scenario = Scenario::new(with([])).starting_from(with([dropping()]));
     assert_eq!(count(&scenario.run(&[])?, "dropRole"), 1);
     scenario.verify(20, 0, |_, _| {}).map(drop)
 }
@@ -182,9 +180,7 @@ fn a_missing_secret_changes_no_password_and_a_new_one_does() -> Test {
 
 #[test]
 fn after_a_lost_ledger_a_role_is_ours_again_by_its_password_and_is_never_dropped() -> Test {
-    let mut role = app();
-    role.drops = true;
-    let mut sim = having(role)?;
+    let mut sim = having(dropping())?;
     sim.delete_ledger();
     settles_at(&mut sim, 3)?;
     assert_eq!(reason(&sim, "app"), Some(Reason::Settled));
@@ -203,5 +199,89 @@ fn two_logins_share_the_grants_of_a_group_in_whichever_order_they_are_declared()
     declare(&mut sim, [member("blue"), member("green"), group])?;
     assert_eq!([rights(&sim, "blue"), rights(&sim, "green")], [["membership of app"]; 2]);
     assert_eq!((password(&sim), secret(&sim)), (None, None));
+    Ok(())
+}
+
+fn dropping() -> DeclaredRole {
+    let mut role = app();
+    role.drops = true;
+    role
+}
+
+#[test]
+fn a_copy_of_the_cluster_without_the_resources_drops_no_role() -> Test {
+    let mut sim = having(dropping())?;
+    sim.copy_elsewhere();
+    let mut goal = with([]);
+    goal.separate_copy = Some(sim.world().goal().source.uid.clone());
+    sim.edit(goal);
+    assert_eq!(count(&settles_at(&mut sim, 3)?, "separate"), 3);
+    assert_eq!(rights(&sim, "app"), DECLARED);
+    Ok(())
+}
+
+#[test]
+fn a_change_to_retain_counts_while_the_cluster_is_stopped() -> Test {
+    let mut sim = having(dropping())?;
+    for mut goal in [with([dropping()]), with([app()]), with([])] {
+        goal.stopped = true;
+        sim.edit(goal);
+        sim.settle()?;
+    }
+    declare(&mut sim, [])?;
+    assert_eq!(rights(&sim, "app"), DECLARED);
+    Ok(())
+}
+
+#[test]
+fn a_role_that_another_resource_declares_is_not_dropped() -> Test {
+    let (mut sim, mut renamed) = (having(dropping())?, app());
+    let before = password(&sim);
+    renamed.declaration.resource = "renamed".into();
+    sim.accounts_mut().secrets.extend(before.map(|password| ("renamed".into(), password)));
+    declare(&mut sim, [renamed])?;
+    assert_eq!(
+        (password(&sim), count(sim.outcome(), "dropRole"), reason(&sim, "renamed")),
+        (before, 0, Some(Reason::Settled))
+    );
+    Ok(())
+}
+
+#[test]
+fn a_role_that_someone_makes_just_before_we_would_is_theirs() -> Test {
+    let mut sim = running(with([])).start();
+    sim.edit(with([dropping()]));
+    sim.run_until(|sim| sim.ledger().is_some_and(|ledger| !ledger.roles.is_empty()))?;
+    sim.accounts_mut().add("app", 7);
+    settles_at(&mut sim, 3)?;
+    assert_eq!(reason(&sim, "app"), Some(Reason::RoleExists));
+    declare(&mut sim, [])?;
+    assert_eq!(password(&sim), Some(7));
+    Ok(())
+}
+
+#[test]
+fn what_a_role_had_when_it_was_taken_over_is_never_revoked() -> Test {
+    let (mut sim, mut role) = (running(with([])).start(), app());
+    sim.accounts_mut().add("app", 7).rights.insert(may(Permission::Select));
+    sim.accounts_mut().secrets.insert("app".into(), 8);
+    role.takes_over = true;
+    declare(&mut sim, [role])?;
+    declare(&mut sim, [DeclaredRole::new("app", [])])?;
+    assert_eq!(rights(&sim, "app"), ["SELECT on shop"]);
+    Ok(())
+}
+
+#[test]
+fn a_group_is_taken_up_again_unless_that_would_give_its_members_more() -> Test {
+    let mut group = app();
+    group.login = false;
+    let mut sim = having(group.clone())?;
+    for expected in [Reason::Settled, Reason::RoleExists] {
+        declare(&mut sim, [])?;
+        declare(&mut sim, [group.clone()])?;
+        assert_eq!(reason(&sim, "app"), Some(expected));
+        group.rights.insert(may(Permission::Drop));
+    }
     Ok(())
 }
