@@ -17,4 +17,4 @@ mod scenarios;
 pub mod stores;
 mod tools;
 
-pub use tools::{helm, kubernetes, prometheus, python_checkers};
+pub use tools::{helm, kubernetes, promtool, python_checkers};

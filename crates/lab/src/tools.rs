@@ -78,7 +78,22 @@ pub fn medusa() -> Result<PathBuf> {
     Ok(python_with("medusa-0.29.1", &["cassandra-medusa==0.29.1"])?.join("bin/medusa"))
 }
 
-/// The folder with `prometheus` and `promtool`.
+/// Prometheus's tester of rules, which conda-forge lacks. Debian's package is only unpacked, since it would start a server.
+pub fn promtool() -> Result<PathBuf> {
+    if let Some(installed) = host::find_program("promtool") {
+        return Ok(installed);
+    }
+    let dir = cache::entry("promtool", |dir| {
+        // Stale lists may still do, and the download says so if they do not.
+        let _ = run(Command::new("apt-get").args(["update", "-qq"]));
+        let unpack =
+            "apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus && dpkg-deb -x *.deb .";
+        run(Command::new("sh").args(["-c", unpack]).current_dir(dir)).context("put promtool on PATH").map(drop)
+    })?;
+    Ok(dir.join("usr/bin/promtool"))
+}
+
+/// The folder with `prometheus`.
 pub fn prometheus() -> Result<PathBuf> {
     let dir = cache::entry("prometheus-2.34.0", |dir| run(conda_environment(dir).arg("prometheus=2.34.0")).map(drop))?;
     Ok(dir.join("env/bin"))

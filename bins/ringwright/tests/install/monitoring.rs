@@ -10,8 +10,7 @@ use crate::{chart::objects, helm, output};
 
 #[test]
 fn every_alert_fires_as_its_test_says_and_links_to_its_runbook() -> Result<()> {
-    let promtool = ringwright_lab::prometheus()?.join("promtool");
-    output(Command::new(promtool).args(["test", "rules", "deploy/alerts.test.yaml"]))?;
+    output(Command::new(ringwright_lab::promtool()?).args(["test", "rules", "deploy/alerts.test.yaml"]))?;
 
     let values = "monitoring.alerts=true,monitoring.docsUrl=https://example.com/manual/";
     let all = objects(&mut helm(&format!("template ringwright CHART --namespace ops --set {values}"))?)?;

@@ -1,6 +1,8 @@
 //! `spec.expose` and `spec.service`.
 
-use super::{assert_refused, in_spec, valid};
+use ringwright_api::load_str;
+
+use super::{assert_refused, in_spec, manifest, valid};
 
 fn exposed(fields: &str) -> String {
     format!("<<: [{{{fields}}}, {{tls: {{client: true}}, expose: {{type: LoadBalancer}}}}]")
@@ -9,13 +11,14 @@ fn exposed(fields: &str) -> String {
 #[test]
 fn nothing_is_exposed_without_passwords_and_tls_and_nothing_but_cql() {
     valid(&exposed(""));
+    let kept = load_str("f", &manifest(&exposed("authentication: {keepCassandraRole: true}")));
+    assert!(kept.unwrap_err().to_string().contains("need the role `cassandra` disabled"));
     assert_refused(in_spec, &[("expose: {type: HostPort}", "need TLS")]);
     assert_refused(
         exposed,
         &[
             ("tls: {client: true, allowPlainClients: true}", "need TLS"),
             ("authentication: {enabled: false}", "need passwords"),
-            ("authentication: {keepCassandraRole: true}", "`cassandra` disabled"),
             ("extraSeeds: [192.0.2.1]", "remove spec.extraSeeds"),
             ("podTemplate: {spec: {hostNetwork: true}}", "every port of the pod"),
             ("expose: {type: NodePort}", "LoadBalancer"),

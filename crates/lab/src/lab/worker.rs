@@ -141,9 +141,9 @@ fn network_config() -> Value {
         "type": "bridge", "bridge": BRIDGE, "hairpinMode": true,
         "ipam": {
             "type": "host-local", "dataDir": "/run/ipam", "subnet": POD_RANGE, "rangeStart": "10.244.0.10",
-            "gateway": GATEWAY, "routes": [{"dst": "0.0.0.0/0"}],
+                        "gateway": GATEWAY, "routes": [{"dst": "0.0.0.0/0"}],
         },
-    }]})
+    }, {"type": "portmap", "capabilities": {"portMappings": true}, "snat": false}]})
 }
 
 /// The cluster's own deadline bounds this wait.

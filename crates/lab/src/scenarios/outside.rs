@@ -29,6 +29,8 @@ use crate::{
 };
 
 const SECRET: &str = "checkout-login";
+/// A kubelet takes up to 90 s to deliver a certificate.
+const NOTICED: Duration = Duration::from_secs(150);
 
 /// A network namespace, which lasts as long as the process that holds it. `ip netns add` would mount over the pods' own.
 struct Outside(Child);
@@ -100,10 +102,24 @@ impl Driver {
         Ok(said.lines().rev().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default())
     }
 
+    fn stop(mut self) -> Result<()> {
+        drop(self.process.stdin.take());
+        ensure!(self.process.wait()?.success(), "the driver has failed; see driver.log");
+        let tally = self.last_word()?;
+        println!("   {tally}");
+        let (acknowledged, failed) =
+            (tally["acknowledged"].as_u64().unwrap_or(0), ringwright_api::json::items(&tally["failures"]).len());
+        ensure!(
+            tally["lost"] == 0 && acknowledged > 0 && failed as u64 * 1000 <= acknowledged,
+            "rows are lost, or over 0.1% of the requests failed"
+        );
+        Ok(())
+    }
+
     /// Waits until it knows exactly the cluster's load balancers, and within a second has written through each.
     async fn uses_all(&self, cluster: &Handle, count: usize, after: &str) -> Result<()> {
         let (mut said, mut wanted) = (Value::Null, Value::Null);
-        let outcome = until("the driver to use every node", Duration::from_secs(120), async || {
+        let outcome = until("the driver to use every node", NOTICED, async || {
             let all = addresses(cluster).await?;
             (said, wanted) = (self.last_word()?, json!({"known": all, "coordinators": all}));
             Ok((said == wanted && all.len() == count).then_some(()))
@@ -139,16 +155,32 @@ async fn give_addresses(cluster: Handle) -> Result<()> {
     anyhow::bail!("the addresses have run out")
 }
 
-pub async fn run() -> Result<()> {
-    let mut cluster = Handle::new(&operator::install().await?, "outside").await?;
-    cluster
-        .edit(&json!({"tls": {"client": true}, "repair": {"enabled": false}, "service": {"labels": {"team": "shop"}}}));
+/// Makes the cluster, with a table and a role that may write to it.
+async fn start(cluster: &mut Handle, nodes: u32) -> Result<()> {
+    cluster.edit(&json!({"tls": {"client": true}, "repair": {"enabled": false}}));
     let grants = json!([{"keyspace": "orders", "permissions": ["SELECT", "MODIFY"]}]);
-    let role = Declared::role(&cluster, "checkout", &json!({"grants": grants}));
+    let role = Declared::role(cluster, "checkout", &json!({"grants": grants}));
     role.apply().await?;
-    cluster.resize(3).await?;
-    workload::create_table(&workload::connect(&cluster).await?, "orders", 3).await?;
-    role.stands("Settled").await?;
+    cluster.resize(nodes).await?;
+    workload::create_table(&workload::connect(cluster).await?, "orders", nodes).await?;
+    role.stands("Settled").await.map(drop)
+}
+
+async fn ensure_only_cql(cluster: &Handle, outside: &Outside, exposed: &str) -> Result<()> {
+    let authorities = cluster.entry(SECRET, "ca.crt").await?;
+    let is_named = async || Ok(outside.reaches(exposed, 9042, Some(&authorities))?.then_some(()));
+    until("a certificate that names the address", NOTICED, is_named).await?;
+    let pod = hands::address(cluster, "shop-dc1-a-0").await?.to_string();
+    for (address, port) in [(&*pod, 9042), (exposed, 7000), (exposed, 7199), (exposed, 8778), (exposed, 8779)] {
+        ensure!(!outside.reaches(address, port, None)?, "{address}:{port} can be reached from outside");
+    }
+    Ok(())
+}
+
+pub async fn run() -> Result<()> {
+    let (mut cluster, outside) = (Handle::new(&operator::install().await?, "outside").await?, Outside::new().await?);
+    cluster.edit(&json!({"service": {"labels": {"team": "shop"}}}));
+    start(&mut cluster, 3).await?;
 
     let pods = cluster.pod_uids().await?;
     cluster.edit(&json!({"expose": {"type": "LoadBalancer", "annotations": {"example.com/scheme": "internal"}}, "rollout": {"trial": false}}));
@@ -163,25 +195,21 @@ pub async fn run() -> Result<()> {
     let giving = give_addresses(cluster.clone());
     tokio::select! {
         outcome = giving => outcome?,
-        outcome = serve_outsiders(&mut cluster) => outcome?,
+        outcome = serve_outsiders(&mut cluster, &outside) => outcome?,
     }
     operator::remove(&cluster)?;
-    host_port(&cluster).await
+    host_port(&cluster, &outside).await
 }
 
-async fn serve_outsiders(cluster: &mut Handle) -> Result<()> {
+async fn serve_outsiders(cluster: &mut Handle, outside: &Outside) -> Result<()> {
     cluster.ready().await?;
-    let (outside, all) = (Outside::new().await?, addresses(cluster).await?);
+    let all = addresses(cluster).await?;
     let hosts =
         async || Ok(cluster.entry(SECRET, "externalHosts").await.ok().filter(|hosts| hosts.split(',').count() == 3));
     until("the Secret to have the addresses", Duration::from_secs(60), hosts).await?;
-    let (first, authorities) = (all.first().context("there is no address")?, cluster.entry(SECRET, "ca.crt").await?);
-    ensure!(outside.reaches(first, 9042, Some(&authorities))?, "the certificate does not name {first}");
-    let pod = hands::address(cluster, "shop-dc1-a-0").await?.to_string();
-    for (address, port) in [(&pod, 9042), (first, 7000), (first, 7199), (first, 8778), (first, 8779)] {
-        ensure!(!outside.reaches(address, port, None)?, "{address}:{port} can be reached from outside");
-    }
-    let mut driver = Driver::start(cluster, &outside).await?;
+    ensure_only_cql(cluster, outside, all.first().context("there is no address")?).await?;
+
+    let driver = Driver::start(cluster, outside).await?;
     driver.uses_all(cluster, 3, "its start").await?;
 
     let pods = cluster.pod_uids().await?;
@@ -205,34 +233,26 @@ async fn serve_outsiders(cluster: &mut Handle) -> Result<()> {
     cluster.resize(3).await?;
     driver.uses_all(cluster, 3, "a shrink").await?;
 
-    drop(driver.process.stdin.take());
-    ensure!(driver.process.wait()?.success(), "the driver has failed; see driver.log");
-    let tally = driver.last_word()?;
-    println!("   {tally}");
-    let (acknowledged, failed) =
-        (tally["acknowledged"].as_u64().unwrap_or(0), ringwright_api::json::items(&tally["failures"]).len());
-    ensure!(
-        tally["lost"] == 0 && acknowledged > 0 && failed as u64 * 1000 <= acknowledged,
-        "rows are lost, or over 0.1% of the requests failed"
-    );
-    Ok(())
+    driver.stop()
 }
 
-/// The lab's workers share one address and map no ports, so this goes only as far as what the node tells its clients.
-async fn host_port(earlier: &Handle) -> Result<()> {
+/// The lab's workers share one address, so there is only one node.
+async fn host_port(earlier: &Handle, outside: &Outside) -> Result<()> {
     let mut cluster = Handle::new(&earlier.client, "host-port").await?;
     run_line(&format!(
         "kubectl label --overwrite namespace {} pod-security.kubernetes.io/enforce=privileged",
         cluster.namespace
     ))?;
-    cluster.edit(&json!({"tls": {"client": true}, "expose": {"type": "HostPort"}}));
-    cluster.resize(1).await?;
-    let session = workload::connect(&cluster).await?;
-    let told = workload::setting(&session, "broadcast_rpc_address").await?;
-    ensure!(told.parse::<IpAddr>()? == IpAddr::from(GATEWAY), "clients are told {told}");
-    let mut ports = Command::new("kubectl");
-    let ports = run_command(ports.args(["get", "pods", "-n", &cluster.namespace, "-o", "jsonpath={..hostPort}"]))?;
-    ensure!(ports == "9042", "the host ports are {ports}");
-    println!("   with a host port, the node gives clients its worker's address");
+    cluster.edit(&json!({"expose": {"type": "HostPort"}}));
+    start(&mut cluster, 1).await?;
+    let worker = IpAddr::from(GATEWAY).to_string();
+    run_command(outside.enter().args(["ip", "route", "add", &worker, "via", "192.0.2.1"]))?;
+    ensure_only_cql(&cluster, outside, &worker).await?;
+    let driver = Driver::start(&cluster, outside).await?;
+    let expected = json!({"known": [worker], "coordinators": [worker]});
+    until("the driver to use the worker", NOTICED, async || Ok((driver.last_word()? == expected).then_some(())))
+        .await?;
+    println!("   with a host port, the driver writes through {worker}");
+    driver.stop()?;
     operator::remove(&cluster)
 }

@@ -16,7 +16,7 @@ const TUTORIAL: &str = include_str!("../../../../docs/tutorial.md");
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// What the reader is told to expect.
 const SIGNS: [&str; 6] =
-    ["createKeyspace", "first order", "Ready", "Current", "ringwright_node_requests_total", "podmonitor"];
+    ["createKeyspace", "first order", "Ready", "last good backup", "ringwright_node_requests_total", "podmonitor"];
 
 /// Fetches what cannot be fetched inside the lab.
 pub fn prepare() -> Result<()> {

@@ -16,7 +16,6 @@ use crate::{
 const EDITS_NAMED: usize = 4;
 
 pub fn go_on(facts: &Facts) -> Flow {
-    note_retention(facts)?;
     let Ok(roles) = facts.roles() else { return Continue(()) };
     // What was read says nothing about a role while a statement is on its way.
     if let Some(work) = facts.running().find(|work| work.kind == WorkKind::Role) {
@@ -36,7 +35,7 @@ pub fn go_on(facts: &Facts) -> Flow {
 }
 
 /// The wish to keep a role counts even while nothing else about it can be acted on.
-fn note_retention(facts: &Facts) -> Flow {
+pub fn note_retention(facts: &Facts) -> Flow {
     let is_to_be_dropped = |wanted: &&DeclaredRole| {
         let own = &wanted.declaration;
         facts

@@ -331,13 +331,16 @@ mod tests {
 
     #[test]
     fn lists_are_chosen_by_name() {
-        assert_eq!(Disruption::Crash.lists("").unwrap().len(), 7);
+        assert_eq!(Disruption::Crash.lists("").unwrap().len(), 8);
         assert_eq!(
             Disruption::StaleView.lists("").unwrap(),
-            [phases::RESIZES, phases::TASKS, phases::BACKUPS, phases::SECURITY]
+            [phases::RESIZES, phases::TASKS, phases::BACKUPS, phases::DECLARED, phases::SECURITY]
         );
         assert_eq!(Disruption::Crash.lists("waves,tasks").unwrap(), [phases::WAVES, phases::TASKS]);
         let error = Disruption::StaleView.lists("waves").unwrap_err().to_string();
-        assert_eq!(error, "RINGWRIGHT_CHANGES names `waves`, which is none of resizes, tasks, backups, security");
+        assert_eq!(
+            error,
+            "RINGWRIGHT_CHANGES names `waves`, which is none of resizes, tasks, backups, declared, security"
+        );
     }
 }

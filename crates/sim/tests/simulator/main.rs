@@ -1,0 +1,29 @@
+//! The planner, run on the simulator. These are one program, since each further one takes seconds to link.
+
+mod addresses;
+mod adoption;
+mod backups;
+mod balancers;
+mod common;
+mod conditions;
+mod copies;
+mod crashes;
+mod dead_joiners;
+mod declared;
+mod defaults;
+mod encryption;
+mod first_ledgers;
+mod growing_volumes;
+mod layout;
+mod looks;
+mod mounts;
+mod planning;
+mod planted_faults;
+mod removals;
+mod repair;
+mod replacement;
+mod rollouts;
+mod shrinking;
+mod tasks;
+mod trials;
+mod ways_out;
