@@ -20,7 +20,8 @@ use crate::{cache, command::run, tools};
 /// Python, with the driver installed already, since there is no network inside.
 pub const PYTHON_IMAGE: &str = "python:3.11-slim";
 const NODETOOL: &str = "exec java -Xmx128m -XX:TieredStopAtLevel=1 -Duser.home=/tmp \
-    --add-opens=java.base/java.lang=ALL-UNNAMED -cp '/opt/cassandra/lib/*' org.apache.cassandra.tools.NodeTool \"$@\"";
+        $(printf -- '--add-opens=java.base/%s=ALL-UNNAMED ' java.io java.lang java.nio sun.nio.ch jdk.internal.ref jdk.internal.misc) \
+    -cp '/opt/cassandra/lib/*' org.apache.cassandra.tools.NodeTool \"$@\"";
 
 fn add_script(layer: &Layer, name: &str, line: &str) -> Result<()> {
     let path = format!("/usr/local/bin/{name}");

@@ -24,7 +24,7 @@ fn ringwright(cluster: &Handle, command: &str, arguments: &[&str]) -> Result<Com
 /// `password` is that of the role `checkout`.
 pub async fn run(cluster: &Handle, password: &str) -> Result<()> {
     cqlsh(cluster, password).await?;
-    let ring = run_command(&mut ringwright(cluster, "nodetool", &["status", "--print-port"])?)?;
+    let ring = run_command(&mut ringwright(cluster, "nodetool", &["status", "system_auth"])?)?;
     ensure!(ring.matches("\nUN ").count() == 3, "nodetool says: {ring}");
     let refused = ringwright(cluster, "nodetool", &["decommission", "--force"])?.output()?;
     ensure!(refused.status.code() == Some(2), "a decommission should be refused: {refused:?}");
