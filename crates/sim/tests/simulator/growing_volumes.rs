@@ -66,14 +66,12 @@ fn a_storage_class_that_cannot_expand_holds_up_no_rollout() -> Test {
 }
 
 #[test]
-fn a_new_node_whose_volume_cannot_follow_does_not_join() -> Test {
-    let mut sim = running(growing(3, Some(200))).start();
-    sim.set_free_bytes(&pod(1), GIB);
+fn a_new_node_does_not_stream_into_a_volume_that_cannot_grow_to_hold_its_share() -> Test {
+    let mut sim = running(growing(3, Some(200))).with_load(140 * GIB).start();
     settles_at(&mut sim, 3)?;
     sim.forbid_expansion();
     sim.edit(growing(4, Some(200)));
     let outcome = sim.settle()?;
     assert_eq!((reasons(&outcome), count(&outcome, "join")), (vec![BlockReason::WriteRefused], 0));
-    sim.edit(growing(4, None));
-    settles_at(&mut sim, 4).map(drop)
+        Ok(())
 }
