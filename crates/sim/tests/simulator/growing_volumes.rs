@@ -73,5 +73,5 @@ fn a_new_node_does_not_stream_into_a_volume_that_cannot_grow_to_hold_its_share()
     sim.edit(growing(4, Some(200)));
     let outcome = sim.settle()?;
     assert_eq!((reasons(&outcome), count(&outcome, "join")), (vec![BlockReason::WriteRefused], 0));
-        Ok(())
+    Ok(())
 }

@@ -86,8 +86,9 @@ async fn report(cluster: &Handle) -> Result<()> {
     hands::in_pod(cluster, "shop-dc1-a-0", &format!("echo leaked {} > /proc/1/fd/1", superuser.expose_password()))?;
     let folder = tempfile::tempdir()?;
     let said = run_command(ringwright(cluster, "report", &[])?.current_dir(&folder))?;
-    let archive =
-        folder.path().join(said.strip_prefix("wrote ").filter(|name| name.ends_with(".tar.gz")).context(said.clone())?);
+    let archive = folder
+        .path()
+        .join(said.trim_end().strip_prefix("wrote ").filter(|name| name.ends_with(".tar.gz")).context(said.clone())?);
     let (names, text) = (
         run_command(Command::new("tar").arg("-tzf").arg(&archive))?,
         run_command(Command::new("tar").arg("-xzOf").arg(&archive))?,
