@@ -138,5 +138,7 @@ fn enter(ledger: &mut Ledger, keyspace: &Name, (from, to): (&Replication, &Repli
 }
 
 fn end(facts: &Facts, reason: String) -> Flow {
-    record(facts, reason, |ledger| ledger.replication = None)
+    record(facts, reason, |ledger| {
+        ledger.replication.take().into_iter().for_each(|change| ledger.pending.remove(&alteration(&change.keyspace)));
+    })
 }

@@ -2,7 +2,6 @@
 
 use std::{ops::ControlFlow::Continue, sync::Arc};
 
-use super::shared::forget_tries;
 use crate::{
     Ledger, Name, Uid,
     declared::{Declaration, DeclaredRole, ManagedRole, RoleChange, RoleEdit, Roles},
@@ -21,7 +20,7 @@ pub fn go_on(facts: &Facts) -> Flow {
     if let Some(work) = facts.running().find(|work| work.kind == WorkKind::Role) {
         return wait(format!("{} is running", facts.describe(work))).for_task(&Uid::new("roles"));
     }
-    forget_tries(facts, WorkKind::Role, |name| facts.ledger.roles.contains_key(name))?;
+
     let is_gone = |(name, record): &(&Name, &ManagedRole)| {
         facts
             .goal
@@ -84,7 +83,10 @@ fn release(facts: &Facts, roles: &Roles, name: &Name, managed: &ManagedRole) -> 
     let flow = if managed.drops && is_ours && roles.all.contains_key(name) && !roles.is_superuser(name) {
         send(facts, RoleChange { resource: managed.resource.clone(), role: name.clone(), edits: vec![RoleEdit::Drop] })
     } else {
-        record(facts, format!("role {name} is no longer declared"), |ledger| drop(ledger.roles.remove(name)))
+        record(facts, format!("role {name} is no longer declared"), |ledger| {
+            ledger.roles.remove(name);
+            ledger.pending.remove(&WorkKind::Role.within(name.clone()));
+        })
     };
     flow.for_task(&Uid::new(format!("role/{}", managed.resource)))
 }

@@ -1,7 +1,7 @@
 //! Creating roles, and keeping them as they are declared.
 
 use ringwright_sim::{
-    Failure, Scenario, Sim,
+    Failure, Fault, Scenario, Sim,
     planner::{
         Goal,
         declared::{DeclaredKeyspace, DeclaredRole, Permission, Reason, Right},
@@ -99,7 +99,16 @@ fn a_role_goes_with_its_resource_only_if_that_asked_for_it_and_has_created_it() 
 #[test]
 fn the_ledger_finishes_a_deletion_that_the_operator_did_not_see() -> Test {
     let scenario = Scenario::new(with([])).starting_from(with([dropping()]));
-    assert_eq!(count(&scenario.run(&[])?, "dropRole"), 1);
+    let undisturbed = scenario.run(&[])?;
+    assert_eq!(count(&undisturbed, "dropRole"), 1);
+    for passes in 0..undisturbed.passes.len() {
+        let mut sim = scenario.start();
+        pass(&mut sim, passes)?;
+        sim.inject(Fault::Crash, 0);
+        settles_at(&mut sim, 3)?;
+        assert!(sim.ledger().is_some_and(|ledger| ledger.pending == Default::default()), "after {passes} passes");
+    }
+
     scenario.verify(20, 0, |_, _| {}).map(drop)
 }
 
