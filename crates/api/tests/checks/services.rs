@@ -19,7 +19,10 @@ fn nothing_is_exposed_without_passwords_and_tls_and_nothing_but_cql() {
         &[
             ("tls: {client: true, allowPlainClients: true}", "need TLS"),
             ("authentication: {enabled: false}", "need passwords"),
-            ("extraSeeds: [192.0.2.1]", "remove spec.extraSeeds"),
+            (
+                "extraSeeds: [192.0.2.1], clusterName: theirs, authentication: {superuserSecretName: login}",
+                "remove spec.extraSeeds",
+            ),
             ("podTemplate: {spec: {hostNetwork: true}}", "every port of the pod"),
             ("expose: {type: NodePort}", "LoadBalancer"),
             ("expose: {type: HostPort, sourceRanges: [192.0.2.0/24]}", "a host port has no Service"),
