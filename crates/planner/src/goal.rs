@@ -2,12 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::{Deserialize, Serialize};
-
 use ringwright_pod::DATA_VOLUME;
 
 use crate::{
-    Backend, Block, Encryption, HostId, Name, Pins, RackId, Slot, Timestamp, Uid,
+    Backend, Block, Encryption, HostId, Name, Pins, RackId, Slot, Source, Uid,
     backup::{BackupPolicy, RestoreRequest},
     declared::{DeclaredKeyspace, DeclaredRole},
     operation::OperationKind,
@@ -276,24 +274,5 @@ impl RackGoal {
     /// The size that a new data volume starts with, if known.
     pub fn volume_bytes(&self) -> Option<u64> {
         self.volumes.get(DATA_VOLUME).copied()
-    }
-}
-
-/// One generation of one resource.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Source {
-    /// The resource's UID, which changes when it is deleted and applied again.
-    pub uid: Uid,
-    /// When the resource was created. UIDs have no order; this gives them one.
-    pub created: Timestamp,
-    /// The resource's generation.
-    pub generation: i64,
-}
-
-impl Source {
-    /// Names a generation of a resource.
-    pub fn new(uid: Uid, created: Timestamp, generation: i64) -> Self {
-        Self { uid, created, generation }
     }
 }

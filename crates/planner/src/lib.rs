@@ -33,6 +33,7 @@ mod proposal;
 pub mod repair;
 mod replication;
 mod schedule;
+mod source;
 mod status;
 pub mod step;
 pub mod task;
@@ -41,7 +42,7 @@ mod workflows;
 
 pub use block::{Block, BlockReason};
 pub use capacity::DiskUse;
-pub use goal::{Adoption, DatacenterGoal, EncryptionChoice, Goal, RackGoal, Rollout, Source};
+pub use goal::{Adoption, DatacenterGoal, EncryptionChoice, Goal, RackGoal, Rollout};
 #[doc(inline)]
 pub use ledger::Ledger;
 pub use observation::Observation;
@@ -55,6 +56,7 @@ pub use ringwright_vocabulary::{
     Version, split_racks,
 };
 pub use schedule::decide;
+pub use source::Source;
 pub use status::{
     BackupReport, BackupState, Deadline, DeclaredReport, Degraded, Exposure, MemberReport, MemberState, RepairReport,
     RepairState, Report, Window, backup_report, declared_report, exposures, repair_report, report,

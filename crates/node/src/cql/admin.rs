@@ -16,7 +16,9 @@ use ringwright_pod::{
 use super::{
     DEFAULT_ROLE,
     alone::first_roles,
-    catalog, default_login, default_port, describe, identifier, literal, peers, per_datacenter,
+    catalog, default_login, default_port, describe, identifier, literal,
+    local::{DEADLINE, statement},
+    peers, per_datacenter,
     roles::{self, RoleCatalog},
     sessions::{first_accepted, is_wrong_login},
     wire::{Connection, Consistency, Statement},
@@ -25,7 +27,6 @@ use crate::{CqlAdmin, Credentials, NodeError, Target};
 
 /// Cassandra's own default.
 const HASH_COST: u32 = 10;
-const DEADLINE: Duration = Duration::from_secs(30);
 /// A little over the time for which Cassandra remembers, by default, a role's password or absence.
 const CACHED_LOGIN: Duration = Duration::from_millis(2500);
 
@@ -152,10 +153,6 @@ async fn any_login(node: &Target) -> Result<Connection, NodeError> {
     let logins = node.earlier_superusers.iter().chain([node.superuser.as_ref().unwrap_or(&nobody)]);
     let outcome = first_accepted(&default_port(), node, logins).await;
     outcome.ok_or_else(|| NodeError::not_sent(node.address, "no login"))?
-}
-
-pub(super) fn statement(text: &str) -> Statement<'_> {
-    Statement { text, consistency: Consistency::LocalQuorum, deadline: DEADLINE }
 }
 
 async fn execute(session: &mut Connection, text: &str, superuser: &Credentials) -> Result<(), NodeError> {

@@ -10,6 +10,7 @@ mod describe;
 mod gaps;
 mod heartbeats;
 pub mod inherited;
+mod local;
 mod overview;
 mod peers;
 mod ring;

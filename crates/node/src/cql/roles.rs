@@ -9,8 +9,8 @@ use ringwright_planner::{
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    admin::statement,
     identifier, literal,
+    local::statement,
     rows::Rows,
     wire::{Connection, Consistency, Statement},
 };

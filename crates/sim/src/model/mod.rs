@@ -4,6 +4,7 @@
 
 #![allow(missing_docs, reason = "the names are Cassandra's")]
 
+mod accounts;
 mod cassandra;
 mod commands;
 mod dead_joiners;
@@ -15,7 +16,7 @@ mod ring;
 mod roles;
 mod shortcuts;
 
+pub use accounts::Accounts;
 pub use nodes::{DEFAULT_TABLE, Disk, Job, Nodes, Phase, Process, Removal, Repairs, Session, Site, Store};
 pub use ring::{Entry, TokenRing};
 pub(crate) use ring::{Placement, is_users, probes};
-pub use roles::Accounts;

@@ -1,40 +1,11 @@
-//! Cassandra's roles, and the Secrets with their passwords. A password is a number.
-
-use std::collections::BTreeMap;
+//! Reads and changes the roles.
 
 use ringwright_planner::{
-    Goal, Name,
-    declared::{Password, Right, RoleChange, RoleEdit, RoleView, Roles},
+    Goal,
+    declared::{Password, Right, RoleChange, RoleEdit, Roles},
 };
 
 use super::Nodes;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Accounts {
-    pub roles: BTreeMap<Name, RoleView>,
-    /// By the role.
-    pub passwords: BTreeMap<Name, u64>,
-    /// By the resource.
-    pub secrets: BTreeMap<Name, u64>,
-    generated: u64,
-}
-
-impl Accounts {
-    /// Creates a role that logs in with this password.
-    pub fn add(&mut self, role: impl Into<Name>, password: u64) -> &mut RoleView {
-        let role = role.into();
-        self.passwords.insert(role.clone(), password);
-        let view = self.roles.entry(role).or_default();
-        (view.login, view.has_password) = (true, true);
-        view
-    }
-
-    /// Returns the password in the resource's Secret, which is made if there is none.
-    pub(crate) fn generate(&mut self, resource: &Name) -> u64 {
-        self.generated += 1;
-        *self.secrets.entry(resource.clone()).or_insert(u64::MAX - self.generated)
-    }
-}
 
 impl Nodes {
     pub(crate) fn read_roles(&self, goal: &Goal) -> Roles {
