@@ -10,6 +10,9 @@ pub enum NodeError {
     /// Nothing was sent. Trying again is safe.
     #[error("cannot reach {node}: {detail}")]
     NotSent { node: IpAddr, detail: String },
+    /// The caller has kept the request back, because something that it requires does not hold.
+    #[error("nothing was sent to {node}: {detail}")]
+    Withheld { node: IpAddr, detail: String },
     /// The node may be acting on the request. Look at it before trying again.
     #[error("{node} gave no usable answer: {detail}")]
     OutcomeUnknown { node: IpAddr, detail: String },

@@ -72,7 +72,7 @@ impl Caller {
             | Call::Role(_)
                 if self.lacks_login =>
             {
-                Err(NodeError::NotSent { node: address, detail: "the superuser's Secret is unusable".into() })
+                Err(NodeError::Withheld { node: address, detail: "the superuser's Secret is unusable".into() })
             }
             Call::SecureLogins => {
                 self.nodes.provide_default_role(&self.target).await?;
@@ -97,7 +97,7 @@ impl Caller {
                             "it is someone else's, so the password would go to it in plain text; give {keyspace} the \
                              replication {to} yourself, or set spec.tls.allowPlainClients until the datacenter has joined"
                         );
-                        return Err(NodeError::NotSent { node: gateway, detail });
+                        return Err(NodeError::Withheld { node: gateway, detail });
                     }
                 }
                 self.admin.replicate(&target, &keyspace, &to).await
@@ -140,7 +140,7 @@ impl Caller {
             }
         }
         precondition::check(requires, &answers)
-            .map_err(|detail| NodeError::NotSent { node: self.target.address, detail })
+            .map_err(|detail| NodeError::Withheld { node: self.target.address, detail })
     }
 
     async fn work(&self, operation: Operation, resume: Option<String>) -> Result<(), NodeError> {
@@ -252,7 +252,9 @@ mod tests {
             nodes.expect_ring().return_const(Ok([peer].into_iter().collect()));
             nodes.expect_start().times(usize::from(is_sent)).return_const(Ok(None));
             let call = Operation::Assassinate(victim).into();
-            assert_eq!(caller(nodes).run(1, call, vec![Precondition::NobodyAt(victim)]).await.is_ok(), is_sent);
+            let outcome = caller(nodes).run(1, call, vec![Precondition::NobodyAt(victim)]).await;
+            let withheld = "nothing was sent to 127.0.0.1: the ring has changed since this was decided";
+            assert_eq!(outcome.map_err(|error| error.to_string()).err().as_deref(), (!is_sent).then_some(withheld));
         }
     }
 
