@@ -23,7 +23,8 @@ pub struct Repair {
     /// A table whose `gc_grace_seconds` is under this is repaired as if it were ten days, has no deadline, and holds
     /// no member that has been away. The default is 86400, one day.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 60))]
+    // The last tenth of a grace has to be enough to notice an absence and stop the member.
+    #[schemars(range(min = 300))]
     pub grace_floor_seconds: Option<i32>,
 }
 

@@ -1054,7 +1054,7 @@ spec:
                       A table whose `gc_grace_seconds` is under this is repaired as if it were ten days, has no deadline, and holds
                       no member that has been away. The default is 86400, one day.
                     format: int32
-                    minimum: 60.0
+                    minimum: 300.0
                     nullable: true
                     type: integer
                   timeWindowTables:
