@@ -25,7 +25,7 @@ pub const OPERATOR_VARIABLE: &str = "RINGWRIGHT_BIN";
 const LAUNCHER_VARIABLE: &str = "RINGWRIGHT_LAUNCHER_BIN";
 
 /// Part of the cached images' names: raise it when their content changes.
-pub(super) const REVISION: u32 = 1;
+pub(super) const REVISION: u32 = 2;
 const CASSANDRA_USER: u32 = 999;
 pub(super) const JAVA_HOME: &str = "/opt/java/openjdk";
 const JAVA_MODULES: &str = "java.se,jdk.attach,jdk.crypto.ec,jdk.httpserver,jdk.jcmd,jdk.management,\

@@ -27,9 +27,6 @@ use crate::{
 
 pub(super) const MOST_LOST: Duration = Duration::from_secs(15);
 
-/// Within a minute of a change a node may pull the whole schema and write it again, which ends the window once more.
-pub(super) const SCHEMA_PULL: Duration = Duration::from_secs(62);
-
 pub async fn run() -> Result<()> {
     let (mut cluster, server) = (new_cluster("point-in-time").await?, Server::minio(GATEWAY.into()).await?);
     cluster.edit(
@@ -43,13 +40,11 @@ pub async fn run() -> Result<()> {
     }
     let writer = Workload::light(&cluster, "live", 3).await?;
     await_end(&cluster, "the schema has changed").await?;
-    tokio::time::sleep(SCHEMA_PULL).await;
-    hands::task(&cluster, "backup", "").await?;
+    reopen_window(&cluster).await?;
     undo_truncation(&cluster, &session, writer).await?;
 
     // The restores have changed the schema.
-    tokio::time::sleep(SCHEMA_PULL).await;
-    hands::task(&cluster, "backup", "").await?;
+    reopen_window(&cluster).await?;
     execute(&session, "INSERT INTO shop.left (id, value) VALUES (2, 100)").await?;
     let pod = cluster.hosts().await?.into_keys().next().context("there is no member")?;
     hands::signal_cassandra(&cluster, &pod, Signal::KILL).await?;
@@ -65,6 +60,13 @@ pub async fn run() -> Result<()> {
     ensure!(rows == (2,), "after a crash, {pod} has {rows:?} of the 2 rows from before and after the restore");
     println!("   a node that crashes after the restore keeps a newer write");
     lose_everything(cluster, &server).await
+}
+
+/// Takes a backup after a change of the schema.
+pub(super) async fn reopen_window(cluster: &Handle) -> Result<()> {
+    // Within a minute of the change a node may pull the whole schema and write it again, which would end the window.
+    tokio::time::sleep(Duration::from_secs(62)).await;
+    hands::task(cluster, "backup", "").await.map(drop)
 }
 
 /// Waits until the status says why the window has ended.
