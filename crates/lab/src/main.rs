@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use ringwright_lab::{bench, e2e, lab};
+use tracing_subscriber::EnvFilter;
 
 /// Real and simulated clusters that Ringwright is tested on.
 #[derive(Parser)]
@@ -21,6 +22,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // The scenarios cause errors on purpose, so the driver and the Kubernetes client log only what RUST_LOG asks for.
+    let asked = EnvFilter::builder().from_env_lossy();
+    tracing_subscriber::fmt().with_env_filter(asked).with_ansi(false).init();
     let outcome = match Command::parse() {
         Command::Lab(command) => command.run(),
         Command::Demo => e2e::demo(),

@@ -16,6 +16,7 @@ use ringwright_pod::CQL_PORT;
 use rustls::ClientConfig;
 use scylla::{
     client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},
+    cluster::metadata::PeriodicFetchMode,
     policies::{host_filter::AllowListHostFilter, load_balancing::DefaultPolicy, retry::FallthroughRetryPolicy},
     statement::Consistency,
 };
@@ -48,8 +49,9 @@ fn builder(node: IpAddr, credentials: &Credentials, datacenter: Option<&str>) ->
     SessionBuilder::new()
         .known_node_addr(SocketAddr::new(node, CQL_PORT))
         .user(credentials.username(), credentials.expose_password())
-        .connection_timeout(Duration::from_secs(20))
-        // By default that is 60 s, in which a small ring can move to new addresses altogether.
+        // By default the driver rereads the nodes only at an event, and misses one while its control connection moves.
+        .periodic_metadata_fetch_mode(PeriodicFetchMode::FullMetadata)
+        // The default is 60 s, in which a small ring can move to new addresses altogether.
         .cluster_metadata_refresh_interval(Duration::from_secs(10))
         .default_execution_profile_handle(profile.build().into_handle())
 }
