@@ -263,3 +263,8 @@ fn each_survives_every_fault_at_every_step() -> Test {
 fn a_member_that_joins_after_the_load_is_not_asked_for_the_indexes() -> Test {
     ringwright_sim::History::random(62_053).run().map(drop)
 }
+
+#[test]
+fn a_deposed_leaders_load_of_a_loaded_share_spoils_nothing() -> Test {
+    ringwright_sim::History::random(27_848).run().map(drop)
+}

@@ -197,10 +197,14 @@ impl Nodes {
         let is_guarded = |(host, entry): (HostId, &Entry)| {
             self.store.guards.get(&host) == self.process(&entry.slot).map(|process| &process.run)
         };
+        // The engine passes over what a node has loaded in this round, so such a call streams nothing.
+        if own.is_loaded {
+            return Ok(());
+        }
         // A node that purges tombstones meanwhile spoils what has been loaded before, too.
         if !self.ring.owners().all(is_guarded) {
             self.store.loads.clear();
-        } else if !own.is_loaded {
+        } else {
             self.store.loads.insert((own.restore, own.share));
         }
         self.store.downloads.insert(host, Download { is_loaded: true, ..own });
