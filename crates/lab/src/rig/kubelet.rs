@@ -5,7 +5,7 @@ use std::{
     fmt::Debug,
     net::{IpAddr, Ipv4Addr},
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU32, Ordering},
     },
     time::{Duration, Instant, SystemTime},
@@ -27,7 +27,7 @@ use kube::{
     runtime::{WatchStreamExt, reflector, watcher},
 };
 use ringwright_api::names::{self, Names};
-use ringwright_planner::{RackId, Slot, Uid};
+use ringwright_planner::{HostId, RackId, Slot, Uid};
 use ringwright_pod::{Home, Roster};
 use ringwright_server::Door;
 use serde::de::DeserializeOwned;
@@ -52,6 +52,8 @@ pub struct Kubelet {
     pub cassandra: Arc<Cassandra>,
     pub pods: reflector::Store<Pod>,
     pub claims: reflector::Store<PersistentVolumeClaim>,
+    /// The member that the user asks to have replaced. Only its claims may go while it owns tokens.
+    pub given_up: Arc<OnceLock<HostId>>,
     tasks: JoinSet<Result<()>>,
 }
 
@@ -100,11 +102,12 @@ impl Kubelet {
             cassandra: Arc::clone(&cassandra),
             running: BTreeMap::new(),
             volumes: BTreeMap::new(),
+            given_up: Arc::default(),
         };
-        let (pods, claims) = (worker.pods.clone(), worker.claims.clone());
+        let (pods, claims, given_up) = (worker.pods.clone(), worker.claims.clone(), Arc::clone(&worker.given_up));
         tasks.spawn(confirm_deletions(worker.api(), worker.api(), pods.clone()));
         tasks.spawn(worker.run());
-        Self { cassandra, pods, claims, tasks }
+        Self { cassandra, pods, claims, given_up, tasks }
     }
 
     /// Fails if an invariant has been broken.
@@ -221,6 +224,7 @@ struct Worker {
     running: BTreeMap<Slot, Running>,
     /// The UID of the data claim that each volume belongs to.
     volumes: BTreeMap<Slot, Option<String>>,
+    given_up: Arc<OnceLock<HostId>>,
 }
 
 impl Worker {
@@ -332,7 +336,9 @@ impl Worker {
             nodes.detach(&slot);
         }
         for (slot, _) in self.volumes.extract_if(.., |slot, uid| claims.get(slot) != Some(uid)) {
-            if nodes.sites.get(&slot).is_some_and(|site| site.disk.bootstrapped) {
+            let is_needed = |host| Some(host) != self.given_up.get().copied();
+            if nodes.sites.get(&slot).is_some_and(|site| site.disk.bootstrapped && site.disk.host.is_none_or(is_needed))
+            {
                 bail!("the claim of {slot} was deleted while it owned tokens");
             }
             self.running.remove(&slot);

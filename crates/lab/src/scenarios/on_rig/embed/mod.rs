@@ -88,11 +88,14 @@ async fn run_a_store(dir: &Path, example: &Path) -> Result<()> {
     println!("   a Store grew to 3 nodes and shrank to 2, through the example's client and into its registry");
 
     let slot = RackId::new("dc1", "rack1").slot(1);
-    let host = || kubelet.cassandra.nodes().sites.get(&slot).and_then(|site| site.disk.host);
+    let cassandra = Arc::clone(&kubelet.cassandra);
+    let host = || cassandra.nodes().sites.get(&slot).and_then(|site| site.disk.host);
     let old = host().context("the second pod has no member")?;
+    kubelet.given_up.get_or_init(|| old);
     let store = json!({"spec": {"replace": [old]}});
     stores.patch(NAME, &PatchParams::default(), &Patch::Merge(store)).await?;
     until("the task to succeed", PATIENCE, async || {
+        kubelet.check()?;
         let log = std::fs::read_to_string(logs.join("north.log"))?;
         Ok(log.contains(&format!("task replace-{old}: Succeeded")).then_some(()))
     })
