@@ -44,7 +44,7 @@ pub async fn run() -> Result<()> {
     let installed = build::install_from_git(dir.path())?;
     let manifest = build::workspace().join("docs/examples/minimal.yaml");
     let plan = command::run(Command::new(installed).args(["plan", "--to"]).arg(manifest))?;
-    ensure!(plan.contains("found") && plan.contains("join"), "the installed binary plans:\n{plan}");
+    ensure!(plan.matches("found the ring together").count() == 3, "the installed binary plans:\n{plan}");
     println!("   `cargo install --git` gives a binary that plans the README's cluster");
     Ok(())
 }
