@@ -240,6 +240,11 @@ impl PodView {
         self.launcher.as_ref().is_some_and(|launcher| launcher.started.is_none())
     }
 
+    /// Whether it is gated, or cannot get that far.
+    pub(crate) fn is_unstarted(&self) -> bool {
+        self.is_gated() || (self.problem.is_some() && self.launcher.is_none())
+    }
+
     /// Why what it has in place of its data volume is not the claim.
     pub(crate) fn off_claim(&self) -> Option<&String> {
         self.misplaced.as_ref().map(|misplaced| &misplaced.cause).or(self.launcher.as_ref()?.mount_fault.as_ref())

@@ -62,7 +62,7 @@ pub(crate) enum Need {
     NoStranger,
     /// No join or decommission is in flight.
     NoChange,
-    /// None is streaming, or could begin to.
+    /// None is streaming or could begin to, and nor is a replacement.
     NoStreams,
     /// None of the cluster's own calls is running. A step also waits for the segments of repair, and no more begin.
     NoCalls,

@@ -400,7 +400,7 @@ impl World {
         self.kube.ledger.as_ref().map(|ledger| &ledger.value).is_some_and(|ledger| {
             ledger.founders().is_some_and(|all| all.iter().any(|founder| founder.slot == *slot))
                 || ledger.join().is_some_and(|join| join.phase == JoinPhase::Ticketed && join.slot == *slot)
-                || ledger.replacement().is_some_and(|replacement| replacement.slot == *slot)
+                || ledger.replacements().any(|replacement| replacement.slot == *slot)
         })
     }
 }

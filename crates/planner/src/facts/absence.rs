@@ -17,7 +17,7 @@ impl Facts<'_> {
     pub fn is_needed(&self, known: &Known, down: impl Fn(&Known) -> bool) -> Option<bool> {
         let others =
             self.members.iter().filter(|other| other.host == known.host || down(other)).map(|other| other.slot);
-        let local = others.chain(self.ledger.replacement_slot());
+        let local = others.chain(self.ledger.replacement_slots());
         let down: RackSizes = local.filter(|slot| slot.rack.datacenter == known.slot.rack.datacenter).collect();
         Some(!has_local_quorum(self.seen.keyspaces.as_deref()?, self.cluster.pins.authentication, &self.sizes, &down))
     }

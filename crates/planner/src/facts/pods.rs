@@ -24,6 +24,11 @@ impl<'a> Facts<'a> {
         Some((pod, pod.launcher.as_ref()?))
     }
 
+    /// Whether `slot` has no pod, and Kubernetes refuses to make one.
+    pub fn gets_no_pod(&self, slot: &Slot) -> bool {
+        !self.seen.pods.contains_key(slot) && self.seen.racks.get(&slot.rack).is_some_and(|view| view.problem.is_some())
+    }
+
     pub fn role(&self, pod: &PodView) -> Option<Role> {
         pod.launcher.as_ref()?.volume.role_in(&self.cluster.id)
     }
@@ -216,7 +221,7 @@ impl<'a> Facts<'a> {
         let joiner =
             self.ledger.joiner().filter(|joiner| *joiner != slot && self.ledger.joiner_addresses().contains(&address));
         let replaced =
-            self.ledger.replacement().filter(|Replacement { slot: other, address: old, reserved, .. }| {
+            self.ledger.replacements().find(|Replacement { slot: other, address: old, reserved, .. }| {
                 *old == Some(address) || (other != slot && reserved.contains(&address))
             });
         let holder = member.map(|known| known.slot).or(joiner).or(replaced.map(|replacement| &replacement.slot))?;

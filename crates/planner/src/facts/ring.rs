@@ -66,7 +66,7 @@ impl<'a> Facts<'a> {
     pub fn may_serve(&self, slot: &Slot) -> bool {
         let Some(pod) = self.seen.pods.get(slot) else { return false };
         let is_silent = pod.node.is_none() && !pod.is_gated() && pod.problem.is_none();
-        let old = self.ledger.replacement().filter(|one| one.slot == *slot && is_silent);
+        let old = self.ledger.replacement_in(slot).filter(|_| is_silent);
         pod.serves() || old.is_some_and(|old| self.peers().next().is_none() || self.is_alive(old.host))
     }
 

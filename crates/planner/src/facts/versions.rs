@@ -72,7 +72,7 @@ impl<'a> Facts<'a> {
             return Some(&FORMER);
         }
         let is_held_back = || {
-            self.ledger.replacement_slot().is_some_and(|slot| slot.rack == *rack)
+            self.ledger.replacement_slots().any(|slot| slot.rack == *rack)
                 && self.lacks_schema_for(self.goal.pins.release_series())
         };
         self.goal

@@ -63,6 +63,9 @@ pub struct Ledger {
     pub change: Option<Change>,
     /// The member that is being removed or replaced. It may be holding up `change`.
     pub dead_member: Option<DeadMember>,
+    /// Replacements that were Blocked, and have let that of `dead_member` go first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<Replacement>,
     /// Addresses of dead joiners that may have been assassinated. No new node starts at one until those two have ended.
     #[serde(default)]
     pub(crate) barred_addresses: Vec<IpAddr>,
@@ -249,6 +252,7 @@ impl Ledger {
             tried: Vec::new(),
             change: None,
             dead_member: None,
+            set_aside: Vec::new(),
             barred_addresses: Vec::new(),
             budget_closed: false,
             restarts: Vec::new(),
@@ -315,7 +319,7 @@ impl Ledger {
 
     /// How many members each rack has. One that is being replaced still counts.
     pub fn rack_sizes(&self) -> RackSizes {
-        self.members.keys().chain(self.replacement_slot()).collect()
+        self.members.keys().chain(self.replacement_slots()).collect()
     }
 
     /// The slots that have a node, or are about to get one.
@@ -324,7 +328,7 @@ impl Ledger {
     }
 
     pub(crate) fn new_nodes(&self) -> impl Iterator<Item = &Slot> {
-        self.founding_slots().iter().chain(self.joiner()).chain(self.replacement_slot())
+        self.founding_slots().iter().chain(self.joiner()).chain(self.replacement_slots())
     }
 
     /// What launchers are told about the cluster.
@@ -351,13 +355,12 @@ impl Ledger {
             balancers: self.balancers.clone().into_iter().collect(),
             storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
         };
-        match &self.dead_member {
-            Some(DeadMember::Removal { host }) => roster.retired.push(*host),
-            Some(DeadMember::Replacement(Replacement { host, address, reserved, .. })) => {
-                roster.addresses.extend(address.map(|address| (*host, address)));
-                roster.reserved.extend(reserved);
-            }
-            None => {}
+        if let Some(DeadMember::Removal { host }) = self.dead_member {
+            roster.retired.push(host);
+        }
+        for Replacement { host, address, reserved, .. } in self.replacements() {
+            roster.addresses.extend(address.map(|address| (*host, address)));
+            roster.reserved.extend(reserved);
         }
         roster
     }
@@ -392,8 +395,21 @@ impl Ledger {
         Some(replacement)
     }
 
-    pub(crate) fn replacement_slot(&self) -> Option<&Slot> {
-        self.replacement().map(|replacement| &replacement.slot)
+    /// That one, and those that are set aside.
+    pub fn replacements(&self) -> impl Iterator<Item = &Replacement> {
+        self.replacement().into_iter().chain(&self.set_aside)
+    }
+
+    pub(crate) fn replacement_slots(&self) -> impl Iterator<Item = &Slot> {
+        self.replacements().map(|replacement| &replacement.slot)
+    }
+
+    pub(crate) fn replacement_in(&self, slot: &Slot) -> Option<&Replacement> {
+        self.replacements().find(|replacement| replacement.slot == *slot)
+    }
+
+    pub(crate) fn replacement_of(&self, host: HostId) -> Option<&Replacement> {
+        self.replacements().find(|replacement| replacement.host == host)
     }
 
     pub(crate) fn joiner(&self) -> Option<&Slot> {
@@ -414,7 +430,7 @@ impl Ledger {
     }
 
     pub(crate) fn is_giving_up(&self, host: HostId) -> bool {
-        self.dead_member.as_ref().is_some_and(|dead| dead.host() == host)
+        self.dead_member.as_ref().is_some_and(|dead| dead.host() == host) || self.replacement_of(host).is_some()
     }
 
     pub(crate) fn is_restarting(&self, slot: &Slot) -> bool {
@@ -475,8 +491,18 @@ impl Ledger {
         self.relax();
     }
 
+    /// Makes `replacement` the one in flight. That of another slot is set aside.
+    pub(crate) fn give_turn(&mut self, replacement: Replacement) {
+        self.set_aside.retain(|other| other.slot != replacement.slot);
+        if let Some(former) = self.replacement().filter(|former| former.slot != replacement.slot) {
+            self.set_aside.push(former.clone());
+            self.pending.clear(WorkKind::RetryReplacement);
+        }
+        self.dead_member = Some(DeadMember::Replacement(replacement));
+    }
+
     pub(crate) fn end_giving_up(&mut self) {
-        self.dead_member = None;
+        self.dead_member = self.set_aside.pop().map(DeadMember::Replacement);
         let kinds = [WorkKind::RemoveNode, WorkKind::ForceRemoveNode, WorkKind::RetryReplacement];
         self.pending.retain(|work| !kinds.contains(&work.kind));
         self.relax();

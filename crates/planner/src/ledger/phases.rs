@@ -131,7 +131,7 @@ pub enum DecommissionPhase {
     Retired,
 }
 
-/// The giving up of a member. Unlike a decommission, it hands nothing over. There is at most one at a time.
+/// The giving up of a member. Unlike a decommission, it hands nothing over. One runs at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum DeadMember {

@@ -10,7 +10,7 @@ use crate::{
     observation::{Mode, NodeStatus, Peer, PeerState, trouble},
     proposal::{Flow, Need, Outcome, halt, propose, wait},
     task::{Chore, Task},
-    workflows::{budget, join, logins, maintenance, volumes},
+    workflows::{budget, join, logins, maintenance, replacement, volumes},
 };
 
 pub(super) fn unmet(facts: &Facts, need: &Need) -> Flow {
@@ -31,7 +31,9 @@ pub(super) fn unmet(facts: &Facts, need: &Need) -> Flow {
         }),
         Need::NoStreams => {
             join::hold(facts)?;
-            no_streams(facts)
+            replacement::hold(facts)?;
+            let change = facts.ledger.joiner().or(facts.ledger.leaver());
+            change.into_iter().chain(facts.ledger.replacement_slots()).try_for_each(|slot| no_streams(facts, slot))
         }
         Need::NoCalls => no_calls(facts),
         Need::Idle => {
@@ -126,16 +128,19 @@ fn no_stranger(facts: &Facts) -> Flow {
 }
 
 /// A join or decommission that needs a dead member fails by itself.
-fn no_streams(facts: &Facts) -> Flow {
-    let moving = facts.ledger.joiner().or(facts.ledger.leaver()).and_then(|slot| facts.seen.pods.get_key_value(slot));
-    let Some((slot, pod)) = moving else { return Continue(()) };
+fn no_streams(facts: &Facts, slot: &Slot) -> Flow {
+    let Some(pod) = facts.seen.pods.get(slot) else { return Continue(()) };
     let runs = pod.launcher.as_ref().is_some_and(|launcher| launcher.started.is_some());
     let is_idle = |node: &NodeStatus| {
         !node.decommissioning
             && !matches!(node.mode, Mode::Starting | Mode::Joining | Mode::Unknown)
             && !node.host.is_some_and(|host| facts.may_still_be_leaving(host))
     };
-    let is_moving = |peer: &Peer| peer.alive && matches!(peer.state, PeerState::Joining | PeerState::Leaving);
+    // A leaver whose hand-over has broken stays Leaving, which says nothing of a replacement.
+    let counts_leavers = facts.ledger.replacement_in(slot).is_none();
+    let is_moving = |peer: &Peer| {
+        peer.alive && (peer.state == PeerState::Joining || (counts_leavers && peer.state == PeerState::Leaving))
+    };
     if (runs && !pod.node.as_ref().is_some_and(is_idle)) || (pod.launcher.is_none() && facts.peers().any(is_moving)) {
         return wait(format!("waiting for the streams of {slot} to end"));
     }

@@ -68,7 +68,7 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
     });
     let founders = ledger.founding_slots().iter().map(|slot| (slot, MemberState::Pending));
     for (slot, state) in
-        founders.chain(joiner).chain(ledger.replacement_slot().map(|slot| (slot, MemberState::Replacing)))
+        founders.chain(joiner).chain(ledger.replacement_slots().map(|slot| (slot, MemberState::Replacing)))
     {
         let pod = seen.pods.get(slot);
         members.push(MemberReport {
@@ -84,7 +84,7 @@ pub fn report(ledger: &Ledger, seen: &Observation) -> Report {
     }
 
     let sizes = ledger.rack_sizes();
-    ledger.replacement_slot().into_iter().for_each(|slot| down.add(&slot.rack));
+    ledger.replacement_slots().for_each(|slot| down.add(&slot.rack));
     // A node that answers us may still be cut off from its peers, and each coordinator goes by its own view.
     let (mut worst_cases, mut cut_off) = (vec![down.clone()], None);
     for (viewer, ring) in seen.pods.iter().filter_map(|(slot, pod)| Some((slot, pod.ring.as_ref()?))) {

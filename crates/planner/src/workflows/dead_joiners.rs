@@ -6,7 +6,7 @@
 use std::{net::IpAddr, ops::ControlFlow::Continue, time::Duration};
 
 use crate::{
-    BlockReason,
+    BlockReason, Slot,
     facts::{Facts, Known},
     ledger::WorkKind,
     observation::PeerState,
@@ -19,7 +19,7 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(30);
 
 pub fn assassinate(facts: &Facts) -> Flow {
-    let replacements = facts.ledger.replacement().map_or(&[][..], |replacement| &replacement.reserved);
+    let replacements = facts.ledger.replacements().flat_map(|replacement| &replacement.reserved);
     let addresses = facts.ledger.joiner_addresses().iter().chain(replacements);
     several(
         addresses
@@ -78,7 +78,8 @@ fn end_gossip(facts: &Facts, address: IpAddr) -> Flow {
         return record(facts, news, |ledger| ledger.barred_addresses.push(address));
     }
     let is_vacant = facts.seen.pods.values().all(|pod| pod.address != Some(address));
-    if !is_vacant || facts.new_nodes().any(|slot| facts.launcher(slot).is_none()) {
+    let may_start = |slot: &&Slot| facts.ledger.set_aside.iter().all(|replacement| replacement.slot != **slot);
+    if !is_vacant || facts.new_nodes().filter(may_start).any(|slot| facts.launcher(slot).is_none()) {
         return Continue(());
     }
     // Sent late, this could strike a node that has started at that address since.

@@ -8,7 +8,7 @@ use crate::{
     BlockReason, HostId, Keyspaces, Ledger, Milestone, Replication,
     facts::{Facts, Known},
     ledger::{Change, DeadMember, DecommissionPhase, WorkKind},
-    observation::{Peer, PeerState, RING_DELAY, Ring},
+    observation::{Peer, PeerState, PodView, RING_DELAY, Ring},
     operation::Operation,
     precondition::Precondition,
     proposal::{Flow, Need, Propose, Request, call, call_all, halt, record, several, wait},
@@ -19,14 +19,16 @@ use crate::{
 /// Word from a member that is where it was can only have been lost if nothing streams for this long after the start.
 const LOST_WORD: Duration = Duration::from_secs(600);
 
+fn is_removed(facts: &Facts, host: HostId) -> bool {
+    let views = facts.living_views();
+    views.iter().any(|ring| ring.shows(host, PeerState::Removed)) && views.iter().all(|ring| !ring.has_owner(host))
+}
+
 /// Takes on a removal that somebody else ran. The host handed nothing over, so it is let go only once its volume has
 /// nothing to lose.
 pub fn notice(facts: &Facts) -> Flow {
-    let is_removed = |host, views: &[&Ring]| {
-        views.iter().any(|ring| ring.shows(host, PeerState::Removed)) && views.iter().all(|ring| !ring.has_owner(host))
-    };
     let mut emptied = facts.others(facts.ledger.leaver()).filter(|known| known.is_emptied());
-    match emptied.find(|known| facts.ledger.dead_member.is_none() && is_removed(known.host, &facts.living_views())) {
+    match emptied.find(|known| facts.ledger.dead_member.is_none() && is_removed(facts, known.host)) {
         Some(known) => confirm(facts, known.host).needing([Need::LivingViews]),
         None => Continue(()),
     }
@@ -40,9 +42,14 @@ pub fn go_on(facts: &Facts) -> Flow {
     let hosts: Vec<_> = match &facts.ledger.dead_member {
         None => asked.collect(),
         Some(DeadMember::Removal { host }) => vec![*host],
-        // Cassandra refuses a replacement once every replica of a range is gone. Removals are then the only way on.
-        Some(DeadMember::Replacement(new)) if facts.launcher(&new.slot).is_some_and(|(pod, _)| pod.is_gated()) => {
-            asked.filter(|host| *host != new.host || facts.is_counted(*host)).collect()
+        // Removals are the only way on if every replica of a range is gone, or there is no worker for the new node.
+        Some(DeadMember::Replacement(new))
+            if facts.seen.pods.get(&new.slot).is_some_and(PodView::is_unstarted) || facts.gets_no_pod(&new.slot) =>
+        {
+            // Any other reason for which the ring has dropped a replaced host is that its heir has taken over.
+            let may_have_heir =
+                |host| facts.ledger.is_giving_up(host) && !facts.is_counted(host) && !is_removed(facts, host);
+            asked.filter(|host| !may_have_heir(*host)).collect()
         }
         Some(DeadMember::Replacement(_)) => Vec::new(),
     };
@@ -178,7 +185,11 @@ fn confirm(facts: &Facts, host: HostId) -> Flow {
         remember(&mut ledger.retired, host);
         ledger.pending.retain(|work| work.host != Some(host));
         ledger.owe_repair(None, receivers);
-        if ledger.replacement().is_none() {
+        if let Some(replacement) = facts.ledger.replacement_of(host) {
+            ledger.discard(facts.claims(&replacement.slot).iter().map(|claim| &claim.uid));
+            ledger.set_aside.retain(|other| other.host != host);
+        }
+        if ledger.replacement().is_none_or(|replacement| replacement.host == host) {
             ledger.end_giving_up();
         }
     })

@@ -45,13 +45,13 @@ pub fn update_broken_pods(facts: &Facts) -> Flow {
 
 fn cannot_run(facts: &Facts, slot: &Slot, pod: &PodView) -> bool {
     let is_broken = if facts.is_new_node(slot) {
-        pod.is_gated() || (pod.problem.is_some() && pod.launcher.is_none())
+        pod.is_unstarted()
     } else {
         let is_stuck = pod.problem.is_some() || (pod.is_gated() && pod.off_claim().is_some());
         facts.ledger.members.contains_key(slot) && is_stuck && pod.node.is_none()
     };
     // A member that is being replaced has been given up, with whatever its pod holds.
-    let is_given_up = facts.ledger.replacement_slot() == Some(slot) && pod.misplaced.is_some();
+    let is_given_up = facts.ledger.replacement_in(slot).is_some() && pod.misplaced.is_some();
     is_broken && (is_given_up || !facts.seen.deletion_loses_data(slot))
 }
 

@@ -26,4 +26,5 @@ mod rollouts;
 mod shrinking;
 mod tasks;
 mod trials;
+mod turns;
 mod ways_out;

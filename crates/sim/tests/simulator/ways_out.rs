@@ -201,7 +201,7 @@ fn a_guest_changes_no_role_while_its_spec_has_the_seeds() -> Test {
 /// Each of these once ended in a wait for ever, or Blocked with a safe step left.
 #[test]
 fn histories_that_found_gaps_have_a_way_out() -> Test {
-    [2342, 9523, 31_256, 31_292, 45_073].into_iter().try_for_each(|seed| History::random(seed).run().map(drop))
+    [2342, 9523, 22_568, 31_256, 31_292, 45_073].into_iter().try_for_each(|seed| History::random(seed).run().map(drop))
 }
 
 #[test]

@@ -92,7 +92,7 @@ pub fn begin(facts: &Facts, task: &Task) -> Flow {
 fn give_up(facts: &Facts, task: &Task, host: HostId) -> Flow {
     let (is_removal, is_under_way) = (matches!(task.chore, Chore::RemoveNode { .. }), facts.ledger.is_giving_up(host));
     let is_stray = facts.peers().any(|peer| peer.host == host && peer.owner && !facts.is_foreign(peer));
-    let slot = facts.member(host).map(|known| known.slot).or(facts.ledger.replacement_slot().filter(|_| is_under_way));
+    let slot = facts.member(host).map(|known| known.slot).or(facts.ledger.replacement_of(host).map(|one| &one.slot));
     if slot.is_none() && !(is_removal && is_stray) {
         return turn_down(facts, task, false, format!("no member has host ID {host}, so nothing was done"));
     }

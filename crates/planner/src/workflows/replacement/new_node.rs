@@ -1,140 +1,27 @@
-//! Puts a new node on the tokens of a member that a task names, or whose disk has come back empty.
+//! The new node, from its empty volume until it is a member.
 
 use std::{net::IpAddr, ops::ControlFlow::Continue};
 
 use ringwright_pod::{Grant, Role, Ticket, Volume};
 use ringwright_vocabulary::remember;
 
-use super::shared::{
-    await_empty_volume, await_own_claims, await_pod, await_template, discard_commit_log, recreate, start_over,
-};
+use super::{enter, give_up::objection};
 use crate::{
-    Block, BlockReason, HostId, Ledger, Name, RackId, RackSizes, SYSTEM_AUTH, Slot, StorageMode,
+    Block, BlockReason, HostId, Ledger, Name, Slot, StorageMode,
     facts::{Facts, Known},
-    ledger::{DeadMember, Member, Replacement, WorkKind},
+    ledger::{Member, Replacement, WorkKind},
     observation::{Mode, Peer, PeerState, PodView, Ring},
-    proposal::{Flow, Need, Outcome, Propose, act, halt, keyspaces, propose, record, several, wait},
-    replication::{is_system, last_copy},
+    proposal::{Flow, Need, Outcome, Propose, act, halt, propose, record, wait},
     step::Action,
-    task::Chore,
+    workflows::shared::{
+        await_empty_volume, await_own_claims, await_pod, await_template, discard_commit_log, recreate, start_over,
+    },
 };
 
-fn enter(slot: &Slot, host: HostId, address: Option<IpAddr>, reserved: Vec<IpAddr>) -> impl FnOnce(&mut Ledger) {
-    let replacement = Replacement { slot: slot.clone(), host, address, reserved };
-    move |ledger| {
-        remember(&mut ledger.retired, host);
-        ledger.dead_member = Some(DeadMember::Replacement(replacement));
-    }
-}
-
-/// Takes on a replacement that a lost ledger knew of.
-pub fn notice(facts: &Facts) -> Flow {
-    let begun = facts.vacant_pods().filter(|_| facts.ledger.dead_member.is_none()).find_map(|(slot, pod)| {
-        let Some(Role::Replacing(host)) = facts.role(pod) else { return None };
-        (!facts.has_leftovers(slot)).then_some((slot, host))
-    });
-    let Some((slot, host)) = begun else { return Continue(()) };
-    let reserved = facts.stranger().filter(|peer| peer.host != host).map(|peer| peer.address).into_iter().collect();
-    record(facts, format!("{slot} had begun to replace host {host}"), |ledger| {
-        if ledger.joiner() == Some(slot) {
-            ledger.end_change();
-        }
-        enter(slot, host, None, reserved)(ledger);
-    })
-}
-
-pub fn go_on(facts: &Facts) -> Flow {
-    match &facts.ledger.dead_member {
-        Some(DeadMember::Replacement(replacement)) => prepare(facts, replacement),
-        Some(DeadMember::Removal { .. }) => Continue(()),
-        None => {
-            let asked = facts.open_tasks().filter_map(|(task, _)| {
-                let Chore::Replace { host, .. } = task.chore else { return None };
-                Some((facts.member(host)?, true))
-            });
-            let has_data = facts.members.iter().any(|known| !known.is_emptied());
-            let emptied =
-                facts.members.iter().filter(|known| has_data && known.is_emptied()).map(|known| (known, false));
-            // A leaver's empty volume may be the user's word that it has left.
-            let due = asked.chain(emptied).filter(|(known, _)| !facts.ledger.has_left(known.slot));
-            several(due.map(|(known, is_asked)| begin(facts, known, is_asked)))
-        }
-    }
-}
-
-/// Why the host that was in `slot` must not be replaced.
-fn objection(facts: &Facts, slot: &Slot, host: HostId) -> Flow<Option<Block>> {
-    // A member that has left holds nothing any more.
-    let holders = facts.others(Some(slot)).filter(|known| !facts.ledger.has_left(known.slot));
-    let mut lost: RackSizes = holders.clone().filter(|known| facts.is_lost(known)).map(|one| one.slot).collect();
-    let mut all: RackSizes = holders.map(|known| known.slot).collect();
-    lost.add(&slot.rack);
-    all.add(&slot.rack);
-    let refusal = |message| Continue(Some(Block::new(BlockReason::LastReplica, message)));
-    if lost.total() >= all.total() {
-        return refusal(format!("{slot} cannot be replaced, since no other member has data; restore a volume"));
-    }
-    let is_accepted = facts.open_tasks().any(|(task, _)| task.chore == Chore::Replace { host, accept_data_loss: true });
-    if is_accepted || !facts.members.iter().any(Known::is_living) {
-        return Continue(None);
-    }
-    let way_out = match lost.total() {
-        1 => format!("a `replace` task that has `hostId: {host}` and `acceptDataLoss: true`"),
-        _ => format!("a `removenode` task for each lost member, such as host {host}"),
-    };
-    // Someone else's nodes are sources too. Their racks are unknown, so the worst case is that they share one.
-    for (peer, datacenter) in facts.foreigners().filter_map(|peer| Some((peer, peer.datacenter.clone()?))) {
-        let rack = RackId::new(datacenter, "");
-        all.add(&rack);
-        if !peer.alive {
-            lost.add(&rack);
-        }
-    }
-    match last_copy(keyspaces(facts)?, facts.cluster.pins.authentication, &all, slot, &lost) {
-        None => Continue(None),
-        Some(keyspace) if is_system(keyspace) && &**keyspace != SYSTEM_AUTH => refusal(format!(
-            "Cassandra would find no copy of part of {keyspace} for {slot}, and refuse to start; give that keyspace \
-             more replicas, or go on with {way_out}"
-        )),
-        Some(keyspace) => refusal(format!(
-            "{slot} may hold the only copy of part of keyspace {keyspace}, so it is not replaced; restore a volume, or \
-             accept the loss with {way_out}"
-        )),
-    }
-}
-
-fn begin(facts: &Facts, known @ &Known { slot, host, member, claims, .. }: &Known, is_asked: bool) -> Flow {
-    if let Some(block) = objection(facts, slot, host)? {
-        // Only a view tells of the copies that someone else holds.
-        return propose(Outcome::Refuse(block)).needing(facts.cluster.pins.guest.then_some(Need::Survey));
-    }
-    // A member that serves is taken down by choice, so everything else comes first.
-    let is_calm =
-        facts.is_steady() && facts.ledger.change.is_none() && !facts.members.iter().any(|one| facts.is_lost(one));
-    if known.serves() && !is_calm {
-        return Continue(());
-    }
-    let why = if known.is_emptied() { "its volume is empty" } else { "a task asks for it" };
-    let give_up = |ledger: &mut Ledger| {
-        ledger.retire(slot);
-        if ledger.leaver() == Some(slot) {
-            ledger.end_change();
-        }
-        // An empty data volume is used as it is. It may be a mount that is missing, over a disk that is not.
-        if is_asked {
-            ledger.discard(claims.iter().map(|claim| &claim.uid).chain(member.claims.values()));
-        }
-        enter(slot, host, member.address, Vec::new())(ledger);
-    };
-    let step = match facts.living_views().iter().any(|ring| ring.has_owner(host)) {
-        true => record(facts, format!("giving up host {host} in {slot}: {why}"), give_up),
-        false => Continue(()),
-    };
-    let by_choice = [Need::Idle, Need::Health(None)].into_iter().filter(|_| known.serves());
-    step.needing(by_choice.chain([Need::LivingViews, Need::Sources(host), Need::NoStreams]))
-}
-
-fn prepare(facts: &Facts, replacement @ Replacement { slot, host, address, reserved }: &Replacement) -> Flow {
+pub(super) fn prepare(
+    facts: &Facts,
+    replacement @ Replacement { slot, host, address, reserved }: &Replacement,
+) -> Flow {
     give_way(facts, slot, *host)?;
     if facts.has_leftovers(slot) {
         let serves = facts.may_serve(slot);
@@ -215,12 +102,15 @@ fn match_series(facts: &Facts, slot: &Slot, dead: HostId) -> Flow {
     }
 }
 
+pub(super) fn is_heir(facts: &Facts, replacement: &Replacement, peer: &Peer) -> bool {
+    peer.owner && replacement.reserved.contains(&peer.address) && facts.member(peer.host).is_none()
+}
+
 fn admit(facts: &Facts, replacement: &Replacement, pod: &PodView, marked: Option<HostId>) -> Flow {
     let (Replacement { slot, reserved, .. }, dead) = (replacement, marked.unwrap_or(replacement.host));
     let views = facts.living_views();
     let peers = || views.iter().flat_map(|ring| &ring.peers);
-    let is_heir = |peer: &&Peer| peer.owner && reserved.contains(&peer.address) && facts.member(peer.host).is_none();
-    let heir = peers().find(is_heir).filter(|heir| heir.host != dead);
+    let heir = peers().find(|peer| is_heir(facts, replacement, peer)).filter(|heir| heir.host != dead);
     let old = match (peers().find(|peer| peer.host == dead && peer.owner), heir) {
         // It had finished before it stopped. Cassandra then ignores the address, and waits for nothing.
         (_, Some(_)) if marked.is_some() => return give_ticket(facts, slot, pod, dead, IpAddr::from([0, 0, 0, 0])),

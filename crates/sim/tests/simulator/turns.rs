@@ -1,0 +1,158 @@
+//! A replacement that is Blocked, and other members that are lost meanwhile.
+
+use fastrand::Rng;
+use ringwright_sim::{
+    Failure, Fault, Sim,
+    planner::{
+        BlockReason, DatacenterGoal, HostId, RackId, Replication, Slot,
+        observation::PeerState,
+        task::{Chore, Task},
+    },
+};
+
+use crate::common::*;
+
+fn replaced(sim: &Sim) -> Vec<String> {
+    steps(sim.outcome()).into_iter().filter(|step| step.starts_with("replace")).collect()
+}
+
+/// Six nodes in three racks. `dc1-a-0` has been given up, and no worker has room for its new node.
+fn short_of_a_worker(replicas: u32, has_streamed: bool) -> Result<(Sim, HostId), Failure> {
+    let mut sim = running(zones(6)).with_keyspace("app", Replication::per_datacenter([("dc1", replicas)])).start();
+    let (first, host) = (slot("a", 0), sim.world().members()[&slot("a", 0)]);
+    if has_streamed {
+        sim.wipe(&first);
+        sim.run_until(is(PeerState::Joining, 0))?;
+        sim.set_schedulable(&first, false);
+        sim.evict(&first);
+    } else {
+        sim.lose_worker(&first);
+        sim.set_schedulable(&first, false);
+        sim.submit(Task::new("replace", Chore::Replace { host, accept_data_loss: false }));
+    }
+    assert_eq!(reasons(&sim.settle()?), [BlockReason::PodCannotStart]);
+    Ok((sim, host))
+}
+
+#[test]
+fn a_replacement_that_has_no_worker_lets_another_go_first() -> Test {
+    for has_streamed in [false, true] {
+        let (mut sim, _) = short_of_a_worker(3, has_streamed)?;
+        let earlier = replaced(&sim).len();
+        sim.wipe(&slot("b", 0));
+        assert_eq!(reasons(&sim.settle()?), [BlockReason::PodCannotStart]);
+        assert!(sim.world().serves(&slot("b", 0)));
+        sim.set_schedulable(&slot("a", 0), true);
+        settles_at(&mut sim, 6)?;
+        assert_eq!(replaced(&sim)[earlier..], ["replace dc1-b-0", "replace dc1-a-0"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_member_that_is_set_aside_counts_as_lost() -> Test {
+    let (mut sim, _) = short_of_a_worker(2, false)?;
+    let host = sim.world().members()[&slot("b", 0)];
+    sim.wipe(&slot("b", 0));
+    assert!(reasons(&sim.settle()?).contains(&BlockReason::LastReplica));
+    assert!(sim.ledger().is_some_and(|ledger| ledger.members[&slot("b", 0)].host == host));
+    Ok(())
+}
+
+#[test]
+fn a_member_whose_new_node_has_no_worker_can_be_removed_instead() -> Test {
+    for (has_streamed, is_set_aside) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (mut sim, host) = short_of_a_worker(3, has_streamed)?;
+        if is_set_aside {
+            sim.wipe(&slot("b", 0));
+            sim.run_until(|sim| sim.ledger().is_some_and(|ledger| !ledger.set_aside.is_empty()))?;
+        }
+        sim.submit(Task::new("remove", Chore::RemoveNode { host }));
+        sim.settle()?;
+        assert_eq!((succeeded(&sim, "remove"), sim.world().members().len()), (Some(true), 5));
+        sim.set_schedulable(&slot("a", 0), true);
+        settles_at(&mut sim, 6)?;
+    }
+    Ok(())
+}
+
+/// One keyspace has two replicas, both in `dc1`. The disk of `dc1-a-0` has just been lost.
+fn two_datacenters() -> Sim {
+    let goal = zones(3).with_datacenter("dc2", DatacenterGoal::spread(3, ["a", "b", "c"]));
+    let scenario = running(goal).with_keyspace("app", Replication::per_datacenter([("dc1", 3), ("dc2", 3)]));
+    let mut sim = scenario.with_keyspace("local", Replication::per_datacenter([("dc1", 2)])).start();
+    sim.wipe(&slot("a", 0));
+    sim
+}
+
+fn lose_a_disk_in_each(sim: &mut Sim) {
+    [slot("b", 0), RackId::new("dc2", "a").slot(0)].iter().for_each(|lost| sim.wipe(lost));
+}
+
+#[test]
+fn a_last_copy_in_one_datacenter_holds_up_no_replacement_in_another() -> Test {
+    let mut sim = two_datacenters();
+    sim.run_until(is(PeerState::Joining, 0))?;
+    sim.evict(&slot("a", 0));
+    lose_a_disk_in_each(&mut sim);
+    assert_eq!(reasons(&sim.settle()?), [BlockReason::LastReplica; 2]);
+    assert_eq!(replaced(&sim), ["replace dc1-a-0", "replace dc2-a-0"]);
+    Ok(())
+}
+
+#[test]
+fn a_deposed_leaders_ticket_starts_no_replacement_that_is_set_aside() -> Test {
+    let mut undisturbed = two_datacenters();
+    undisturbed.run_until(|sim| replaced(sim).len() == 1)?;
+    for seed in 0..60 {
+        let mut sim = two_datacenters();
+        pass(&mut sim, undisturbed.outcome().passes.len() - 1)?;
+        sim.inject(Fault::LateStep, seed);
+        pass(&mut sim, 1)?;
+        lose_a_disk_in_each(&mut sim);
+        sim.settle()?;
+        assert!(sim.world().serves(&RackId::new("dc2", "a").slot(0)), "seed {seed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn both_replacements_outlive_the_ledger() -> Test {
+    let (mut sim, _) = short_of_a_worker(3, true)?;
+    sim.wipe(&slot("b", 0));
+    sim.run_until(|sim| sim.world().state(&slot("b", 0)) == Some(PeerState::Joining))?;
+    sim.set_schedulable(&slot("a", 0), true);
+    sim.delete_ledger();
+    assert_eq!(count(&settles_at(&mut sim, 6)?, "join"), 0);
+    Ok(())
+}
+
+/// Settling checks every invariant, and that no safe step is left.
+#[test]
+fn workers_may_come_and_go_among_any_faults() {
+    let history = |random: &mut Rng| -> Result<bool, Failure> {
+        let (mut sim, _) = short_of_a_worker(3, random.bool())?;
+        let lost: [Slot; 2] = [slot("a", 0), [slot("a", 1), slot("b", 0)][random.usize(..2)].clone()];
+        sim.wipe(&lost[1]);
+        let mut has_set_aside = false;
+        for _ in 0..random.usize(2..8) {
+            let until = sim.outcome().passes.len() + random.usize(..12);
+            let moved_on = sim.run_until(|sim| {
+                has_set_aside |= sim.ledger().is_some_and(|ledger| !ledger.set_aside.is_empty());
+                sim.outcome().passes.len() >= until
+            });
+            // It may come to rest before then.
+            moved_on.or_else(|failure| if failure.detail.contains("never came") { Ok(()) } else { Err(failure) })?;
+            match random.u8(..3) {
+                0 => sim.set_schedulable(&lost[random.usize(..2)], random.bool()),
+                _ => sim.inject(Fault::ALL[random.usize(..Fault::ALL.len())], random.u32(..).into()),
+            }
+        }
+        sim.settle()?;
+        lost.iter().for_each(|slot| sim.set_schedulable(slot, true));
+        sim.settle().map(|_| has_set_aside)
+    };
+    let runs =
+        (0..200).map(|seed| history(&mut Rng::with_seed(seed)).unwrap_or_else(|why| panic!("seed {seed}: {why}")));
+    assert!(runs.filter(|has_set_aside| *has_set_aside).count() > 100);
+}
