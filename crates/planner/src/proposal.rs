@@ -62,8 +62,10 @@ pub(crate) enum Need {
     NoStranger,
     /// No join or decommission is in flight.
     NoChange,
-    /// None is streaming or could begin to, and nor is a replacement.
+    /// None is streaming or could begin to. Nor is a replacement streaming, and none that is set aside could begin to.
     NoStreams,
+    /// The replacement that has the turn cannot begin to either.
+    HeldReplacement,
     /// None of the cluster's own calls is running. A step also waits for the segments of repair, and no more begin.
     NoCalls,
     /// Nor is a heavy task at work.

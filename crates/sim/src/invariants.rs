@@ -7,7 +7,7 @@ use ringwright_pod::Start;
 
 use crate::{
     Invariant, World,
-    model::{Nodes, Phase, Placement, Site, probes},
+    model::{Nodes, Phase, Placement, Process, Site, probes},
     promises::{Verdict, ensure},
 };
 
@@ -34,6 +34,11 @@ impl Nodes {
         });
         if let (Some((first, _)), Some((second, _))) = (moving.next(), moving.next()) {
             return Err((Invariant::OneChange, format!("{first} and {second} are moving at once")));
+        }
+        let is_replacing = |process: &Process| process.phase == Phase::Bootstrapping && process.replacing.is_some();
+        let mut replacing = self.sites.iter().filter(|(_, site)| site.process.as_ref().is_some_and(is_replacing));
+        if let Some((slot, _)) = replacing.next().filter(|_| !self.removing.is_empty()) {
+            return Err((Invariant::OneChange, format!("{slot} replaces a member during a removal")));
         }
         self.check_encryption()?;
         self.check_logins()

@@ -314,7 +314,11 @@ fn restore_site(world: &mut World, slot: &Slot, ledger: Option<&Ledger>, pod: Op
             phase,
             due,
             jobs: Vec::new(),
-            replacing: ledger.and_then(Ledger::replacement).filter(|one| one.slot == *slot).map(|one| one.host),
+            replacing: ledger
+                .into_iter()
+                .flat_map(Ledger::replacements)
+                .find(|one| one.slot == *slot)
+                .map(|one| one.host),
             series: pod.series,
             restored_at: None,
             removal: None,
@@ -365,7 +369,8 @@ fn restore_absentees(world: &mut World, ledger: Option<&Ledger>, seen: &Observat
         .iter()
         .flat_map(|ledger| &ledger.members)
         .map(|(slot, member)| (slot.clone(), member.host, member.address));
-    let replaced = ledger.and_then(Ledger::replacement).map(|one| (one.slot.clone(), one.host, one.address));
+    let replaced =
+        ledger.into_iter().flat_map(Ledger::replacements).map(|one| (one.slot.clone(), one.host, one.address));
     let peers = seen.pods.values().filter_map(|pod| pod.ring.as_ref()).take(1).flat_map(|ring| &ring.peers);
     let strangers = peers
         .filter(|peer| peer.owner)

@@ -9,6 +9,7 @@ use std::{
 use super::{Facts, Known, View};
 use crate::{
     Block, BlockReason, HostId, Name, Slot,
+    ledger::Replacement,
     observation::{Peer, PeerState, Ring},
 };
 
@@ -40,6 +41,12 @@ impl<'a> Facts<'a> {
 
     pub fn all_up(&self) -> bool {
         self.members.iter().all(Known::is_up)
+    }
+
+    /// A slot other than `slot` whose member is down, or has been given up and has no successor yet.
+    pub fn other_gap(&self, slot: &Slot) -> Option<&'a Slot> {
+        let down = self.members.iter().filter(|known| !known.is_up()).map(|known| known.slot);
+        down.chain(self.ledger.replacement_slots()).find(|other| *other != slot)
     }
 
     /// A host as people know it.
@@ -104,6 +111,17 @@ impl<'a> Facts<'a> {
                 && !self.is_foreign(peer)
         };
         self.stranger.get_or_init(|| self.peers().find(is_strange).cloned()).as_ref()
+    }
+
+    /// The new node of `replacement`, if a living member has seen it take over from host `dead`.
+    pub fn heir(&self, replacement: &Replacement, dead: HostId) -> Option<&'a Peer> {
+        let is_heir = |peer: &&Peer| {
+            peer.owner
+                && peer.host != dead
+                && replacement.reserved.contains(&peer.address)
+                && self.member(peer.host).is_none()
+        };
+        self.living_views().into_iter().flat_map(|ring| &ring.peers).find(is_heir)
     }
 
     /// Whether `peer` is a node of the ring that this cluster joined as a guest.

@@ -31,10 +31,11 @@ pub(super) fn unmet(facts: &Facts, need: &Need) -> Flow {
         }),
         Need::NoStreams => {
             join::hold(facts)?;
-            replacement::hold(facts)?;
+            replacement::hold(facts, &facts.ledger.set_aside)?;
             let change = facts.ledger.joiner().or(facts.ledger.leaver());
             change.into_iter().chain(facts.ledger.replacement_slots()).try_for_each(|slot| no_streams(facts, slot))
         }
+        Need::HeldReplacement => replacement::hold(facts, facts.ledger.replacement()),
         Need::NoCalls => no_calls(facts),
         Need::Idle => {
             no_heavy_task(facts, |_| true)?;
@@ -136,11 +137,11 @@ fn no_streams(facts: &Facts, slot: &Slot) -> Flow {
             && !matches!(node.mode, Mode::Starting | Mode::Joining | Mode::Unknown)
             && !node.host.is_some_and(|host| facts.may_still_be_leaving(host))
     };
-    // A leaver whose hand-over has broken stays Leaving, which says nothing of a replacement.
-    let counts_leavers = facts.ledger.replacement_in(slot).is_none();
-    let is_moving = |peer: &Peer| {
-        peer.alive && (peer.state == PeerState::Joining || (counts_leavers && peer.state == PeerState::Leaving))
-    };
+    // A joiner or a leaver whose streaming has broken keeps its state, which says nothing of a replacement.
+    let may_be_it =
+        |peer: &Peer| facts.ledger.replacement_in(slot).is_none_or(|one| one.reserved.contains(&peer.address));
+    let is_moving =
+        |peer: &Peer| peer.alive && matches!(peer.state, PeerState::Joining | PeerState::Leaving) && may_be_it(peer);
     if (runs && !pod.node.as_ref().is_some_and(is_idle)) || (pod.launcher.is_none() && facts.peers().any(is_moving)) {
         return wait(format!("waiting for the streams of {slot} to end"));
     }

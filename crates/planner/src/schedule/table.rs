@@ -27,7 +27,7 @@ pub(super) const SCHEDULE: &[Row] = &[
     (encryption::follow,               &[],                &[]),
     (members::note,                    &[],                &[]),
     (balancers::note,                  &[],                &[]),
-        (roles::note_retention,            &[],                &[]),
+    (roles::note_retention,            &[],                &[]),
     (calls::note_results,              &[],                &[]),
     (replication::notice,              &[],                &[]),
     (repair::follow_segments,          &[],                &[]),

@@ -144,7 +144,7 @@ fn release_claims(facts: &Facts) -> Flow {
             return act(facts, format!("{reason}, and its worker does not answer"), action);
         }
         // A member that is replaced on request may still serve, and another may have gone down since.
-        if is_kept && !pod.terminating && (!facts.may_serve(slot) || facts.all_up()) {
+        if is_kept && !pod.terminating && (!facts.may_serve(slot) || facts.other_gap(slot).is_none()) {
             return recreate_pod(facts, reason, slot, pod);
         }
     }

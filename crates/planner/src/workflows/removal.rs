@@ -5,13 +5,13 @@ use std::{ops::ControlFlow::Continue, time::Duration};
 use ringwright_vocabulary::remember;
 
 use crate::{
-    BlockReason, HostId, Keyspaces, Ledger, Milestone, Replication,
+    BlockReason, HostId, Keyspaces, Milestone, Replication,
     facts::{Facts, Known},
     ledger::{Change, DeadMember, DecommissionPhase, WorkKind},
     observation::{Peer, PeerState, PodView, RING_DELAY, Ring},
     operation::Operation,
     precondition::Precondition,
-    proposal::{Flow, Need, Propose, Request, call, call_all, halt, record, several, wait},
+    proposal::{Flow, Need, Propose, Request, call, call_all, halt, record, refuse, several, wait},
     replication::user_keyspaces,
     task::{Chore, Task, TaskRun},
 };
@@ -46,24 +46,41 @@ pub fn go_on(facts: &Facts) -> Flow {
         Some(DeadMember::Replacement(new))
             if facts.seen.pods.get(&new.slot).is_some_and(PodView::is_unstarted) || facts.gets_no_pod(&new.slot) =>
         {
-            // Any other reason for which the ring has dropped a replaced host is that its heir has taken over.
-            let may_have_heir =
-                |host| facts.ledger.is_giving_up(host) && !facts.is_counted(host) && !is_removed(facts, host);
-            asked.filter(|host| !may_have_heir(*host)).collect()
+            // One that has been sent does not end with its task.
+            let sent = facts.ledger.pending.of(WorkKind::RemoveNode).filter_map(|work| work.host);
+            asked.chain(sent).collect()
         }
         Some(DeadMember::Replacement(_)) => Vec::new(),
     };
     // One that has been sent is seen through before the next.
-    let sent = hosts
-        .iter()
-        .find(|host| facts.ledger.pending.contains(&WorkKind::RemoveNode.on(**host)) && !facts.is_alive(**host));
+    let sent = hosts.iter().find(|host| {
+        facts.ledger.pending.contains(&WorkKind::RemoveNode.on(**host))
+            && !facts.is_alive(**host)
+            && !has_heir(facts, **host)
+    });
     let hosts = sent.map_or(&hosts[..], std::slice::from_ref);
     several(hosts.iter().map(|host| remove(facts, *host).needing([Need::LivingViews])))
 }
 
+fn has_heir(facts: &Facts, host: HostId) -> bool {
+    facts.ledger.replacement_of(host).is_some_and(|replacement| facts.heir(replacement, host).is_some())
+}
+
 fn remove(facts: &Facts, host: HostId) -> Flow {
     let (name, views) = (facts.name(host), facts.living_views());
+    let replacement = facts.ledger.replacement_of(host);
+    if let Some((slot, heir)) = replacement.and_then(|one| Some((&one.slot, facts.heir(one, host)?.host))) {
+        let message = format!(
+            "{name} cannot be removed, since host {heir} has taken over from it in {slot}; bring that pod back, or run a \
+             `removenode` task for host {heir}"
+        );
+        return refuse(BlockReason::MemberDown, message);
+    }
     if views.iter().all(|ring| !ring.has_owner(host)) {
+        // The stranger may be its heir, at an address that a lost ledger knew.
+        if replacement.is_some() && facts.stranger().is_some() && !is_removed(facts, host) {
+            return Continue(());
+        }
         // Views that have not seen a member go may be from before it had joined.
         let is_new = |(task, run): (&Task, &TaskRun)| {
             task.chore == Chore::RemoveNode { host } && facts.seen.now < run.began.after(RING_DELAY)
@@ -84,15 +101,21 @@ fn remove(facts: &Facts, host: HostId) -> Flow {
         return follow(facts, host, leader).needing([Need::Sources(host)]);
     }
     if !facts.is_alive(host) {
-        return send(facts, host).needing([Need::NoCalls, Need::NoStreams]);
+        return send(facts, host).needing([Need::NoCalls, Need::NoStreams, Need::HeldReplacement]);
     }
     let is_untouched = |ring: &&Ring| ring.shows(host, PeerState::Normal) || ring.shows(host, PeerState::Leaving);
-    let alive = match facts.ledger.dead_member {
-        Some(DeadMember::Removal { .. }) if views.iter().all(is_untouched) => {
-            record(facts, format!("{name} is alive after all"), Ledger::end_giving_up)
-        }
-        Some(DeadMember::Removal { .. }) => wait(format!("{name} is being removed, but still runs; stop it")),
-        Some(DeadMember::Replacement(_)) | None => Continue(()),
+    let work = WorkKind::RemoveNode.on(host);
+    let is_begun =
+        matches!(facts.ledger.dead_member, Some(DeadMember::Removal { .. })) || facts.ledger.pending.contains(&work);
+    let alive = if !is_begun {
+        Continue(())
+    } else if views.iter().all(is_untouched) {
+        record(facts, format!("{name} is alive after all"), |ledger| match ledger.replacement() {
+            Some(_) => ledger.pending.remove(&work),
+            None => ledger.end_giving_up(),
+        })
+    } else {
+        wait(format!("{name} is being removed, but still runs; stop it"))
     };
     alive.needing([Need::NoCalls])
 }

@@ -74,7 +74,9 @@ fn begin(facts: &Facts, known @ &Known { slot, host, member, claims, .. }: &Know
     // A member that serves is taken down by choice, so everything else comes first.
     let is_calm =
         facts.is_steady() && facts.ledger.change.is_none() && !facts.members.iter().any(|one| facts.is_lost(one));
-    if known.serves() && !is_calm {
+    // One that is silent only to us does not go before another replacement either.
+    let may_serve = facts.ledger.replacement().is_some() && known.node.is_none() && facts.is_alive(host);
+    if (known.serves() || may_serve) && !is_calm {
         return Continue(());
     }
     let why = if known.is_emptied() { "its volume is empty" } else { "a task asks for it" };

@@ -10,7 +10,7 @@ use crate::{
     Block, BlockReason, HostId, Ledger, Name, Slot, StorageMode,
     facts::{Facts, Known},
     ledger::{Member, Replacement, WorkKind},
-    observation::{Mode, Peer, PeerState, PodView, Ring},
+    observation::{Mode, PeerState, PodView, Ring},
     proposal::{Flow, Need, Outcome, Propose, act, halt, propose, record, wait},
     step::Action,
     workflows::shared::{
@@ -24,8 +24,7 @@ pub(super) fn prepare(
 ) -> Flow {
     give_way(facts, slot, *host)?;
     if facts.has_leftovers(slot) {
-        let serves = facts.may_serve(slot);
-        let Some(Known { slot: down, .. }) = facts.members.iter().find(|known| serves && !known.is_up()) else {
+        let Some(down) = facts.other_gap(slot).filter(|_| facts.may_serve(slot)) else {
             return wait(format!("waiting for the old claims of {slot} to go"));
         };
         let message = format!(
@@ -64,9 +63,10 @@ fn give_way(facts: &Facts, slot: &Slot, host: HostId) -> Flow {
     let is_old = |pod: &&PodView| {
         !pod.terminating && pod.node.as_ref().is_some_and(|node| node.serving && node.host == Some(host))
     };
-    let lost = facts.members.iter().find(|known| facts.is_lost(known));
+    let lost = facts.members.iter().filter(|known| facts.is_lost(known)).map(|known| known.slot);
+    let lost = lost.chain(facts.ledger.replacement_slots()).find(|other| *other != slot);
     let Some((pod, lost)) = facts.seen.pods.get(slot).filter(is_old).zip(lost) else { return Continue(()) };
-    record(facts, format!("{slot} stays until {} has been given up", lost.slot), |ledger| {
+    record(facts, format!("{slot} stays until {lost} has been given up"), |ledger| {
         ledger.end_giving_up();
         ledger.retired.retain(|retired| *retired != host);
         ledger.welcome(slot, facts.refreshed(facts.claims(slot), pod, &Member::new(host)));
@@ -102,15 +102,11 @@ fn match_series(facts: &Facts, slot: &Slot, dead: HostId) -> Flow {
     }
 }
 
-pub(super) fn is_heir(facts: &Facts, replacement: &Replacement, peer: &Peer) -> bool {
-    peer.owner && replacement.reserved.contains(&peer.address) && facts.member(peer.host).is_none()
-}
-
 fn admit(facts: &Facts, replacement: &Replacement, pod: &PodView, marked: Option<HostId>) -> Flow {
     let (Replacement { slot, reserved, .. }, dead) = (replacement, marked.unwrap_or(replacement.host));
     let views = facts.living_views();
     let peers = || views.iter().flat_map(|ring| &ring.peers);
-    let heir = peers().find(|peer| is_heir(facts, replacement, peer)).filter(|heir| heir.host != dead);
+    let heir = facts.heir(replacement, dead);
     let old = match (peers().find(|peer| peer.host == dead && peer.owner), heir) {
         // It had finished before it stopped. Cassandra then ignores the address, and waits for nothing.
         (_, Some(_)) if marked.is_some() => return give_ticket(facts, slot, pod, dead, IpAddr::from([0, 0, 0, 0])),

@@ -5,21 +5,20 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use ringwright_pod::Grant;
 
-use super::{
-    give_up,
-    new_node::{is_heir, prepare},
-};
+use super::{give_up, new_node::prepare};
 use crate::{
     Slot,
     facts::Facts,
-    ledger::Replacement,
+    ledger::{Replacement, WorkKind},
     proposal::{Flow, Need, Outcome, Proposal, Propose, act, record, several, wait},
 };
 
 pub(super) fn go_on(facts: &Facts, current: &Replacement) -> Flow {
     let own = prepare(facts, current);
-    // An old member that still serves would be stopped as soon as the other was no member any more.
-    let yields = is_blocked(facts, &current.slot, &own) && !facts.may_serve(&current.slot);
+    let keeps_failing = facts.failing().any(|(work, _)| work.kind == WorkKind::RetryReplacement);
+    let is_stuck = is_blocked(facts, &current.slot, &own) || (keeps_failing && !is_under_way(facts, current));
+    // An old member that still serves may be a source, and becomes a member again as soon as that is certain.
+    let yields = is_stuck && !facts.may_serve(&current.slot);
     let others = facts.ledger.set_aside.iter().map(|other| {
         let flow = prepare(facts, other);
         if is_blocked(facts, &other.slot, &flow) {
@@ -48,13 +47,13 @@ fn is_blocked(facts: &Facts, slot: &Slot, flow: &Flow) -> bool {
 fn is_under_way(facts: &Facts, replacement @ Replacement { slot, host, .. }: &Replacement) -> bool {
     matches!(facts.grant(slot), Some(Grant::Replace { .. }))
         || facts.launcher(slot).is_some_and(|(pod, _)| !pod.is_gated())
-        || facts.peers().any(|peer| peer.host != *host && is_heir(facts, replacement, peer))
+        || facts.heir(replacement, *host).is_some()
 }
 
-/// Keeps those that are set aside from starting after all: the kubelet may be slow, or a deposed leader late.
-pub fn hold(facts: &Facts) -> Flow {
+/// Keeps these from starting after all: the kubelet may be slow, or a deposed leader late.
+pub fn hold<'r>(facts: &Facts, replacements: impl IntoIterator<Item = &'r Replacement>) -> Flow {
     // No ticket is given before its address is reserved.
-    facts.ledger.set_aside.iter().filter(|one| !one.reserved.is_empty()).try_for_each(|Replacement { slot, .. }| {
+    replacements.into_iter().filter(|one| !one.reserved.is_empty()).try_for_each(|Replacement { slot, .. }| {
         if !facts.launcher(slot).is_some_and(|(pod, _)| pod.is_gated()) {
             return Continue(());
         }
