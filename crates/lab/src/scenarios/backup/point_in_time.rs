@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use rustix::process::Signal;
-use scylla::client::session::Session;
+use scylla::{client::session::Session, statement::{Consistency, Statement}};
 use serde_json::json;
 
 use super::{
@@ -45,12 +45,16 @@ pub async fn run() -> Result<()> {
 
     // The restores have changed the schema.
     reopen_window(&cluster).await?;
-    execute(&session, "INSERT INTO shop.left (id, value) VALUES (2, 100)").await?;
+    let mut everywhere = Statement::new("INSERT INTO shop.left (id, value) VALUES (2, 100)");
+    everywhere.set_consistency(Consistency::All);
+    session.query_unpaged(everywhere, ()).await?;
+    // Cassandra replays only up to its log's last marker, which it writes every 100 ms.
+    tokio::time::sleep(Duration::from_secs(2)).await;
     let pod = cluster.hosts().await?.into_keys().next().context("there is no member")?;
     hands::signal_cassandra(&cluster, &pod, Signal::KILL).await?;
     hands::recovery(&cluster).await?;
-    let mut alone = scylla::statement::Statement::new("SELECT count(*) FROM shop.left");
-    alone.set_consistency(scylla::statement::Consistency::One);
+    let mut alone = Statement::new("SELECT count(*) FROM shop.left");
+    alone.set_consistency(Consistency::One);
     let rows = hands::login(&cluster, &pod)
         .await?
         .query_unpaged(alone, ())

@@ -6,6 +6,7 @@ use super::enter;
 use crate::{
     Block, BlockReason, HostId, Ledger, RackId, RackSizes, SYSTEM_AUTH, Slot,
     facts::{Facts, Known},
+    observation::PodView,
     proposal::{Flow, Need, Outcome, Propose, keyspaces, propose, record, several},
     replication::{is_system, last_copy},
     task::Chore,
@@ -75,7 +76,8 @@ fn begin(facts: &Facts, known @ &Known { slot, host, member, claims, .. }: &Know
     let is_calm =
         facts.is_steady() && facts.ledger.change.is_none() && !facts.members.iter().any(|one| facts.is_lost(one));
     // One that is silent only to us does not go before another replacement either.
-    let may_serve = facts.ledger.replacement().is_some() && known.node.is_none() && facts.is_alive(host);
+    let is_silent = known.node.is_none() && !known.pod.is_some_and(PodView::is_gated);
+    let may_serve = facts.ledger.replacement().is_some() && is_silent && facts.is_alive(host);
     if (known.serves() || may_serve) && !is_calm {
         return Continue(());
     }
