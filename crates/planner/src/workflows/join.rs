@@ -2,14 +2,14 @@
 //!
 //! A join is `Recorded`, and then `Ticketed`. Until its ticket it can be `Abandoned`.
 
-use std::{ops::ControlFlow::Continue, time::Duration};
+use std::ops::ControlFlow::Continue;
 
 use ringwright_pod::{Grant, Role, Volume};
 use ringwright_vocabulary::remember;
 
 use super::shared::{
-    await_empty_volume, await_own_claims, await_pod, discard_commit_log, end_change, is_last_pod, remove_pod,
-    start_over,
+    GOSSIP_ROUNDS, await_empty_volume, await_own_claims, await_pod, discard_commit_log, end_change, is_last_pod, pause,
+    remove_pod, start_over,
 };
 use crate::{
     HostId, Keyspaces, Ledger, Replication, SYSTEM_AUTH, Slot,
@@ -20,8 +20,6 @@ use crate::{
     replication::{Reach, roles_factor, user_keyspaces},
     topology::{allocation_factor, hole, next_to_join},
 };
-
-const GOSSIP_ROUNDS: Duration = Duration::from_secs(10);
 
 pub fn begin(facts: &Facts) -> Flow {
     let Some(slot) = next_to_join(facts.ledger, &facts.target).filter(|_| facts.may_resize()) else {
@@ -158,15 +156,6 @@ fn prepare(facts: &Facts, Join { slot, phase, addresses, .. }: &Join) -> Flow {
     admit()
         .needing([Need::CoolDown(slot.clone()), Need::Balancers, Need::Idle, Need::Health(None), Need::ForeignersUp])
         .needing([Need::Grown(slot.clone())])
-}
-
-/// Goes on once `length` has passed since this was first asked.
-fn pause(facts: &Facts, kind: WorkKind, length: Duration, reason: String) -> Flow {
-    match facts.ledger.pending.attempt(&kind.into()) {
-        None => record(facts, reason, |ledger| _ = ledger.note_attempt(kind.into(), facts.seen.now)),
-        Some(first) if facts.seen.now < first.at.after(length) => wait(reason),
-        Some(_) => Continue(()),
-    }
 }
 
 fn give_ticket(facts: &Facts, slot: &Slot) -> Flow {

@@ -1,6 +1,6 @@
 //! Proposals that several workflows make alike.
 
-use std::ops::ControlFlow::Continue;
+use std::{ops::ControlFlow::Continue, time::Duration};
 
 use ringwright_pod::{DATA_VOLUME, Role};
 
@@ -13,6 +13,18 @@ use crate::{
     proposal::{Flow, Need, Outcome, Propose, Request, act, call_all, halt, keyspaces, propose, record, wait},
     step::{Action, Call},
 };
+
+/// Time enough for the members to hear that a node has taken its tokens.
+pub const GOSSIP_ROUNDS: Duration = Duration::from_secs(10);
+
+/// Goes on once `length` has passed since this was first asked.
+pub fn pause(facts: &Facts, kind: WorkKind, length: Duration, reason: String) -> Flow {
+    match facts.ledger.pending.attempt(&kind.into()) {
+        None => record(facts, reason, |ledger| _ = ledger.note_attempt(kind.into(), facts.seen.now)),
+        Some(first) if facts.seen.now < first.at.after(length) => wait(reason),
+        Some(_) => Continue(()),
+    }
+}
 
 pub fn recreate(facts: &Facts, reason: String, slot: &Slot, pod: &PodView) -> Flow {
     act(facts, reason, Action::RecreatePod { slot: slot.clone(), pod: pod.uid.clone() })

@@ -294,7 +294,8 @@ fn workers_may_come_and_go_among_any_faults() {
         lost.iter().for_each(|slot| sim.set_schedulable(slot, true));
         sim.settle().map(|_| has_set_aside)
     };
-    let runs =
-        (0..200).map(|seed| history(&mut Rng::with_seed(seed)).unwrap_or_else(|why| panic!("seed {seed}: {why}")));
+    // In the last two, a new node takes over and loses its disk before any member has heard of it.
+    let seeds = (0..200).chain([18_284, 20_641]);
+    let runs = seeds.map(|seed| history(&mut Rng::with_seed(seed)).unwrap_or_else(|why| panic!("seed {seed}: {why}")));
     assert!(runs.filter(|has_set_aside| *has_set_aside).count() > 100);
 }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use rustix::process::Signal;
-use scylla::{client::session::Session, statement::{Consistency, Statement}};
+use scylla::{
+    client::session::Session,
+    statement::{Consistency, Statement},
+};
 use serde_json::json;
 
 use super::{

@@ -1,6 +1,9 @@
 //! The new node, from its empty volume until it is a member.
 
-use std::{net::IpAddr, ops::ControlFlow::Continue};
+use std::{
+    net::IpAddr,
+    ops::ControlFlow::{Break, Continue},
+};
 
 use ringwright_pod::{Grant, Role, Ticket, Volume};
 use ringwright_vocabulary::remember;
@@ -14,7 +17,8 @@ use crate::{
     proposal::{Flow, Need, Outcome, Propose, act, halt, propose, record, wait},
     step::Action,
     workflows::shared::{
-        await_empty_volume, await_own_claims, await_pod, await_template, discard_commit_log, recreate, start_over,
+        GOSSIP_ROUNDS, await_empty_volume, await_own_claims, await_pod, await_template, discard_commit_log, pause,
+        recreate, start_over,
     },
 };
 
@@ -141,9 +145,21 @@ fn admit(facts: &Facts, replacement: &Replacement, pod: &PodView, marked: Option
         let known_at = enter(slot, replacement.host, Some(old), reserved.clone());
         record(facts, format!("the ring knows host {dead} at {old}"), known_at)
     } else {
-        give_ticket(facts, slot, pod, dead, old)
+        await_news(facts, replacement, pod)
+            .break_value()
+            .map_or_else(|| give_ticket(facts, slot, pod, dead, old), Break)
     };
     next.needing([Need::Sources(dead), Need::NoStreams, Need::NoStranger])
+}
+
+/// The node may have taken over just before its volume was emptied. If so the members soon say, and name another host.
+fn await_news(facts: &Facts, Replacement { slot, reserved, .. }: &Replacement, pod: &PodView) -> Flow {
+    let had_leave = pod.ticket.as_ref().is_some_and(|ticket| matches!(ticket.grant, Grant::Replace { .. }));
+    if facts.role(pod).is_some() || !(had_leave || reserved.len() > 1) {
+        return Continue(());
+    }
+    let reason = format!("the volume of {slot} is empty although it may have had leave to replace");
+    pause(facts, WorkKind::RetryReplacement, GOSSIP_ROUNDS, reason)
 }
 
 /// The living members, each with the storage mode that it runs in.
