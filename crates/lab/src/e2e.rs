@@ -259,6 +259,12 @@ const SCENARIOS: &[Scenario] = &[
         run: |_| Box::pin(scenarios::losses::run()),
     },
     Scenario {
+        name: "no-worker",
+        place: Place::Lab,
+        about: "a replacement with no worker lets a lost member go first, and is ended by a removenode",
+        run: |_| Box::pin(scenarios::no_worker::run()),
+    },
+    Scenario {
         name: "cold-start",
         place: Place::Lab,
         about: "stop and resume, swapped addresses, a slow start and a crash",

@@ -28,6 +28,7 @@ pub mod lifecycle;
 pub mod losses;
 pub mod monitoring;
 pub mod namespaces;
+pub mod no_worker;
 pub mod on_rig;
 mod operator;
 pub mod outside;
