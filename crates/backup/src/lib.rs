@@ -21,6 +21,6 @@ pub use log::{NodeLog, Replay, Window};
 pub use meter::Meter;
 pub use object_store;
 pub use repository::Repository;
-pub use ringwright_pod::backup::{Contents, Description, Moment, Selection, Source, StoreSettings};
+pub use ringwright_pod::backup::{Baseline, Contents, Description, Moment, Selection, Source, StoreSettings};
 pub use ringwright_vocabulary::{BackupId, BackupName};
 pub use snapshot::gather;

@@ -48,9 +48,9 @@ pub fn node_log() -> Result<NodeLog> {
 pub async fn run(Order { side, store, job }: Order, meter: &Meter) -> Result<Answer> {
     let repository = || open(side, &store, &secrets(side, &store));
     match job {
-        Job::Cut { backup, host, ring, last } => {
+        Job::Cut { backup, host, baseline, last } => {
             let _turn = TURN.lock().await;
-            node_log()?.cut((&repository()?, &store), (&backup, last), host, ring).await?;
+            node_log()?.cut((&repository()?, &store), (&backup, last), host, baseline).await?;
         }
         Job::Describe { backup, description } => repository()?.describe(&backup, &description).await?,
         Job::Upload { backup, host } => {

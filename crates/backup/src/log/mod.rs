@@ -9,6 +9,7 @@ mod read;
 mod replay;
 mod segment;
 mod ship;
+mod system;
 mod window;
 
 pub use self::{read::NodeLog, replay::Replay, window::Window};

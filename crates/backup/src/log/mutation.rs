@@ -3,7 +3,13 @@
 /// Cassandra writes timestamps as microseconds since this, which is in 2015.
 const EPOCH: i64 = 1_442_880_000_000_000;
 const IS_EMPTY: u8 = 0x01;
+const HAS_PARTITION_DELETION: u8 = 0x04;
 const HAS_STATIC_ROW: u8 = 0x08;
+const HAS_ROW_ESTIMATE: u8 = 0x10;
+/// These are the flags of a row.
+const END_OF_PARTITION: u8 = 0x01;
+const HAS_TIMESTAMP: u8 = 0x04;
+const HAS_MORE_FLAGS: u8 = 0x80;
 
 /// What a mutation does to one table.
 pub(super) struct Update<'a> {
@@ -14,6 +20,15 @@ pub(super) struct Update<'a> {
     pub columns: Vec<&'a [u8]>,
     /// All that follows the table's ID.
     pub rest: &'a [u8],
+    flags: u8,
+    /// What follows the names of the columns.
+    body: &'a [u8],
+}
+
+/// What an update leaves of a partition that has at most one row, with the write timestamp.
+pub(super) enum OnlyRow {
+    Deleted(i64),
+    Inserted(i64),
 }
 
 fn number(bytes: &mut &[u8]) -> Option<u64> {
@@ -42,18 +57,18 @@ impl<'a> Update<'a> {
         let (table, rest) = bytes.split_first_chunk()?;
         let bytes = &mut &*rest;
         let (key, flags) = (text(bytes)?, *bytes.split_off_first()?);
-        let mut update = Self { table: u128::from_be_bytes(*table), key, timestamp: EPOCH, columns: Vec::new(), rest };
+        let (mut timestamp, mut columns) = (EPOCH, Vec::new());
         if flags & IS_EMPTY == 0 {
-            update.timestamp = EPOCH.wrapping_add_unsigned(number(bytes)?);
+            timestamp = EPOCH.wrapping_add_unsigned(number(bytes)?);
             // The lowest time of deletion, and the lowest TTL.
             number(bytes).and(number(bytes))?;
             for _ in 0..1 + u8::from(flags & HAS_STATIC_ROW != 0) {
                 for _ in 0..number(bytes)? {
-                    update.columns.push(text(bytes)?);
+                    columns.push(text(bytes)?);
                 }
             }
         }
-        Some(update)
+        Some(Self { table: u128::from_be_bytes(*table), key, timestamp, columns, rest, flags, body: bytes })
     }
 
     /// Each of a mutation, unless they cannot be told apart. They have no lengths, but all have the same key, so each
@@ -76,6 +91,29 @@ impl<'a> Update<'a> {
     /// A mutation that does the same to another table.
     pub fn onto(&self, table: u128) -> Vec<u8> {
         [&[1], &table.to_be_bytes()[..], self.rest].concat()
+    }
+
+    /// For a table with no clustering columns. There is nothing if the update neither deletes nor inserts.
+    pub fn only_row(&self) -> Option<OnlyRow> {
+        let (bytes, has) = (&mut &*self.body, |flag| self.flags & flag != 0);
+        if has(IS_EMPTY) {
+            return None;
+        }
+        let timestamp = |bytes: &mut &[u8]| Some(self.timestamp.wrapping_add_unsigned(number(bytes)?));
+        let mut deleted = None;
+        if has(HAS_PARTITION_DELETION) {
+            deleted = Some(OnlyRow::Deleted(timestamp(bytes)?));
+            // Its local time.
+            number(bytes)?;
+        }
+        if has(HAS_ROW_ESTIMATE) {
+            number(bytes)?;
+        }
+        match *bytes.split_off_first()? {
+            END_OF_PARTITION => deleted,
+            row if row & (HAS_TIMESTAMP | HAS_MORE_FLAGS) == HAS_TIMESTAMP => timestamp(bytes).map(OnlyRow::Inserted),
+            _ => None,
+        }
     }
 
     pub fn sets(&self, column: &str) -> bool {

@@ -7,14 +7,15 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ringwright_pod::backup::{End, Position, segment_id};
-use ringwright_vocabulary::{HostId, SYSTEM_KEYSPACES, Timestamp};
+use ringwright_pod::backup::{Baseline, End, Position, segment_id};
+use ringwright_vocabulary::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    mutation::{Update, contains},
+    mutation::Update,
     piece::Content,
     segment::{Next, Reader},
+    system::SystemTables,
 };
 use crate::{Error, format::CHUNK_BYTES, snapshot::entries};
 
@@ -22,7 +23,6 @@ use crate::{Error, format::CHUNK_BYTES, snapshot::entries};
 const IN_FLIGHT: Duration = Duration::from_secs(1);
 /// A new member takes writes alone for a little while before the others hear of it.
 const GOSSIP: Duration = Duration::from_secs(5);
-const LOCAL_KEYSPACES: [&str; 2] = ["system", "system_schema"];
 
 /// A node's commit log. Only one of its methods may run at a time, and each can be dropped at any point.
 #[derive(Clone, Debug)]
@@ -48,8 +48,8 @@ pub(super) struct Reading {
     pub cursor: Position,
     pub until: Timestamp,
     pub version: u32,
-    /// The ring's members. Without them nothing is kept, and the cursor only moves on.
-    pub ring: Option<Vec<HostId>>,
+    /// Without one nothing is kept, and the cursor only moves on.
+    pub baseline: Option<Baseline>,
     pub stop: Option<Mark>,
 }
 
@@ -59,46 +59,6 @@ pub(super) struct Read {
     /// There is none if it stopped before the end of the log.
     pub until: Option<Timestamp>,
     pub end: Option<(Timestamp, End)>,
-}
-
-/// Cassandra's own tables by their IDs, each with its keyspace and its name.
-struct SystemTables(BTreeMap<u128, (&'static str, String)>);
-
-impl SystemTables {
-    fn below(directories: &[PathBuf]) -> Result<Self, Error> {
-        let mut all = BTreeMap::new();
-        for keyspace in LOCAL_KEYSPACES.into_iter().chain(SYSTEM_KEYSPACES) {
-            for directory in directories {
-                all.extend(entries(&directory.join(keyspace))?.iter().filter_map(|(folder, _)| {
-                    let (table, id) = folder.split_once('-')?;
-                    Some((u128::from_str_radix(id, 16).ok()?, (keyspace, table.to_owned())))
-                }));
-            }
-        }
-        if all.is_empty() {
-            Err(Error::Disk("the data directories have no system tables".to_owned()))
-        } else {
-            Ok(Self(all))
-        }
-    }
-
-    /// Cassandra logs no truncation and no change of the ring as such, but it does write down each.
-    fn end(&self, update: &Update, ring: &[HostId]) -> Option<End> {
-        let (keyspace, table) = self.0.get(&update.table)?;
-        let is_own = |name: &&str| name.as_bytes() == update.key;
-        match (*keyspace, &**table) {
-            ("system_schema", _) => {
-                (!LOCAL_KEYSPACES.iter().chain(&SYSTEM_KEYSPACES).any(is_own)).then_some(End::Schema)
-            }
-            ("system", "local") if update.sets("truncated_at") => {
-                (!self.0.keys().any(|id| contains(update.rest, *id))).then_some(End::Truncation)
-            }
-            ("system", "peers_v2") if update.sets("host_id") => {
-                (!ring.iter().any(|host| contains(update.rest, host.as_u128()))).then_some(End::Ring)
-            }
-            _ => None,
-        }
-    }
 }
 
 impl NodeLog {
@@ -116,7 +76,7 @@ impl NodeLog {
     /// There is nothing if a segment has been lost.
     pub(super) fn read(
         &self,
-        Reading { mut cursor, until, version, ring, stop }: Reading,
+        Reading { mut cursor, until, version, baseline, stop }: Reading,
     ) -> Result<Option<Read>, Error> {
         let (began, segments, system) =
             (Timestamp::from(SystemTime::now()), self.segments()?, SystemTables::below(&self.data)?);
@@ -135,7 +95,7 @@ impl NodeLog {
         let (mut content, mut end) = (Content { version, ..Content::default() }, None);
         'segments: for (&id, name) in segments.range(cursor.segment..=last) {
             let mut reader = self.open(name, id, if id == cursor.segment { cursor.offset } else { 0 })?;
-            if ring.is_none() && reader.version != 0 {
+            if baseline.is_none() && reader.version != 0 {
                 content.version = reader.version;
             }
             while end.is_none() {
@@ -145,7 +105,7 @@ impl NodeLog {
                 }
                 let mutation = match reader.next().map_err(Error::on(name.as_ref()))? {
                     Next::Mutation(mutation) => mutation,
-                    Next::Unreadable if id < last && ring.is_some() => {
+                    Next::Unreadable if id < last && baseline.is_some() => {
                         end = Some((until, End::Damage));
                         break;
                     }
@@ -156,15 +116,15 @@ impl NodeLog {
                     Next::Nothing => continue 'segments,
                 };
                 cursor = Position { segment: id, offset: reader.offset };
-                match (&ring, Update::first(&mutation)) {
+                match (&baseline, Update::first(&mutation)) {
                     (None, _) => {}
                     _ if reader.version != version => end = Some((until, End::Format)),
                     (_, None) => end = Some((until, End::Damage)),
-                    (Some(ring), Some(update)) if system.0.contains_key(&update.table) => {
+                    (Some(baseline), Some(update)) if system.has(update.table) => {
                         // A node that catches up on the schema writes it with old timestamps.
                         let at = Timestamp((update.timestamp / 1000).try_into().unwrap_or(0)).min(began).max(until);
                         end = system
-                            .end(&update, ring)
+                            .end(&mutation, &update, baseline)
                             .map(|why| (if why == End::Ring { at.before(GOSSIP) } else { at }, why));
                     }
                     _ => content.add(&mutation),

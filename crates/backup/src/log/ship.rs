@@ -8,7 +8,7 @@ use std::{
 };
 
 use object_store::ObjectStoreExt;
-use ringwright_pod::backup::{End, Position, SHIPPED, Shipped, StoreSettings, segment_id};
+use ringwright_pod::backup::{Baseline, End, Position, SHIPPED, Shipped, StoreSettings, segment_id};
 use ringwright_vocabulary::{BackupId, BackupName, HostId};
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,8 @@ struct Record {
     key: Option<String>,
     backup: BackupName,
     host: HostId,
-    ring: Vec<HostId>,
+    /// There is none before the first cut.
+    baseline: Option<Baseline>,
     /// Where the log stood before the latest backup's snapshot.
     cut: Position,
     version: u32,
@@ -67,14 +68,14 @@ impl NodeLog {
         Ok(self.record()?.filter(|record| record.backup == *backup).map(|record| record.cut))
     }
 
-    /// Comes before the snapshot of `backup`. The log is shipped to `store` from here on, for as long as exactly `ring`
-    /// owns the tokens. What has ended the log of backups before `last` is forgotten.
+    /// Comes before the snapshot of `backup`. The log is shipped to `store` from here on, for as long as `baseline`
+    /// holds. What has ended the log of backups before `last` is forgotten.
     pub async fn cut(
         &self,
         (repository, store): (&Repository, &StoreSettings),
         (backup, last): (&BackupName, Option<BackupId>),
         host: HostId,
-        ring: Vec<HostId>,
+        baseline: Baseline,
     ) -> Result<(), Error> {
         let is_same = |record: &Record| {
             (&record.backup.cluster, record.host, &record.store.url, &record.store.endpoint)
@@ -96,7 +97,7 @@ impl NodeLog {
             store: store.clone(),
             key,
             backup: backup.clone(),
-            ring,
+            baseline: Some(baseline),
             cut: record.shipped.cursor,
             ..record
         })
@@ -120,7 +121,7 @@ impl NodeLog {
             key: None,
             backup,
             host,
-            ring: Vec::new(),
+            baseline: None,
             cut,
             version: 0,
             idle: None,
@@ -147,7 +148,7 @@ impl NodeLog {
     async fn mark(&self, Record { marks, shipped, version, .. }: &mut Record) -> Result<(), Error> {
         let cursor = marks.last().map_or(shipped.cursor, |mark| mark.cursor);
         let (log, reading) =
-            (self.clone(), Reading { cursor, until: shipped.until, version: *version, ring: None, stop: None });
+            (self.clone(), Reading { cursor, until: shipped.until, version: *version, baseline: None, stop: None });
         let Some(Read { content, cursor, until: Some(until), .. }) = blocking(move || log.read(reading)).await? else {
             return Ok(());
         };
@@ -161,13 +162,13 @@ impl NodeLog {
 
     async fn advance(&self, repository: &Repository, record: &mut Record) -> Result<bool, Error> {
         let Shipped { cursor: from, until, latest, .. } = record.shipped;
-        let is_wanted = !record.ring.is_empty() && record.shipped.end_of(latest).is_none();
+        let is_wanted = record.baseline.is_some() && record.shipped.end_of(latest).is_none();
         let stop = record.marks.first().copied();
         let read = if is_wanted && record.key.as_deref() != repository.cipher.id() {
             Some(Read { content: Content::default(), cursor: from, until: None, end: Some((until, End::Key)) })
         } else {
-            let (log, ring) = (self.clone(), is_wanted.then(|| record.ring.clone()));
-            let reading = Reading { cursor: from, until, version: record.version, ring, stop };
+            let (log, baseline) = (self.clone(), record.baseline.clone().filter(|_| is_wanted));
+            let reading = Reading { cursor: from, until, version: record.version, baseline, stop };
             blocking(move || log.read(reading)).await?
         };
         let Some(Read { content, cursor: to, until: reached, end }) = read else {
@@ -193,7 +194,7 @@ impl NodeLog {
         record.shipped.ends.extend(end.map(|end| (latest, end)));
         record.marks.retain(|mark| mark.cursor > to && (to > from || Some(*mark) != stop));
         // Before its first cut, a record would claim a log that is not kept.
-        if !record.ring.is_empty() {
+        if record.baseline.is_some() {
             self.save(record)?;
         }
         repository.delete(replaced.iter().map(|idle| idle.key(&record.backup, record.host))).await?;

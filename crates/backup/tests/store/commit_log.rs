@@ -10,6 +10,8 @@ pub const OTHER: u128 = 0xef01;
 pub const LOCAL: u128 = 0x11;
 pub const PEERS: u128 = 0x12;
 pub const TABLES: u128 = 0x13;
+const KEYSPACES: u128 = 0x14;
+pub const OLDEST: Timestamp = Timestamp(1_600_000_000_000);
 
 pub fn now() -> Timestamp {
     SystemTime::now().into()
@@ -22,6 +24,18 @@ pub fn update(table: u128, key: &str, at: Timestamp, column: &str, value: &[u8])
     [&table.to_be_bytes()[..], &text(key), &[0x10, 0xff], &timestamp, &[0x81, 0, 0, 1], &text(column), value].concat()
 }
 
+/// Some of a keyspace's schema. Its own row has been dropped or written, or both, that many microseconds after `OLDEST`.
+pub fn schema(keyspace: &str, dropped: Option<u16>, written: Option<u8>) -> Vec<Vec<u8>> {
+    let mut own = update(KEYSPACES, keyspace, OLDEST, "durable_writes", b"");
+    if let Some(after) = dropped {
+        own[17 + keyspace.len()] |= 0x04;
+        own.extend([[0xc0].as_slice(), &after.to_be_bytes(), &[0x81, 7]].concat());
+    }
+    own.push(u8::from(written.is_some()));
+    own.extend(written.into_iter().flat_map(|after| [0x24, after, 0x08, 1]).chain([0x01]));
+    vec![update(TABLES, keyspace, OLDEST, "id", b""), own]
+}
+
 pub struct CommitLog {
     pub log: NodeLog,
     id: u64,
@@ -31,7 +45,12 @@ pub struct CommitLog {
 
 impl CommitLog {
     pub fn new(log: NodeLog) -> Self {
-        for (folder, id) in [("system/local", LOCAL), ("system/peers_v2", PEERS), ("system_schema/tables", TABLES)] {
+        for (folder, id) in [
+            ("system/local", LOCAL),
+            ("system/peers_v2", PEERS),
+            ("system_schema/tables", TABLES),
+            ("system_schema/keyspaces", KEYSPACES),
+        ] {
             fs::create_dir_all(log.data[0].join(format!("{folder}-{id:032x}")))
                 .and(fs::create_dir_all(&log.live))
                 .unwrap();

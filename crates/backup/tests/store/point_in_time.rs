@@ -3,7 +3,8 @@
 use std::{fs, sync::Arc, time::Duration};
 
 use ringwright_backup::{
-    BackupId, BackupName, Error, Meter, Moment, Replay, Repository, Secrets, Selection, Source, StoreSettings,
+    BackupId, BackupName, Baseline, Error, Meter, Moment, Replay, Repository, Secrets, Selection, Source,
+    StoreSettings,
     object_store::{ObjectStoreExt, memory::InMemory},
 };
 use ringwright_pod::backup::{End, SHIPPED, Shipped, TableSchema};
@@ -52,7 +53,9 @@ impl Bench {
 
     async fn cut(&self, backup: &BackupName) -> Result<(), Error> {
         let host = self.node.host;
-        self.node.log().cut((&self.repository, &StoreSettings::default()), (backup, None), host, vec![host]).await
+        let keyspaces = [("shop".into(), OLDEST.0.cast_signed() * 1000 + 50)].into();
+        let baseline = Baseline { ring: vec![host], keyspaces, read_at: Timestamp(OLDEST.0 + 1) };
+        self.node.log().cut((&self.repository, &StoreSettings::default()), (backup, None), host, baseline).await
     }
 
     async fn upload(&self, backup: &BackupName) -> Result<(), Error> {
@@ -174,6 +177,29 @@ async fn what_a_replay_would_not_repeat_ends_the_window_until_the_next_backup() 
 }
 
 #[tokio::test]
+async fn a_schema_that_is_written_again_ends_the_window_only_if_it_differs() -> Test {
+    let cases = [
+        ("as it was", schema("shop", None, Some(50)), None),
+        ("once dropped, and as it was", schema("shop", Some(9), Some(50)), None),
+        ("dropped before", schema("gone", Some(9), None), None),
+        ("changed", schema("shop", None, Some(51)), Some(End::Schema)),
+        ("changed by a slow clock", schema("shop", None, Some(49)), Some(End::Schema)),
+        ("dropped", schema("shop", Some(9), None), Some(End::Schema)),
+        ("dropped and created", schema("shop", Some(9), Some(51)), Some(End::Schema)),
+        ("created meanwhile, and dropped", schema("new", Some(1000), None), Some(End::Schema)),
+        ("created", schema("new", None, Some(50)), Some(End::Schema)),
+        ("with nothing for the keyspace", schema("new", None, None), Some(End::Schema)),
+    ];
+    for (case, mutation, end) in cases {
+        let mut bench = Bench::new().await?;
+        bench.log.add(&mutation).row("after", now()).sync();
+        assert_eq!(bench.all(1).await?.len(), usize::from(end.is_none()), "{case}");
+        assert_eq!(bench.shipped().end_of(past(1).id).map(|(_, why)| why), end, "{case}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_lost_spool_a_lost_piece_or_a_new_key_never_passes_for_a_whole_log() -> Test {
     let mut bench = Bench::new().await?;
     for key in ["a", "b", "c"] {
@@ -219,7 +245,7 @@ async fn a_store_that_is_down_a_crash_or_a_late_cut_loses_nothing() -> Test {
     bench
         .node
         .log()
-        .cut((&bench.repository, &StoreSettings::default()), (&past(1), None), bench.node.host, Vec::new())
+        .cut((&bench.repository, &StoreSettings::default()), (&past(1), None), bench.node.host, Baseline::default())
         .await?;
     assert_eq!((bench.all(1).await?.concat(), bench.node.log().cut_of(&past(1))?), ("abccd".to_owned(), cut));
     Ok(())

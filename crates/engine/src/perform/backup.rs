@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use ringwright_node::{NodeError, Operation, cql::Cql};
 use ringwright_planner::backup::{Backup, BackupPhase};
-use ringwright_pod::backup::{Answer, Description, Job, Order};
+use ringwright_pod::backup::{Answer, Baseline, Description, Job, Order};
 
 use super::{call::Caller, store::StoreAccess};
 
@@ -52,7 +52,10 @@ impl Caller {
                 if *ships_log {
                     let peers = self.nodes.ring(&self.target).await?.peers;
                     let ring = peers.iter().filter(|peer| peer.owner).map(|peer| peer.host).collect();
-                    self.order(Job::Cut { backup, host: self.host, ring, last: *after }).await?;
+                    let read_at = SystemTime::now().into();
+                    let keyspaces = Cql::new().schema(&self.target).await?.last_changes().await?;
+                    let baseline = Baseline { ring, keyspaces, read_at };
+                    self.order(Job::Cut { backup, host: self.host, baseline, last: *after }).await?;
                 }
                 self.nodes.run(&self.target, &clear).await?;
                 self.nodes.expiring_snapshot(&self.target, &tag, SNAPSHOT_LIFE).await

@@ -20,7 +20,8 @@ use crate::{cache, command::run, java, tools};
 /// Python, with the driver installed already, since there is no network inside.
 pub const PYTHON_IMAGE: &str = "python:3.11-slim";
 
-fn nodetool() -> String {
+/// A shell command that runs nodetool with the shell's arguments, in any of the lab's Cassandra images.
+pub fn nodetool() -> String {
     format!(
         "exec java -Xmx128m -XX:TieredStopAtLevel=1 -Duser.home=/tmp {} -cp '/opt/cassandra/lib/*' \
          org.apache.cassandra.tools.NodeTool \"$@\"",

@@ -26,7 +26,7 @@ mod worker;
 use std::path::PathBuf;
 
 pub use cli::Command;
-pub use clients::{PYTHON_IMAGE, load_clients, prepare_clients};
+pub use clients::{PYTHON_IMAGE, load_clients, nodetool, prepare_clients};
 pub use entry::run_inside;
 pub use images::{BUSYBOX_IMAGE, Build, CASSANDRA_VERSION, OLD_CASSANDRA_VERSION, OPERATOR_IMAGE};
 pub use inside::is_inside;

@@ -57,7 +57,11 @@ pub fn rows(node: &Node, statement: &str) -> Option<Vec<Value>> {
             "host_id": peer.host, "dc": peer.datacenter, "status": gossip_status(peer),
         })
     };
-    let keyspace = |(name, replication)| json!({"keyspace_name": name, "durable_writes": true, "replication": options(replication)});
+    let keyspace = |(name, replication)| {
+        json!({
+            "keyspace_name": name, "durable_writes": true, "at": 0, "replication": options(replication),
+        })
+    };
     Some(match statement.strip_prefix("SELECT JSON ")?.split_once(" FROM ")?.1.split(' ').next()? {
         "system.local" => owners.iter().filter(|one| one.host == own).map(owner).collect(),
         "system.peers_v2" => owners.iter().filter(|one| one.host != own).map(owner).collect(),

@@ -1,10 +1,10 @@
 //! The changes that only CQL can make, and the logins that they are made with.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use ringwright_planner::{
-    HostId, Keyspaces, Replication,
+    HostId, Keyspaces, Name, Replication,
     declared::{RoleChange, RoleEdit},
     repair::Catalog,
 };
@@ -110,6 +110,11 @@ impl SchemaSession {
     /// The users' keyspaces and `system_auth`, with the replication that `keyspaces` has for them.
     pub async fn describe(&mut self, keyspaces: &Keyspaces) -> Result<Schema, NodeError> {
         describe::schema(&mut self.0, self.1, keyspaces).await
+    }
+
+    /// The write timestamp of the last change to each keyspace's schema.
+    pub async fn last_changes(&mut self) -> Result<BTreeMap<Name, i64>, NodeError> {
+        describe::last_changes(&mut self.0, self.1).await
     }
 
     /// Every node's tokens.

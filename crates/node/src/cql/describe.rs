@@ -15,12 +15,20 @@ use crate::NodeError;
 
 /// With its internals, a table's statement has the columns that were dropped, which its files may still hold.
 const DESCRIBE: &str = "DESCRIBE SCHEMA WITH INTERNALS";
+/// Every change of a keyspace's tables, types or functions writes the keyspace's own row too.
+const LAST_CHANGES: &str = "SELECT JSON keyspace_name, writetime(durable_writes) AS at FROM system_schema.keyspaces";
 const MOST_BYTES: usize = 6 << 20;
 
 #[derive(Deserialize)]
 struct Keyspace {
     keyspace_name: Name,
     durable_writes: bool,
+}
+
+#[derive(Deserialize)]
+struct LastChange {
+    keyspace_name: Name,
+    at: i64,
 }
 
 #[derive(Deserialize)]
@@ -69,6 +77,11 @@ pub(super) async fn tokens(connection: &mut Connection, node: IpAddr) -> Result<
         all.extend(whole.map(|one| (one.host, one)));
     }
     Ok(all.into_values().collect())
+}
+
+pub(super) async fn last_changes(connection: &mut Connection, node: IpAddr) -> Result<BTreeMap<Name, i64>, NodeError> {
+    let rows = select::<LastChange>(connection, node, LAST_CHANGES).await?;
+    Ok(rows.into_iter().map(|row| (row.keyspace_name, row.at)).collect())
 }
 
 pub(super) async fn schema(

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ringwright_vocabulary::{BackupId, Timestamp};
+use ringwright_vocabulary::{BackupId, HostId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::mounts;
@@ -37,6 +37,17 @@ pub struct Position {
     pub segment: u64,
     /// The bytes of it that come before.
     pub offset: u64,
+}
+
+/// What a node knew before the snapshot of a backup. Its log is of use with that backup until this changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Baseline {
+    /// The owners of the tokens.
+    pub ring: Vec<HostId>,
+    /// The write timestamp of the last change to each keyspace's schema.
+    pub keyspaces: BTreeMap<Name, i64>,
+    /// When the reading of those began.
+    pub read_at: Timestamp,
 }
 
 /// How far a node's commit log is in the store.

@@ -6,7 +6,7 @@ mod schema;
 mod store;
 
 pub use self::{
-    log::{ARCHIVING, End, Position, SHIPPED, Shipped, log_folders, segment_id},
+    log::{ARCHIVING, Baseline, End, Position, SHIPPED, Shipped, log_folders, segment_id},
     order::{Answer, Contents, Gathered, Job, Moment, Order, Progress, Reply, Source, Staged},
     schema::{Column, Description, KeyspaceSchema, NodeTokens, Pick, Schema, Selection, TableSchema},
     store::{Place, Service, Side, StoreSettings},

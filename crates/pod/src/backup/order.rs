@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ringwright_vocabulary::{BackupId, BackupName, HostId, Name, Timestamp, Uid};
 use serde::{Deserialize, Serialize};
 
-use super::{Description, Schema, Selection, Side, StoreSettings};
+use super::{Baseline, Description, Schema, Selection, Side, StoreSettings};
 
 /// A job, and its store. The operator posts it again and again until the reply has an outcome, so a container that
 /// has restarted takes the job up where the store or the volume shows that it stood.
@@ -22,9 +22,9 @@ pub struct Order {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Job {
-    /// Note where the commit log stands before a snapshot, and ship it from there on. `ring` owns the tokens, and
-    /// `last` is the last backup that is whole.
-    Cut { backup: BackupName, host: HostId, ring: Vec<HostId>, last: Option<BackupId> },
+    /// Note where the commit log stands before a snapshot, and ship it from there on. `last` is the last backup that
+    /// is whole.
+    Cut { backup: BackupName, host: HostId, baseline: Baseline, last: Option<BackupId> },
     /// Store the description of a backup.
     Describe { backup: BackupName, description: Box<Description> },
     /// Store this node's snapshot.

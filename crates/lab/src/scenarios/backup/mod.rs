@@ -98,7 +98,7 @@ pub async fn run_on_4_1() -> Result<()> {
     hands::task(&cluster, "backup", "").await?;
     execute(&session, "CREATE TABLE shop.later (id int PRIMARY KEY)").await?;
     point_in_time::await_end(&cluster, "the schema has changed").await?;
-    point_in_time::reopen_window(&cluster).await?;
+    hands::task(&cluster, "backup", "").await?;
     execute(&session, "INSERT INTO shop.later (id) VALUES (1)").await?;
     tokio::time::sleep(point_in_time::MOST_LOST).await;
     hands::delete_resource(&cluster).await?;

@@ -20,6 +20,7 @@ use crate::{
     command::run_line,
     control_plane::GATEWAY,
     handle::Handle,
+    lab,
     scenarios::{
         hands::{self, Frozen},
         operator,
@@ -41,13 +42,23 @@ pub async fn run() -> Result<()> {
     for table in ["left (id int PRIMARY KEY, value int)", "right (id int PRIMARY KEY, value int)"] {
         execute(&session, &format!("CREATE TABLE shop.{table}")).await?;
     }
+    // The schema keeps a tombstone for each of these.
+    let create =
+        |name| format!("CREATE KEYSPACE {name} WITH replication = {{'class': 'NetworkTopologyStrategy', 'dc1': 3}}");
+    for name in ["gone", "again"] {
+        execute(&session, &create(name)).await?;
+        execute(&session, &format!("DROP KEYSPACE {name}")).await?;
+    }
+    execute(&session, &create("again")).await?;
     let writer = Workload::light(&cluster, "live", 3).await?;
     await_end(&cluster, "the schema has changed").await?;
-    reopen_window(&cluster).await?;
+    hands::task(&cluster, "backup", "").await?;
+    pull_schema(&cluster).await?;
+    println!("   the window outlasts a pull of the schema by every node");
     undo_truncation(&cluster, &session, writer).await?;
 
     // The restores have changed the schema.
-    reopen_window(&cluster).await?;
+    hands::task(&cluster, "backup", "").await?;
     let mut everywhere = Statement::new("INSERT INTO shop.left (id, value) VALUES (2, 100)");
     everywhere.set_consistency(Consistency::All);
     session.query_unpaged(everywhere, ()).await?;
@@ -69,11 +80,20 @@ pub async fn run() -> Result<()> {
     lose_everything(cluster, &server).await
 }
 
-/// Takes a backup after a change of the schema.
-pub(super) async fn reopen_window(cluster: &Handle) -> Result<()> {
-    // Within a minute of the change a node may pull the whole schema and write it again, which would end the window.
-    tokio::time::sleep(Duration::from_secs(62)).await;
-    hands::task(cluster, "backup", "").await.map(drop)
+/// Has each node write the whole schema again, as one may a minute after a change.
+async fn pull_schema(cluster: &Handle) -> Result<()> {
+    for pod in cluster.hosts().await?.keys() {
+        hands::in_pod(cluster, pod, &format!("set resetlocalschema; {}", lab::nodetool()))?;
+    }
+    tokio::time::sleep(MOST_LOST).await;
+    ensure_open(cluster, "a pull of the schema").await
+}
+
+async fn ensure_open(cluster: &Handle, after: &str) -> Result<()> {
+    let window =
+        cluster.ready().await?.backup.and_then(|backup| backup.point_in_time).context("the status has no window")?;
+    ensure!(window.from.is_some() && window.to.is_none(), "{after} has ended the window: {window:?}");
+    Ok(())
 }
 
 /// Waits until the status says why the window has ended.
@@ -149,9 +169,7 @@ async fn lose_everything(cluster: Handle, server: &Server) -> Result<()> {
     let writer = Workload::through(session, Some(cluster.clone()), "live", 200, LIGHT_RATE).await?;
     tokio::time::sleep(MOST_LOST).await;
     let promised = writer.so_far();
-    let window =
-        cluster.ready().await?.backup.and_then(|backup| backup.point_in_time).context("the status has no window")?;
-    ensure!(window.from.is_some() && window.to.is_none(), "the crash has ended the window: {window:?}");
+    ensure_open(&cluster, "the crash").await?;
     tokio::time::sleep(MOST_LOST).await;
     let frozen = uploaders()?.into_iter().map(Frozen::new).collect::<Result<Vec<_>>>()?;
     let all = writer.stop().await?;
