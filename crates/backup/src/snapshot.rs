@@ -1,13 +1,14 @@
 //! Finds the files of a snapshot on a node's disks.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     fs, io,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
 
 use ringwright_pod::backup::{Gathered, KeyspaceSchema, Schema, Selection, TableSchema};
+use ringwright_vocabulary::BackupName;
 use serde::Deserialize;
 
 use crate::{
@@ -35,9 +36,10 @@ struct List {
     files: Vec<String>,
 }
 
-/// Fails unless the snapshot has every table of `schema`, each with all its data files.
-pub(crate) fn read(directories: &[PathBuf], tag: &str, schema: &Schema) -> Result<Snapshot, Error> {
-    let mut snapshot = Snapshot::new();
+/// Fails unless the snapshot has every table of `schema`, each with all its data files. The schema is read after
+/// the snapshot, so a table that was created since the backup began may have none.
+pub(crate) fn read(directories: &[PathBuf], backup: &BackupName, schema: &Schema) -> Result<Snapshot, Error> {
+    let (mut snapshot, tag) = (Snapshot::new(), &backup.snapshot());
     for directory in directories {
         for (keyspace, path) in entries(directory)?.into_iter().filter(|(name, _)| !LEFT_OUT.contains(&&**name)) {
             for (table, path) in entries(&path)? {
@@ -52,11 +54,15 @@ pub(crate) fn read(directories: &[PathBuf], tag: &str, schema: &Schema) -> Resul
     for pick in everything.picks(schema).map_err(Error::Disk)? {
         let lacks = |what: &str| {
             Error::Disk(format!(
-                "snapshot {tag} lacks {what} of {}.{}; it was cleared, or the table was made as the backup began",
+                "snapshot {tag} lacks {what} of {}.{}; it was cleared, or this node did not have the table yet",
                 pick.keyspace, pick.name
             ))
         };
-        check_list(snapshot.get(&pick.folder()).ok_or_else(|| lacks("the files"))?, lacks)?;
+        match snapshot.entry(pick.folder()) {
+            Entry::Occupied(files) => check_list(files.get(), lacks)?,
+            Entry::Vacant(none) if pick.schema.created() >= Some(backup.id.time()) => _ = none.insert(BTreeMap::new()),
+            Entry::Vacant(_) => return Err(lacks("the files")),
+        }
     }
     Ok(snapshot)
 }

@@ -51,8 +51,8 @@ impl Repository {
         }
         let description = self.draft::<Description>(backup, DESCRIPTION).await?;
         let (description, _) = description.ok_or_else(|| missing(&Key::document(backup, DESCRIPTION)))?;
-        let tag = backup.snapshot();
-        let snapshot = blocking(move || snapshot::read(&directories, &tag, &description.schema)).await?;
+        let name = backup.clone();
+        let snapshot = blocking(move || snapshot::read(&directories, &name, &description.schema)).await?;
         let parent = self.parent(backup, host).await?;
         let reusable = self.reusable(backup, host, &parent).await?;
 

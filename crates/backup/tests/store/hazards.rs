@@ -6,6 +6,7 @@ use ringwright_backup::{
     BackupName, Meter, Repository, Secrets, Selection, Source, StoreSettings,
     object_store::{ObjectStoreExt, memory::InMemory, path::Path},
 };
+use ringwright_pod::backup::TableSchema;
 use ringwright_vocabulary::{Timestamp, Uid};
 use tempfile::TempDir;
 
@@ -71,6 +72,27 @@ async fn a_backup_exists_only_once_every_node_has_uploaded() -> Test {
     other.upload(&repository, &day(1)).await?;
     repository.commit(&day(1), &[node.host, other.host]).await?;
     assert_eq!(repository.list().await?, [day(1)]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_table_that_is_created_as_the_backup_begins_is_in_it_with_no_rows() -> Test {
+    // These IDs are of 100 ns before the backup began, and of that very time.
+    for (id, is_new) in
+        [("d3dfffff-1182-11f2-8001-0123456789ab", false), ("d3e00000-1182-11f2-8001-0123456789ab", true)]
+    {
+        let ((_, repository, node), mut description) = (empty(), description());
+        let table = TableSchema { id: id.to_owned(), ..TableSchema::default() };
+        description.schema.get_mut("shop").ok_or("no keyspace")?.tables.insert("new".into(), table);
+        repository.describe(&day(1), &description).await?;
+        let outcome = node.flush(1, b"rows").back_up(&repository, &day(1)).await;
+        if is_new {
+            outcome?;
+            assert_eq!(restored(&repository, &day(1)).await?, node.files());
+        } else {
+            assert!(says(outcome, "lacks the files of shop.new"));
+        }
+    }
     Ok(())
 }
 

@@ -112,6 +112,12 @@ impl TableSchema {
     pub fn number(&self) -> Option<u128> {
         u128::from_str_radix(&self.id.replace('-', ""), 16).ok()
     }
+
+    /// When it was created, unless it was given an ID that has no time in it.
+    pub fn created(&self) -> Option<Timestamp> {
+        let (seconds, nanoseconds) = uuid::Uuid::from_u128(self.number()?).get_timestamp()?.to_unix();
+        Some(Timestamp(seconds.checked_mul(1000)?.saturating_add(u64::from(nanoseconds / 1_000_000))))
+    }
 }
 
 impl Pick<'_> {

@@ -42,14 +42,7 @@ pub async fn run() -> Result<()> {
     for table in ["left (id int PRIMARY KEY, value int)", "right (id int PRIMARY KEY, value int)"] {
         execute(&session, &format!("CREATE TABLE shop.{table}")).await?;
     }
-    // The schema keeps a tombstone for each of these.
-    let create =
-        |name| format!("CREATE KEYSPACE {name} WITH replication = {{'class': 'NetworkTopologyStrategy', 'dc1': 3}}");
-    for name in ["gone", "again"] {
-        execute(&session, &create(name)).await?;
-        execute(&session, &format!("DROP KEYSPACE {name}")).await?;
-    }
-    execute(&session, &create("again")).await?;
+    migrate_during_backup(&cluster, &session).await?;
     let writer = Workload::light(&cluster, "live", 3).await?;
     await_end(&cluster, "the schema has changed").await?;
     hands::task(&cluster, "backup", "").await?;
@@ -78,6 +71,28 @@ pub async fn run() -> Result<()> {
     ensure!(rows == (2,), "after a crash, {pod} has {rows:?} of the 2 rows from before and after the restore");
     println!("   a node that crashes after the restore keeps a newer write");
     lose_everything(cluster, &server).await
+}
+
+/// Tables are created between the snapshots and the reading of the schema, which then gets tombstones of keyspaces.
+async fn migrate_during_backup(cluster: &Handle, session: &Session) -> Result<()> {
+    let create = async |name| {
+        let replication = "{'class': 'NetworkTopologyStrategy', 'dc1': 3}";
+        execute(session, &format!("CREATE KEYSPACE {name} WITH replication = {replication}")).await
+    };
+    let tables = async {
+        for number in 0..10 {
+            execute(session, &format!("CREATE TABLE gone.t{number} (id int PRIMARY KEY)")).await?;
+        }
+        Ok(())
+    };
+    create("gone").await?;
+    tokio::try_join!(hands::task(cluster, "backup", ""), tables)?;
+    println!("   a backup was made while tables were created");
+    create("again").await?;
+    for name in ["gone", "again"] {
+        execute(session, &format!("DROP KEYSPACE {name}")).await?;
+    }
+    create("again").await
 }
 
 /// Has each node write the whole schema again, as one may a minute after a change.
