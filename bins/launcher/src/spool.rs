@@ -1,6 +1,6 @@
 //! Keeps the segments of the commit log that have yet to be shipped, as long as that does the node no harm.
 
-use std::{fs, io, path::Path};
+use std::{fs, io, os::unix::fs::MetadataExt, path::Path};
 
 use ringwright_pod::backup::{SHIPPED, Shipped, segment_id};
 
@@ -25,7 +25,9 @@ fn keep(segment: &Path, spool: &Path, (free, total): (u64, u64)) -> io::Result<(
     if !spool.exists() || segment_id(&name.to_string_lossy()).is_none_or(|id| id < first) {
         return Ok(());
     }
-    let sizes: Vec<_> = fs::read_dir(spool)?.flatten().filter_map(|entry| Some(entry.metadata().ok()?.len())).collect();
+    // Segments are sparse, and Cassandra begins a new one for each table that is dropped.
+    let on_disk = |entry: fs::DirEntry| Some(entry.metadata().ok()?.blocks() * 512);
+    let sizes: Vec<_> = fs::read_dir(spool)?.flatten().filter_map(on_disk).collect();
     // The record and the segment that is being shipped are always there.
     if sizes.len() > 2 && (sizes.iter().sum::<u64>() > total / 4 || free < total / 10) {
         return Err(io::Error::other("its volume has no room for what the store has yet to take"));
@@ -52,6 +54,21 @@ mod tests {
     use ringwright_vocabulary::{BackupId, Timestamp};
 
     use super::*;
+
+    #[test]
+    fn the_segments_that_dropped_tables_leave_nearly_empty_do_not_fill_the_spool() -> io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        let spool = folder.path().join("spool");
+        fs::create_dir(&spool)?;
+        for id in 0..10 {
+            let segment = folder.path().join(format!("CommitLog-7-{id}.log"));
+            fs::write(&segment, [1; 1000])?;
+            fs::File::options().write(true).open(&segment)?.set_len(32 << 20)?;
+            keep(&segment, &spool, (200 << 20, 256 << 20))?;
+        }
+        assert_eq!(fs::read_dir(&spool)?.count(), 10);
+        Ok(())
+    }
 
     #[test]
     fn only_what_is_unshipped_is_kept_and_never_at_the_cost_of_the_node() -> io::Result<()> {
