@@ -25,6 +25,13 @@ pub fn sized(nodes: u32) -> Goal {
     spread(nodes, &["a"])
 }
 
+pub fn with_commit_logs(mut goal: Goal) -> Goal {
+    for rack in goal.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut()) {
+        rack.volumes.insert("commitlog".into(), 1 << 30);
+    }
+    goal
+}
+
 pub fn resize(from: u32, to: u32) -> Scenario {
     Scenario::new(sized(to)).starting_from(sized(from))
 }

@@ -30,14 +30,6 @@ fn a_seed_with_an_empty_disk_is_replaced_and_then_repaired() -> Test {
     Ok(())
 }
 
-fn with_commit_logs(nodes: u32) -> Goal {
-    let mut goal = sized(nodes);
-    for rack in goal.datacenters.values_mut().flat_map(|datacenter| datacenter.racks.values_mut()) {
-        rack.volumes.insert("commitlog".into(), 1 << 30);
-    }
-    goal
-}
-
 #[test]
 fn an_old_commit_log_goes_even_if_a_stopping_pod_reported_it() -> Test {
     // The model's pods stop at once, while a real launcher answers for a moment more.
@@ -48,7 +40,7 @@ fn an_old_commit_log_goes_even_if_a_stopping_pod_reported_it() -> Test {
         }
         decide(goal, ledger, &seen)
     };
-    for scenario in [running(with_commit_logs(3)), running(with_commit_logs(3)).with_planner(stopping)] {
+    for scenario in [running(with_commit_logs(sized(3))), running(with_commit_logs(sized(3))).with_planner(stopping)] {
         let mut sim = scenario.start();
         let claim = sim.world().claim(&pod(0)).cloned();
         sim.wipe(&pod(0));
@@ -61,7 +53,7 @@ fn an_old_commit_log_goes_even_if_a_stopping_pod_reported_it() -> Test {
 
 #[test]
 fn a_replacement_that_loses_its_data_gets_a_new_commit_log_too() -> Test {
-    let mut sim = running(with_commit_logs(3)).start();
+    let mut sim = running(with_commit_logs(sized(3))).start();
     sim.wipe(&pod(0));
     sim.run_until(is(PeerState::Joining, 0))?;
     sim.wipe(&pod(0));
@@ -80,7 +72,7 @@ fn a_joiner_that_loses_its_data_fares_no_worse_for_a_commit_log() -> Test {
     };
     assert!(wiped(sized, 0)?.blocked.is_empty());
     for passes in 0..12 {
-        let (with, without) = (wiped(with_commit_logs, passes)?, wiped(sized, passes)?);
+        let (with, without) = (wiped(|nodes| with_commit_logs(sized(nodes)), passes)?, wiped(sized, passes)?);
         assert_eq!(reasons(&with), reasons(&without), "after {passes} passes");
         assert!(!with.blocked.is_empty() || count(&with, "deleteVolume") == 1, "after {passes} passes");
     }

@@ -249,6 +249,32 @@ fn a_node_that_took_over_unseen_is_removed_only_by_its_own_host_id() -> Test {
 }
 
 #[test]
+fn a_pod_that_is_being_deleted_is_not_said_to_keep_running() -> Test {
+    let blocks = Arc::new(Mutex::new(Vec::new()));
+    let keep = Arc::clone(&blocks);
+    // The model's pods stop at once, while a real one is silent for a moment first.
+    let scenario = running(with_commit_logs(zones(6))).with_planner(move |goal, ledger, seen| {
+        if ledger.is_some_and(|ledger| !ledger.set_aside.is_empty()) {
+            let mut seen = seen.clone();
+            seen.surveyed = false;
+            seen.pods.values_mut().for_each(|pod| pod.ring = None);
+            seen.pods
+                .entry(slot("b", 0))
+                .and_modify(|pod| (pod.terminating, pod.launcher, pod.node) = (true, None, None));
+            keep.lock().unwrap().extend(decide(goal, ledger, &seen).blocked);
+        }
+        decide(goal, ledger, seen)
+    });
+    let (mut sim, _) = short_of_a_worker(&scenario, false)?;
+    sim.wipe(&slot("b", 0));
+    sim.settle()?;
+    let blocks = blocks.lock().unwrap();
+    assert!(!blocks.is_empty());
+    assert_eq!(blocks.iter().find(|block| block.message.contains("keeps running")), None);
+    Ok(())
+}
+
+#[test]
 fn a_plan_has_the_replacement_that_is_set_aside() -> Test {
     let last = Arc::new(Mutex::new(None));
     let keep = Arc::clone(&last);

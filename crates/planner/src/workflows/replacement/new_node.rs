@@ -28,7 +28,8 @@ pub(super) fn prepare(
 ) -> Flow {
     give_way(facts, slot, *host)?;
     if facts.has_leftovers(slot) {
-        let Some(down) = facts.other_gap(slot).filter(|_| facts.may_serve(slot)) else {
+        let stays = facts.seen.pods.get(slot).is_some_and(|pod| !pod.terminating);
+        let Some(down) = facts.other_gap(slot).filter(|_| stays && facts.may_serve(slot)) else {
             return wait(format!("waiting for the old claims of {slot} to go"));
         };
         let message = format!(
