@@ -200,6 +200,20 @@ async fn a_schema_that_is_written_again_ends_the_window_only_if_it_differs() -> 
 }
 
 #[tokio::test]
+async fn any_pull_ends_the_window_of_a_node_that_disagreed_with_its_peers() -> Test {
+    for mutation in [schema("shop", None, Some(50)), schema("gone", Some(9), None)] {
+        let mut bench = Bench::new().await?;
+        let (store, host) = (StoreSettings::default(), bench.node.host);
+        let baseline = Baseline { ring: vec![host], ..Baseline::default() };
+        bench.node.log().cut((&bench.repository, &store), (&past(2), None), host, baseline).await?;
+        bench.log.add(&mutation).sync();
+        bench.ship().await?;
+        assert_eq!(bench.shipped().end_of(past(2).id).map(|(_, why)| why), Some(End::Schema));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_lost_spool_a_lost_piece_or_a_new_key_never_passes_for_a_whole_log() -> Test {
     let mut bench = Bench::new().await?;
     for key in ["a", "b", "c"] {

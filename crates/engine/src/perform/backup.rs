@@ -10,6 +10,8 @@ use super::{call::Caller, store::StoreAccess};
 
 /// If the operator loses track of a backup, the nodes clear its snapshots after this. No upload may take longer.
 const SNAPSHOT_LIFE: Duration = Duration::from_secs(7 * 86_400);
+/// Time enough for a node to hear that its peers have a change of the schema too.
+const GOSSIP_ROUNDS: u32 = 5;
 
 impl Caller {
     pub(super) fn refusal(&self, detail: impl Into<String>) -> NodeError {
@@ -41,6 +43,21 @@ impl Caller {
         Ok(Description { resource: access.resource.clone(), pins: (*access.pins).clone(), nodes, schema, read_at })
     }
 
+    async fn baseline(&self) -> Result<Baseline, NodeError> {
+        let peers = self.nodes.ring(&self.target).await?.peers;
+        let ring = peers.iter().filter(|peer| peer.owner).map(|peer| peer.host).collect();
+        let mut session = Cql::new().schema(&self.target).await?;
+        for _ in 0..GOSSIP_ROUNDS {
+            let (read_at, keyspaces) = (SystemTime::now().into(), session.last_changes().await?);
+            if session.is_agreed().await? {
+                return Ok(Baseline { ring, keyspaces, read_at });
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        // The node may have missed one change and got a later one, so its next pull may bring news.
+        Ok(Baseline { ring, ..Baseline::default() })
+    }
+
     pub(super) async fn back_up(
         &self,
         Backup { name, phase, hosts, keep_from, ships_log, after, .. }: &Backup,
@@ -50,11 +67,7 @@ impl Caller {
         match phase {
             BackupPhase::Snapshot => {
                 if *ships_log {
-                    let peers = self.nodes.ring(&self.target).await?.peers;
-                    let ring = peers.iter().filter(|peer| peer.owner).map(|peer| peer.host).collect();
-                    let read_at = SystemTime::now().into();
-                    let keyspaces = Cql::new().schema(&self.target).await?.last_changes().await?;
-                    let baseline = Baseline { ring, keyspaces, read_at };
+                    let baseline = self.baseline().await?;
                     self.order(Job::Cut { backup, host: self.host, baseline, last: *after }).await?;
                 }
                 self.nodes.run(&self.target, &clear).await?;

@@ -117,6 +117,11 @@ impl SchemaSession {
         describe::last_changes(&mut self.0, self.1).await
     }
 
+    /// Whether its peers have told it of no version of the schema but its own.
+    pub async fn is_agreed(&mut self) -> Result<bool, NodeError> {
+        describe::is_agreed(&mut self.0, self.1).await
+    }
+
     /// Every node's tokens.
     pub async fn tokens(&mut self) -> Result<Vec<NodeTokens>, NodeError> {
         describe::tokens(&mut self.0, self.1).await

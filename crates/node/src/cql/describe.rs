@@ -1,6 +1,9 @@
 //! Reads the schema and the tokens that a backup keeps.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use ringwright_planner::{HostId, Keyspaces, Name, RackId, SYSTEM_AUTH};
 use ringwright_pod::backup::{Column, KeyspaceSchema, NodeTokens, Schema, TableSchema};
@@ -17,6 +20,8 @@ use crate::NodeError;
 const DESCRIBE: &str = "DESCRIBE SCHEMA WITH INTERNALS";
 /// Every change of a keyspace's tables, types or functions writes the keyspace's own row too.
 const LAST_CHANGES: &str = "SELECT JSON keyspace_name, writetime(durable_writes) AS at FROM system_schema.keyspaces";
+const VERSIONS: [&str; 2] =
+    ["SELECT JSON schema_version FROM system.local", "SELECT JSON schema_version FROM system.peers_v2"];
 const MOST_BYTES: usize = 6 << 20;
 
 #[derive(Deserialize)]
@@ -29,6 +34,11 @@ struct Keyspace {
 struct LastChange {
     keyspace_name: Name,
     at: i64,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    schema_version: Option<Name>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +92,15 @@ pub(super) async fn tokens(connection: &mut Connection, node: IpAddr) -> Result<
 pub(super) async fn last_changes(connection: &mut Connection, node: IpAddr) -> Result<BTreeMap<Name, i64>, NodeError> {
     let rows = select::<LastChange>(connection, node, LAST_CHANGES).await?;
     Ok(rows.into_iter().map(|row| (row.keyspace_name, row.at)).collect())
+}
+
+pub(super) async fn is_agreed(connection: &mut Connection, node: IpAddr) -> Result<bool, NodeError> {
+    let mut versions = BTreeSet::new();
+    for statement in VERSIONS {
+        let rows = select::<Version>(connection, node, statement).await?;
+        versions.extend(rows.into_iter().filter_map(|row| row.schema_version));
+    }
+    Ok(versions.len() == 1)
 }
 
 pub(super) async fn schema(

@@ -46,7 +46,7 @@ pub struct Baseline {
     pub ring: Vec<HostId>,
     /// The write timestamp of the last change to each keyspace's schema.
     pub keyspaces: BTreeMap<Name, i64>,
-    /// When the reading of those began.
+    /// When the reading of those began. With neither, any write to the schema counts as a change.
     pub read_at: Timestamp,
 }
 
