@@ -110,6 +110,10 @@ async fn an_older_generation_is_never_ready(rig: &Rig, operator: &Operator, clus
     let mut versions = cluster.api::<CassandraCluster>().watch(&WatchParams::default(), &since).await?.boxed();
     while let Some(event) = versions.try_next().await? {
         let WatchEvent::Modified(version) = event else { continue };
+        // The operator may have written a last status before the edit.
+        if version.metadata.generation == before.metadata.generation {
+            continue;
+        }
         let status = version.status.clone().unwrap_or_default();
         let ready = status.condition("Ready").context("a status has no Ready condition")?;
         ensure!(ready.observed_generation.is_some(), "kubectl would take a condition with no generation");
