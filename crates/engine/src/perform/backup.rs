@@ -10,8 +10,8 @@ use super::{call::Caller, store::StoreAccess};
 
 /// If the operator loses track of a backup, the nodes clear its snapshots after this. No upload may take longer.
 const SNAPSHOT_LIFE: Duration = Duration::from_secs(7 * 86_400);
-/// Time enough for a node to hear that its peers have a change of the schema too.
-const GOSSIP_ROUNDS: u32 = 5;
+/// One a second, which is time enough for a node to hear that its peers have a change of the schema too.
+const AGREEMENT_TRIES: u32 = 5;
 
 impl Caller {
     pub(super) fn refusal(&self, detail: impl Into<String>) -> NodeError {
@@ -47,7 +47,7 @@ impl Caller {
         let peers = self.nodes.ring(&self.target).await?.peers;
         let ring = peers.iter().filter(|peer| peer.owner).map(|peer| peer.host).collect();
         let mut session = Cql::new().schema(&self.target).await?;
-        for _ in 0..GOSSIP_ROUNDS {
+        for _ in 0..AGREEMENT_TRIES {
             let (read_at, keyspaces) = (SystemTime::now().into(), session.last_changes().await?);
             if session.is_agreed().await? {
                 return Ok(Baseline { ring, keyspaces, read_at });

@@ -6,17 +6,17 @@ use std::{
     sync::Arc,
 };
 
-use ringwright_pod::{Founder, Identity, Roster};
-use ringwright_vocabulary::remember;
+use ringwright_pod::{Founder, Identity};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
 use super::{
+    member::Member,
     phases::{
-        Absence, AbsencePhase, Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join,
-        JoinPhase, Replacement, Restart, Takeover, TakeoverPhase, Upgrade,
+        Change, DeadMember, Decommission, DecommissionPhase, Founding, FoundingPhase, Join, JoinPhase, Replacement,
+        Restart, Takeover, TakeoverPhase, Upgrade,
     },
-    queue::{Attempt, Queue, Work, WorkKind},
+    queue::Queue,
     version_1,
 };
 use crate::{
@@ -25,10 +25,8 @@ use crate::{
     declared::{ManagedRole, ReplicationChange},
     pairs,
     repair::Repairs,
-    task::{Finished, TaskEnd, TaskRun},
+    task::{Finished, TaskRun},
 };
-
-const SEEDS_PER_DATACENTER: usize = 3;
 
 /// What is known about a cluster, and what has been promised.
 ///
@@ -151,71 +149,6 @@ impl<'de> Deserialize<'de> for Ledger {
     }
 }
 
-/// A node that owns tokens.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Member {
-    /// Its identity.
-    pub host: HostId,
-    /// Where its peers last knew it.
-    pub address: Option<IpAddr>,
-    /// The UID of each of its claims, by claim name.
-    pub claims: Arc<BTreeMap<Name, Uid>>,
-    /// When Cassandra last started on it.
-    pub started: Option<Timestamp>,
-    /// The addresses that it has been allowed to start at since it last served.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "startingAt")]
-    pub starting_at: Vec<IpAddr>,
-    /// The filesystem that its data was last seen on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub filesystem: Option<Name>,
-    /// Its time away, until its peers hear from it again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub absence: Option<Absence>,
-    /// It may lack writes from before this time that no hint brings it, until its ranges have been repaired.
-    #[serde(default, skip_serializing_if = "Option::is_none", rename = "missedUntil")]
-    pub missed_until: Option<Timestamp>,
-    /// The milliseconds of its earlier absences, until what it missed in them has been repaired.
-    #[serde(default, skip_serializing_if = "is_zero", rename = "awayFor")]
-    pub(crate) away_for: u64,
-}
-
-fn is_zero(number: &u64) -> bool {
-    *number == 0
-}
-
-impl Member {
-    /// A member of which only the identity is known yet.
-    pub fn new(host: HostId) -> Self {
-        Self {
-            host,
-            address: None,
-            claims: Default::default(),
-            started: None,
-            starting_at: Vec::new(),
-            filesystem: None,
-            absence: None,
-            missed_until: None,
-            away_for: 0,
-        }
-    }
-
-    /// While it is away, the time from which its deadline counts. A return with no repair does not start that again.
-    pub(crate) fn away_since(&self) -> Option<Timestamp> {
-        Some(Timestamp(self.absence.as_ref()?.since.0.saturating_sub(self.away_for)))
-    }
-
-    /// Whether it must not run, since the ring went on without it for too long.
-    pub fn is_held(&self) -> bool {
-        matches!(self.absence, Some(Absence { phase: AbsencePhase::Held(_), .. }))
-    }
-
-    /// Every address that its peers may know it by.
-    pub(crate) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.address.into_iter().chain(self.starting_at.iter().copied())
-    }
-}
-
 /// The state of roles and their keyspace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -331,40 +264,6 @@ impl Ledger {
         self.founding_slots().iter().chain(self.joiner()).chain(self.replacement_slots())
     }
 
-    /// What launchers are told about the cluster.
-    pub fn roster(&self) -> Roster {
-        let mut staying: Vec<&Slot> = self.members.keys().filter(|slot| Some(*slot) != self.leaver()).collect();
-        // Low ordinals leave last, and taking them in this order spreads the seeds over the racks.
-        staying.retain(|slot| (slot.ordinal as usize) < SEEDS_PER_DATACENTER);
-        staying.sort_by_key(|slot| (&slot.rack.datacenter, slot.ordinal));
-        let seeds = staying.chunk_by(|a, b| a.rack.datacenter == b.rack.datacenter);
-        let mut roster = Roster {
-            version: ringwright_pod::VERSION,
-            cluster: self.cluster.as_ref().map(|identity| identity.id.clone()),
-            seeds: seeds.flat_map(|slots| slots.iter().take(SEEDS_PER_DATACENTER)).map(|&slot| slot.clone()).collect(),
-            members: self.members.iter().map(|(slot, member)| (member.host, slot.clone())).collect(),
-            addresses: self.members.values().flat_map(|one| one.addresses().map(|at| (one.host, at))).collect(),
-            reserved: self.joiner_addresses().to_vec(),
-            retired: self.retired.clone(),
-            held: self.members.values().filter(|member| member.is_held()).map(|member| member.host).collect(),
-            extra_seeds: self.extra_seeds.clone(),
-            encryption: self.encryption,
-            offers_client_tls: self.offers_client_tls,
-            authentication: self.has_passwords(),
-            founders: self.founders().cloned().unwrap_or_default(),
-            balancers: self.balancers.clone().into_iter().collect(),
-            storage_mode: self.cluster.as_ref().and_then(|cluster| cluster.pins.storage_mode()),
-        };
-        if let Some(DeadMember::Removal { host }) = self.dead_member {
-            roster.retired.push(host);
-        }
-        for Replacement { host, address, reserved, .. } in self.replacements() {
-            roster.addresses.extend(address.map(|address| (*host, address)));
-            roster.reserved.extend(reserved);
-        }
-        roster
-    }
-
     /// The founders, while they are being made ready.
     pub fn founders(&self) -> Option<&Arc<[Founder]>> {
         let Some(Founding { phase: FoundingPhase::Planned(founders), .. }) = &self.founding else { return None };
@@ -435,89 +334,5 @@ impl Ledger {
 
     pub(crate) fn is_restarting(&self, slot: &Slot) -> bool {
         self.restarts.iter().any(|restart| restart.slot == *slot)
-    }
-
-    /// Records one more try of `work`, under the next serial number.
-    pub(crate) fn note_attempt(&mut self, work: Work, now: Timestamp) -> &mut Attempt {
-        let (count, error) = self.pending.attempt(&work).map_or((0, None), |last| (last.count, last.error.clone()));
-        self.last_call += 1;
-        let (call, count) = (self.last_call, count.saturating_add(1));
-        self.pending.set_attempt(work, Attempt { call, count, at: now, ended: false, error, job: None })
-    }
-
-    /// Has the ranges of `hosts` repaired before the cluster is settled. No segment that has begun by now counts.
-    pub(crate) fn owe_repair(&mut self, keyspace: Option<Name>, hosts: impl IntoIterator<Item = HostId>) {
-        self.pending.owe(Work { scope: keyspace, ..WorkKind::Repair.into() }, hosts);
-        self.repairs.owed_since = None;
-    }
-
-    /// Takes in a new member. It got its data from nodes that may themselves lack some, so it shares their debts.
-    pub(crate) fn welcome(&mut self, slot: &Slot, member: Member) {
-        let local = self.members.iter().filter(|(other, _)| other.rack.datacenter == slot.rack.datacenter);
-        let local: BTreeSet<_> = local.map(|(_, other)| Some(other.host)).collect();
-        let rebuilds = self.pending.of(WorkKind::Rebuild).filter(|work| local.contains(&work.host));
-        let shared = self.pending.of(WorkKind::Repair).chain(self.pending.of(WorkKind::ForgetPeers)).chain(rebuilds);
-        let shared: BTreeSet<_> = shared.map(|work| work.on(member.host)).collect();
-        shared.into_iter().for_each(|work| self.pending.owe(work, [member.host]));
-        self.former_datacenters.remove(&slot.rack.datacenter);
-        self.members.insert(slot.clone(), member);
-    }
-
-    /// Drops the member in `slot`, with all that it owed.
-    pub(crate) fn retire(&mut self, slot: &Slot) -> Option<Member> {
-        let member = self.members.remove(slot)?;
-        remember(&mut self.retired, member.host);
-        // Its repair was also for others, so the debts are worked out again.
-        self.logins.replication.take_if(|_| self.pending.contains(&WorkKind::RepairRoles.on(member.host)));
-        self.pending.retain(|work| work.host != Some(member.host));
-        self.restarts.retain(|restart| restart.slot != *slot);
-        if self.members.keys().all(|other| other.rack.datacenter != slot.rack.datacenter) {
-            self.former_datacenters.insert(slot.rack.datacenter.clone());
-        }
-        Some(member)
-    }
-
-    /// Ends the task, unless it has ended or is gone.
-    pub(crate) fn end_task(&mut self, id: &Uid, end: TaskEnd) {
-        if let Some(run) = self.tasks.iter_mut().find(|run| run.id == *id && run.end.is_none()) {
-            remember(&mut self.finished_tasks, Finished { id: id.clone(), succeeded: end.succeeded });
-            run.end = Some(end);
-        }
-    }
-
-    pub(crate) fn end_change(&mut self) {
-        self.change = None;
-        self.pending.retain(|work| !matches!(work.kind, WorkKind::RetryJoin | WorkKind::Quarantine));
-        self.relax();
-    }
-
-    /// Makes `replacement` the one in flight. That of another slot is set aside.
-    pub(crate) fn give_turn(&mut self, replacement: Replacement) {
-        self.set_aside.retain(|other| other.slot != replacement.slot);
-        if let Some(former) = self.replacement().filter(|former| former.slot != replacement.slot) {
-            self.set_aside.push(former.clone());
-            self.pending.clear(WorkKind::RetryReplacement);
-        }
-        self.dead_member = Some(DeadMember::Replacement(replacement));
-    }
-
-    pub(crate) fn end_giving_up(&mut self) {
-        self.dead_member = self.set_aside.pop().map(DeadMember::Replacement);
-        let kinds = [WorkKind::RemoveNode, WorkKind::ForceRemoveNode, WorkKind::RetryReplacement];
-        self.pending.retain(|work| !kinds.contains(&work.kind));
-        self.relax();
-    }
-
-    /// Drops what holds only while ranges may be moving.
-    fn relax(&mut self) {
-        if self.change.is_none() && self.dead_member.is_none() {
-            self.budget_closed = false;
-            self.barred_addresses.clear();
-            self.pending.clear(WorkKind::Assassinate);
-        }
-    }
-
-    pub(crate) fn discard<'a>(&mut self, claims: impl IntoIterator<Item = &'a Uid>) {
-        claims.into_iter().for_each(|claim| remember(&mut self.discarded, claim.clone()));
     }
 }
