@@ -157,10 +157,21 @@ impl World {
         Some(format!("{} could be started on its own data", entry.slot))
     }
 
+    /// Whether a member has no worker to read its volume, and nobody has given it up. It then looks the same with its
+    /// data as without.
+    fn is_unread(&self, host: HostId, Entry { slot, .. }: &Entry) -> bool {
+        let member = self.kube.ledger.as_ref().and_then(|ledger| ledger.value.members.get(slot));
+        self.stuck.contains_key(slot)
+            && self.pod(slot).is_none_or(|pod| pod.address.is_none())
+            && member.is_some_and(|member| member.host == host)
+            && self.goal().tasks.iter().all(|task| task.chore.given_up() != Some(host))
+    }
+
     fn safe_giving_up(&self) -> Option<String> {
         let (living, down): (Vec<_>, Vec<_>) = self.ours().partition(|(_, entry)| entry.alive);
         let leavers: Vec<_> = self.ours().filter(|(_, entry)| entry.state == PeerState::Leaving).collect();
-        if living.is_empty() || down.iter().any(|(host, _)| !self.wiped.contains(host)) || !self.refusing.is_empty() {
+        let may_return = |(host, entry): &(HostId, &Entry)| !self.wiped.contains(host) || self.is_unread(*host, entry);
+        if living.is_empty() || down.iter().any(may_return) || !self.refusing.is_empty() {
             return None;
         }
         let asks = |wanted: &dyn Fn(&Chore) -> bool| self.goal().tasks.iter().any(|task| wanted(&task.chore));

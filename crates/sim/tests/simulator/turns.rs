@@ -69,6 +69,26 @@ fn the_member_that_is_set_aside_counts_as_lost() -> Test {
 }
 
 #[test]
+fn a_member_whose_volume_nobody_can_read_holds_up_a_replacement_until_it_is_given_up() -> Test {
+    for has_lost_its_data in [false, true] {
+        let (mut sim, unread) = (six_nodes(3).start(), slot("a", 0));
+        let host = sim.world().members()[&unread];
+        sim.set_schedulable(&unread, false);
+        if has_lost_its_data {
+            sim.wipe(&unread);
+        }
+        sim.evict(&unread);
+        sim.wipe(&slot("b", 0));
+        assert!(reasons(&sim.settle()?).contains(&BlockReason::MemberDown));
+        assert!(replaced(&sim).is_empty());
+        sim.submit(Task::new("replace", Chore::Replace { host, accept_data_loss: false }));
+        assert_eq!(reasons(&sim.settle()?), [BlockReason::PodCannotStart]);
+        assert_eq!(replaced(&sim), ["replace dc1-b-0"]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_member_whose_new_node_has_no_worker_can_be_removed_instead() -> Test {
     for (has_streamed, is_set_aside) in [(false, false), (false, true), (true, false), (true, true)] {
         let (mut sim, host) = short_of_a_worker(&six_nodes(3), has_streamed)?;
