@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use ringwright_pod::{JVM_VARIABLES, Start, inner, mounts, refused_option};
 use ringwright_vocabulary::Backend;
 
-use crate::{management_api, memory, pod::Pod, sockets, volume};
+use crate::{management_api, memory, pod::Pod, replacement, sockets, volume};
 
 pub const JOLOKIA_AGENT: &str = "jolokia-agent.jar";
 pub const PROMETHEUS_AGENT: &str = "prometheus-agent.jar";
@@ -140,7 +140,8 @@ impl Installation {
                 .arg("-Dcassandra.consistent.simultaneousmoves.allow=true"),
             Start::Found { .. } | Start::Member => &mut java,
         };
-        self.finish(java, pod, conf)
+        let wait = replacement::longer_wait(&pod.config).filter(|_| matches!(start, Start::Replace { .. }));
+        self.finish(java, pod, conf, wait)
     }
 
     /// Cassandra with no agent, for a run on loopback. It knows no peer, and takes tokens only if it `founds` a ring.
@@ -148,7 +149,7 @@ impl Installation {
         let mut java = self.java(pod)?;
         java.args(["-Dcassandra.skip_wait_for_gossip_to_settle=0", "-Dcassandra.load_ring_state=false"]);
         java.args((!founds).then_some("-Dcassandra.join_ring=false"));
-        self.finish(java, pod, conf)
+        self.finish(java, pod, conf, None)
     }
 
     fn java(&self, pod: &Pod) -> Result<Command> {
@@ -169,12 +170,13 @@ impl Installation {
         Ok(java)
     }
 
-    fn finish(&self, mut java: Command, pod: &Pod, conf: &Path) -> Result<Command> {
+    /// `last` overrides the user's options.
+    fn finish(&self, mut java: Command, pod: &Pod, conf: &Path, last: Option<String>) -> Result<Command> {
         if let Some(jemalloc) = Some("/usr/local/lib/libjemalloc.so").filter(|path| Path::new(path).exists()) {
             java.env("LD_PRELOAD", jemalloc).arg(format!("-Dcassandra.libjemalloc={jemalloc}"));
         }
         let class_path = std::env::join_paths([conf].into_iter().chain(self.jars.iter().map(PathBuf::as_path)))?;
-        java.env("MALLOC_ARENA_MAX", "4").args(&pod.config.jvm_options);
+        java.env("MALLOC_ARENA_MAX", "4").args(&pod.config.jvm_options).args(last);
         java.arg("-cp").arg(class_path).arg("org.apache.cassandra.service.CassandraDaemon");
         Ok(java)
     }

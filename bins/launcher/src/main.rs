@@ -14,6 +14,7 @@ mod output;
 mod outside;
 mod pod;
 mod ports;
+mod replacement;
 mod seeds;
 mod snapshots;
 mod sockets;
