@@ -1,7 +1,7 @@
 //! How long a replacement listens for the node that it replaces.
 
 use ringwright_pod::NodeConfig;
-use ringwright_vocabulary::{Series, Version};
+use ringwright_vocabulary::Series;
 
 const RING_DELAY: (&str, u32) = ("-Dcassandra.ring_delay_ms=", 30_000);
 const BROADCAST_INTERVAL: (&str, u32) = ("-Dcassandra.broadcast_interval_ms=", 60_000);
@@ -16,7 +16,7 @@ pub fn longer_wait(config: &NodeConfig) -> Option<String> {
         last.and_then(|text| text.parse().ok()).unwrap_or(default)
     };
     let needed = value(RING_DELAY).saturating_mul(2);
-    let is_4_1 = config.version.parse::<Version>().is_ok_and(|version| version.series == Series::V4_1);
+    let is_4_1 = config.series() == Some(Series::V4_1);
     (is_4_1 && needed > value(BROADCAST_INTERVAL)).then(|| format!("{}{needed}", BROADCAST_INTERVAL.0))
 }
 
